@@ -1,0 +1,38 @@
+# The core: every layer up to the runtime. It links only the C and C++ runtimes.
+find_package(Threads REQUIRED)
+
+# Finds a header-only dependency, or says which package has it.
+function(requant_use_headers target header package)
+  string(MAKE_C_IDENTIFIER "REQUANT_${package}_INCLUDE" folder)
+  find_path(${folder} ${header} CMAKE_FIND_ROOT_PATH_BOTH)
+  if(NOT ${folder})
+    message(FATAL_ERROR "${header} not found. On Debian and Ubuntu it is in ${package}.")
+  endif()
+  target_include_directories(${target} SYSTEM PUBLIC ${${folder}})
+endfunction()
+
+# Adds the .cc files under each folder of src/ to a target. In a unity build each folder is one unit.
+function(requant_add_layers target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(layer ${ARGN})
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${layer}/*.cc)
+    target_sources(${target} PRIVATE ${sources})
+    foreach(source ${sources})
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src)
+      string(MAKE_C_IDENTIFIER ${folder} group)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endforeach()
+  endforeach()
+endfunction()
+
+add_library(requant_core STATIC)
+requant_add_layers(requant_core base numerics ir ops formats passes plan backends runtime)
+set_source_files_properties(src/base/text.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_include_directories(requant_core PUBLIC src)
+target_link_libraries(requant_core PUBLIC Threads::Threads)
+requant_use_headers(requant_core fmt/core.h libfmt-dev)
+requant_use_headers(requant_core protozero/pbf_reader.hpp libprotozero-dev)
+
+include(${CMAKE_CURRENT_LIST_DIR}/flatbuffers.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/kernels.cmake)

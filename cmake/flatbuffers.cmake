@@ -1,0 +1,1 @@
+# Generates readers from the schemas under src/formats.

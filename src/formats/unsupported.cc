@@ -1,0 +1,20 @@
+#include "formats/unsupported.h"
+
+namespace rq {
+
+void UnsupportedNodes::add(const Origin& node, const std::string& detail) {
+  Uses& uses = kinds_[escape(node.op) + (detail.empty() ? "" : ": " + detail)];
+  if (uses.count++ == 0) uses.first_node = node.name;
+}
+
+void UnsupportedNodes::report() const {
+  if (empty()) return;
+  fail("the model has {}:\n{}", counted(kinds_.size(), "unsupported operator"),
+       join(kinds_, "\n", [](const auto& entry) {
+         const auto& [kind, uses] = entry;
+         return rq::format("  {} (node {}{})", kind, quote(uses.first_node),
+                           uses.count > 1 ? rq::format(" and {} more", uses.count - 1) : "");
+       }));
+}
+
+}  // namespace rq

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/error.h"
+#include "ir/graph.h"
+
+namespace rq {
+
+/// Thrown for a valid node in a form that we do not run. The reader notes it and carries on.
+class Unsupported : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Collects the nodes that a reader cannot translate, so that one message lists them all.
+class UnsupportedNodes {
+ public:
+  /// `detail` says which form of the operator is meant; it is empty if no form is supported.
+  void add(const Origin& node, const std::string& detail = {});
+  bool empty() const { return kinds_.empty(); }
+  /// Fails if there are any.
+  void report() const;
+
+ private:
+  struct Uses {
+    std::string first_node;
+    int64_t count = 0;
+  };
+  std::map<std::string, Uses> kinds_;
+};
+
+}  // namespace rq

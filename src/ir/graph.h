@@ -1,0 +1,134 @@
+// The one graph that every format is read into and every back end starts from.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "ir/constant.h"
+#include "ir/op.h"
+
+namespace rq {
+
+/// `none` stands for an omitted operand.
+enum class ValueId : int32_t { none = -1 };
+enum class NodeId : int32_t { none = -1 };
+
+constexpr size_t index_of(ValueId id) { return static_cast<size_t>(id); }
+constexpr size_t index_of(NodeId id) { return static_cast<size_t>(id); }
+
+/// A tensor: an input of the graph, a constant, or the result of a node.
+struct Value {
+  std::string name;  ///< The file's name for it, unescaped. May be empty or repeated.
+  Type type;
+  Constant constant{};
+  NodeId producer = NodeId::none;
+  std::multiset<NodeId> readers{};  ///< One entry for each use, as an operand or a late attribute.
+  int output_uses = 0;
+
+  size_t use_count() const { return readers.size() + static_cast<size_t>(output_uses); }
+};
+
+/// A node of the model file, as its user knows it.
+struct Origin {
+  std::string name;
+  std::string op;
+
+  bool operator==(const Origin&) const = default;
+};
+using Origins = std::vector<Origin>;
+
+/// An attribute whose value the graph computes, such as the target of a reshape.
+struct LateAttribute {
+  std::string name;
+  ValueId value;
+};
+
+struct Node {
+  Op op;
+  std::vector<ValueId> operands{};
+  std::vector<ValueId> results{};
+  /// Each becomes an ordinary attribute as soon as its value is constant, at the latest when a plan is made.
+  /// Until then the shapes of the results are not inferred. So operators and back ends never see one.
+  std::vector<LateAttribute> late{};
+  /// The principal one first.
+  Origins origins{};
+
+  ValueId operand(size_t index) const { return index < operands.size() ? operands[index] : ValueId::none; }
+  ValueId result() const { return results.front(); }
+  /// The operands that are present, then the late attributes.
+  std::vector<ValueId> reads() const;
+};
+
+/// "node 'conv1' (Conv)", for messages.
+std::string describe(const Node& node);
+
+/// An input or output, under the name that the model's callers use.
+struct Port {
+  std::string name;
+  ValueId value;
+};
+
+/// Editing keeps ids and references valid, and leaves the nodes in no particular order. `tidy` restores the
+/// order and renumbers. Every pass takes and leaves a tidy graph.
+class Graph {
+ public:
+  const Value& operator[](ValueId id) const { return values_[index_of(id)]; }
+  const Node& operator[](NodeId id) const { return nodes_[index_of(id)]; }
+  const Type& type(ValueId id) const { return (*this)[id].type; }
+  /// Null unless the value is present and constant.
+  const Tensor* constant(ValueId id) const;
+  /// Null unless the value is present and the result of a node.
+  const Node* producer(ValueId id) const;
+  /// The node that makes the value's only use, or null.
+  const Node* sole_reader(ValueId id) const;
+
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
+  /// A snapshot of the live nodes. In a tidy graph, producers come before their readers.
+  std::vector<NodeId> nodes() const;
+  bool is_live(NodeId id) const { return static_cast<bool>((*this)[id].op); }
+  /// Bounds on `index_of`, for side tables.
+  size_t value_count() const { return values_.size(); }
+  size_t node_count() const { return nodes_.size(); }
+
+  ValueId add_input(std::string name, Type type);
+  ValueId add_constant(Constant constant, std::string name = {});
+  /// Gives `node` one new result for each declared type. It infers nothing: most callers want `Builder`.
+  NodeId add_node(Node node, const std::vector<Type>& declared);
+  void add_output(std::string name, ValueId value);
+
+  void set_name(ValueId id, std::string name) { values_[index_of(id)].name = std::move(name); }
+  /// Overwrites. `refine` is for adding knowledge.
+  void set_type(ValueId id, Type type) { values_[index_of(id)].type = std::move(type); }
+  void refine(ValueId id, const Type& type) { set_type(id, unify(this->type(id), type)); }
+  void set_origins(NodeId id, Origins origins) { nodes_[index_of(id)].origins = std::move(origins); }
+  void set_op(NodeId id, Op op) { nodes_[index_of(id)].op = std::move(op); }
+  void set_operand(NodeId id, size_t index, ValueId value);
+  void set_output(size_t index, ValueId value);
+  /// Turns the late attributes whose values are constant into ordinary ones.
+  void bind_late_attributes(NodeId id);
+
+  /// Every use of `from` becomes one of `to`, which takes its name if it has none. `to` must not depend on
+  /// `from`. Nodes that this leaves unused are removed at once, so use counts stay true.
+  void replace(ValueId from, ValueId to);
+
+  /// Drops what no output needs, sorts the nodes and renumbers everything. Fails on a cycle.
+  void tidy();
+
+ private:
+  Value& edit(ValueId id) { return values_[index_of(id)]; }
+  ValueId add_value(Value value);
+  void drop_use(ValueId value, NodeId reader);
+  void remove_if_unused(ValueId start);
+  std::vector<NodeId> needed_nodes_in_order() const;
+
+  std::deque<Value> values_;
+  std::deque<Node> nodes_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+};
+
+}  // namespace rq

@@ -1,0 +1,24 @@
+// Type inference. `Relation` says when each relation runs.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace rq {
+
+/// Runs as much of one node's relation as its operands allow. Returns the results that it refined.
+std::vector<ValueId> infer_node(Graph& graph, NodeId id);
+
+/// Runs the relations until none learns more. A deferred one is woken only by a change to an operand, so
+/// the order of the nodes does not matter. Types that stay incomplete are no error here.
+void infer_types(Graph& graph);
+
+/// Fails, naming the node and its operand, unless every type is static.
+void require_static_types(const Graph& graph);
+
+/// Whether a node can be evaluated as it stands: no late attribute, and static types throughout.
+bool is_static(const Graph& graph, const Node& node);
+
+/// Multiply-adds in one evaluation; 0 while the node is not static.
+int64_t macs_of(const Graph& graph, const Node& node);
+
+}  // namespace rq

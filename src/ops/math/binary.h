@@ -1,0 +1,60 @@
+// Functions of two plain numbers, with broadcasting. Integers wrap; division by zero fails the run.
+#pragma once
+
+#include "ops/arithmetic.h"
+
+namespace rq::ops {
+
+enum class BinaryFunction : uint8_t {
+  add,
+  sub,
+  mul,
+  div,
+  floor_div,
+  pow,
+  prelu,
+  // These also take two tensors with the same quantization and a positive scale.
+  min,
+  max,
+  equal,
+  not_equal,
+  less,
+  less_equal,
+  greater,
+  greater_equal,
+  logical_and,
+  logical_or,
+  logical_xor,
+};
+constexpr auto names_of(BinaryFunction /*tag*/) {
+  return enum_names("add", "sub", "mul", "div", "floor_div", "pow", "prelu", "min", "max", "equal",
+                    "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and",
+                    "logical_or", "logical_xor");
+}
+
+struct Binary {
+  static constexpr Signature signature{.name = "binary",
+                                       .summary = "A function of each pair of elements",
+                                       .required_operands = 2,
+                                       .kind = Kind::elementwise};
+  BinaryFunction function = BinaryFunction::add;
+
+  void fields(Fields& visit) { visit("function", function); }
+  void infer_encoding(Relation& relation) const;
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+/// Operands: a condition, then the two choices, which have one encoding.
+struct Where {
+  static constexpr Signature signature{.name = "where",
+                                       .summary = "Chooses each element by a condition",
+                                       .required_operands = 3,
+                                       .kind = Kind::elementwise};
+
+  void infer_encoding(Relation& relation) const;
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+}  // namespace rq::ops

@@ -1,0 +1,27 @@
+// Softmax in float. The integer forms are in ops/quant and ops/nn.
+#pragma once
+
+#include "ops/arithmetic.h"
+
+namespace rq::ops {
+
+struct Softmax {
+  static constexpr Signature signature{.name = "softmax", .summary = "exp(beta x), normalized along an axis"};
+  int64_t axis = -1;
+  /// Normalizes over `axis` and all later axes together, as ONNX did before opset 13.
+  bool through_last = false;
+  bool logarithm = false;
+  float beta = 1;
+
+  void fields(Fields& visit) {
+    visit("axis", axis);
+    visit("through_last", through_last);
+    visit("logarithm", logarithm);
+    visit("beta", beta);
+  }
+  void infer_encoding(Relation& relation) const;
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+}  // namespace rq::ops

@@ -1,0 +1,77 @@
+// Functions of one plain number. On quantized tensors they become a `Lookup`.
+#pragma once
+
+#include "ops/arithmetic.h"
+
+namespace rq::ops {
+
+enum class UnaryFunction : uint8_t {
+  abs,
+  neg,
+  floor,
+  ceil,
+  round,
+  sqrt,
+  rsqrt,
+  reciprocal,
+  exp,
+  log,
+  sin,
+  cos,
+  erf,
+  tanh,
+  sigmoid,
+  hard_sigmoid,  ///< alpha * x + beta, clamped to [0, 1]
+  hard_swish,
+  leaky_relu,  ///< alpha * x below zero
+  gelu,
+  gelu_tanh,
+  logical_not,
+};
+constexpr auto names_of(UnaryFunction /*tag*/) {
+  return enum_names("abs", "neg", "floor", "ceil", "round", "sqrt", "rsqrt", "reciprocal", "exp", "log",
+                    "sin", "cos", "erf", "tanh", "sigmoid", "hard_sigmoid", "hard_swish", "leaky_relu",
+                    "gelu", "gelu_tanh", "logical_not");
+}
+
+struct Unary {
+  static constexpr Signature signature{
+      .name = "unary", .summary = "A function of each element", .kind = Kind::elementwise};
+  UnaryFunction function = UnaryFunction::abs;
+  float alpha = 0;
+  float beta = 0;
+
+  void fields(Fields& visit) {
+    visit("function", function);
+    visit("alpha", alpha);
+    visit("beta", beta);
+  }
+  void infer_encoding(Relation& relation) const;
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+/// On stored values, so it serves quantized tensors too.
+struct Clip {
+  static constexpr Signature signature{
+      .name = "clip", .summary = "Bounds each element", .kind = Kind::elementwise};
+  Clamp clamp{};
+
+  void fields(Fields& visit) { visit("", clamp); }
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+/// Of stored values. The result is not quantized.
+struct Cast {
+  static constexpr Signature signature{
+      .name = "cast", .summary = "Converts to another element type", .kind = Kind::elementwise};
+  Element to = Element::f32;
+
+  void fields(Fields& visit) { visit("to", to); }
+  void infer_encoding(Relation& relation) const;
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+}  // namespace rq::ops

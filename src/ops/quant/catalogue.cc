@@ -1,0 +1,7 @@
+#include "ops/catalogue.h"
+
+namespace rq::ops {
+
+std::vector<Op> quant_operators() { return {}; }
+
+}  // namespace rq::ops

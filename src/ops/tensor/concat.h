@@ -1,0 +1,20 @@
+// Joining tensors.
+#pragma once
+
+#include "ops/arithmetic.h"
+
+namespace rq::ops {
+
+/// A plain copy: all operands have one encoding.
+struct Concat {
+  static constexpr Signature signature{
+      .name = "concat", .summary = "Joins tensors along an axis", .optional_operands = Signature::any};
+  int64_t axis = 0;
+
+  void fields(Fields& visit) { visit("axis", axis); }
+  void infer_encoding(Relation& relation) const;
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+}  // namespace rq::ops

@@ -1,0 +1,52 @@
+// Taking evenly spaced parts of a tensor.
+#pragma once
+
+#include "ops/arithmetic.h"
+
+namespace rq::ops {
+
+/// Python's slices: negative bounds count from the end, and bounds past either end are cut.
+struct Slice {
+  static constexpr Signature signature{
+      .name = "slice", .summary = "A strided range on each axis", .kind = Kind::movement};
+  Extents starts{};
+  Extents ends{};
+  Axes axes{};      ///< Empty for the leading axes.
+  Extents steps{};  ///< Empty for 1.
+
+  /// What is taken on every axis of an operand with these extents.
+  struct Region {
+    Extents starts;
+    Extents steps;
+    Extents counts;
+  };
+  Region region_of(const Extents& extents) const;
+
+  void fields(Fields& visit) {
+    visit("starts", starts);
+    visit("ends", ends);
+    visit("axes", axes);
+    visit("steps", steps);
+  }
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+struct Split {
+  static constexpr Signature signature{.name = "split",
+                                       .summary = "Consecutive parts along an axis",
+                                       .results = Signature::any,
+                                       .kind = Kind::movement};
+  int64_t axis = 0;
+  /// Empty for equal parts, of which the last may be shorter.
+  std::vector<int64_t> sizes{};
+
+  void fields(Fields& visit) {
+    visit("axis", axis);
+    visit("sizes", sizes);
+  }
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+}  // namespace rq::ops

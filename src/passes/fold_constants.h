@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace rq {
+
+/// Evaluates every node whose operands are constant and every query of a static shape, and binds the late
+/// attributes that this makes constant. One sweep resolves a whole chain of shape arithmetic.
+void fold_constants(Graph& graph);
+
+/// The same, but a dequantized constant stays as it is, so that weights remain integers until units are
+/// formed.
+void fold_constants_except_dequantize(Graph& graph);
+
+}  // namespace rq

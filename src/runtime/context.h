@@ -1,0 +1,59 @@
+// Running a model.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/model.h"
+
+namespace rq {
+
+/// A caller's dense row-major data, aligned for its element type.
+struct Input {
+  Element element = Element::unknown;
+  Extents extents{};
+  const void* data = nullptr;
+
+  static Input of(const Tensor& tensor) {
+    return {tensor.type().element, tensor.type().extents(), tensor.bytes().data()};
+  }
+};
+
+struct StepTime {
+  StepInfo step;
+  double seconds = 0;
+};
+
+/// Owns one arena and the worker threads, and serves one calling thread at a time.
+class Context {
+ public:
+  explicit Context(std::shared_ptr<const Model> model);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  const Model& model() const;
+
+  /// Checks the inputs, finds the plan for them and returns the static types of the outputs, which last until
+  /// the next `bind`. The data must stay as it is until `run` returns. Where a shape depends on data, this
+  /// already runs the part of the model that decides it.
+  std::span<const Type> bind(std::span<const Input> inputs);
+  /// Runs on the bound inputs, into buffers of the sizes that `bind` gave. Neither call allocates when the
+  /// shapes are those of the run before.
+  void run(std::span<void* const> outputs);
+
+  /// Both steps, into new tensors.
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+  /// One run, with each step timed.
+  std::vector<StepTime> profile(std::span<const Tensor> inputs);
+
+  /// Of the plan that was bound last.
+  int64_t arena_bytes() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rq

@@ -1,0 +1,69 @@
+// A loaded model: immutable, and shared by any number of threads.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backends/backend.h"
+#include "base/bytes.h"
+#include "formats/model_file.h"
+
+namespace rq {
+
+class Planner;
+
+struct Options {
+  std::string backend = "cpu";
+  /// For each context. 0 is one per core that the process may use.
+  int threads = 1;
+  /// Empty for the best that this processor has.
+  std::string isa{};
+  /// Fixes the shapes of inputs, by name.
+  std::vector<std::pair<std::string, Extents>> shapes{};
+};
+
+/// An input or output as callers see it.
+struct PortInfo {
+  std::string name;
+  Type type;
+};
+
+class Model {
+ public:
+  /// Reads, normalizes and, if the shapes of the inputs are known, plans.
+  static std::shared_ptr<const Model> load(const std::string& path, const Options& options = {});
+  static std::shared_ptr<const Model> load(const Bytes& bytes, const Options& options = {});
+
+  Model(ModelFile file, Options options);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  ~Model();
+
+  const std::vector<PortInfo>& inputs() const { return inputs_; }
+  const std::vector<PortInfo>& outputs() const { return outputs_; }
+  const std::string& format() const { return format_; }
+  /// With `threads` resolved to a count.
+  const Options& options() const { return options_; }
+  std::string backend_description() const { return backend_->description(); }
+
+  /// The normalized graph.
+  const Graph& graph() const;
+  /// The normalized graph for inputs of these shapes, with its shape arithmetic resolved.
+  Graph specialized(std::span<const Extents> input_shapes) const;
+  /// That graph after the back end's own rewrites. Fails if a shape in it depends on data.
+  Graph lowered(std::span<const Extents> input_shapes) const;
+
+ private:
+  friend class Context;
+
+  Options options_;
+  std::string format_;
+  std::vector<PortInfo> inputs_;
+  std::vector<PortInfo> outputs_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Planner> planner_;
+};
+
+}  // namespace rq

@@ -15,7 +15,7 @@ struct Rule {
   Pattern pattern;
   /// May be empty.
   std::function<bool(const Match&)> when{};
-  /// Returns the value that takes the root's place.
+  /// Returns the value that takes the root's place, or the root itself to decline.
   std::function<ValueId(const Match&, Builder&)> to;
 };
 

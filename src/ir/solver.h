@@ -5,7 +5,11 @@
 
 namespace rq {
 
-/// Runs as much of one node's relation as its operands allow. Returns the results that it refined.
+/// The types of a node's results, after as much of its relation as its operands allow.
+std::vector<Type> inferred_results(const Graph& graph, const Node& node);
+
+/// Binds the node's late attributes where it can, and stores those types. Returns the results that it
+/// refined.
 std::vector<ValueId> infer_node(Graph& graph, NodeId id);
 
 /// Runs the relations until none learns more. A deferred one is woken only by a change to an operand, so
@@ -14,6 +18,7 @@ void infer_types(Graph& graph);
 
 /// Fails, naming the node and its operand, unless every type is static.
 void require_static_types(const Graph& graph);
+void require_static_types(const Graph& graph, const Node& node);
 
 /// Whether a node can be evaluated as it stands: no late attribute, and static types throughout.
 bool is_static(const Graph& graph, const Node& node);

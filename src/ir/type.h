@@ -38,6 +38,9 @@ class Quantization {
   /// Only when not empty.
   const std::vector<float>& scales() const { return parameters_->scales; }
   const std::vector<int32_t>& zero_points() const { return parameters_->zero_points; }
+  IntegerRange zero_point_range() const {
+    return parameters_ ? parameters_->zero_point_range : IntegerRange{};
+  }
   int axis() const { return axis_; }
   int64_t block() const { return block_; }
 
@@ -51,6 +54,7 @@ class Quantization {
   struct Parameters {
     std::vector<float> scales;
     std::vector<int32_t> zero_points;
+    IntegerRange zero_point_range;
   };
   size_t slot(int64_t index) const { return size() == 1 ? 0 : static_cast<size_t>(index); }
 

@@ -1,0 +1,242 @@
+#include "ir/graph.h"
+
+#include <utility>
+
+namespace rq {
+namespace {
+
+Attribute attribute_from(std::string name, const ConstView& values) {
+  // A list with an entry for each result of a split is the longest that any operator takes.
+  require(values.size() <= limits::nodes, "expected a short list for {}, found {}", name, values.type());
+  Attribute attribute{.name = std::move(name), .is_list = true};
+  for (int64_t i = 0; i < values.size(); ++i) {
+    attribute.words.push_back(is_float(values.element()) ? rq::format("{}", values.number(i))
+                                                         : std::to_string(values.integer(i)));
+  }
+  return attribute;
+}
+
+/// Calls `visit` on a reference to each value that the node reads.
+template <class N, class Visit>
+void for_each_read(N& node, const Visit& visit) {
+  for (auto& operand : node.operands) {
+    if (operand != ValueId::none) visit(operand);
+  }
+  for (auto& attribute : node.late) visit(attribute.value);
+}
+
+}  // namespace
+
+std::vector<ValueId> Node::reads() const {
+  std::vector<ValueId> values;
+  values.reserve(operands.size() + late.size());
+  for_each_read(*this, [&](ValueId value) { values.push_back(value); });
+  return values;
+}
+
+std::string describe(const Node& node) {
+  if (node.origins.empty()) return rq::format("a {} node", node.op.name());
+  return rq::format("node {} ({})", quote(node.origins[0].name), escape(node.origins[0].op));
+}
+
+const Tensor* Graph::constant(ValueId id) const {
+  return id != ValueId::none && (*this)[id].constant ? &(*this)[id].constant.tensor() : nullptr;
+}
+
+const Node* Graph::producer(ValueId id) const {
+  return id != ValueId::none && (*this)[id].producer != NodeId::none ? &(*this)[(*this)[id].producer]
+                                                                     : nullptr;
+}
+
+const Node* Graph::sole_reader(ValueId id) const {
+  const Value& value = (*this)[id];
+  return value.readers.size() == 1 && value.output_uses == 0 ? &(*this)[*value.readers.begin()] : nullptr;
+}
+
+std::vector<NodeId> Graph::nodes() const {
+  std::vector<NodeId> live;
+  live.reserve(nodes_.size());
+  for (size_t i = 0; i < nodes_.size(); ++i) {
+    if (nodes_[i].op) live.push_back(static_cast<NodeId>(i));
+  }
+  return live;
+}
+
+ValueId Graph::add_value(Value value) {
+  values_.push_back(std::move(value));
+  return static_cast<ValueId>(values_.size() - 1);
+}
+
+ValueId Graph::add_input(std::string name, Type type) {
+  const ValueId id = add_value({.name = name, .type = validated(std::move(type))});
+  inputs_.push_back({std::move(name), id});
+  return id;
+}
+
+ValueId Graph::add_constant(Constant constant, std::string name) {
+  Type type = constant.type();
+  return add_value({.name = std::move(name), .type = std::move(type), .constant = std::move(constant)});
+}
+
+NodeId Graph::add_node(Node node, const std::vector<Type>& declared) {
+  require(std::ssize(nodes_) < limits::nodes, "the graph is past the limit of {} nodes", limits::nodes);
+  const auto id = static_cast<NodeId>(nodes_.size());
+  node.results.clear();
+  for (const Type& type : declared)
+    node.results.push_back(add_value({.name = {}, .type = validated(type), .producer = id}));
+  for_each_read(node, [&](ValueId value) { edit(value).readers.insert(id); });
+  nodes_.push_back(std::move(node));
+  return id;
+}
+
+void Graph::add_output(std::string name, ValueId value) {
+  ++edit(value).output_uses;
+  outputs_.push_back({std::move(name), value});
+}
+
+void Graph::set_operand(NodeId id, size_t index, ValueId value) {
+  std::vector<ValueId>& operands = nodes_[index_of(id)].operands;
+  if (index >= operands.size()) operands.resize(index + 1, ValueId::none);
+  const ValueId old = std::exchange(operands[index], value);
+  if (value != ValueId::none) edit(value).readers.insert(id);
+  if (old == ValueId::none) return;
+  drop_use(old, id);
+  remove_if_unused(old);
+}
+
+void Graph::set_output(size_t index, ValueId value) {
+  const ValueId old = std::exchange(outputs_[index].value, value);
+  ++edit(value).output_uses;
+  --edit(old).output_uses;
+  remove_if_unused(old);
+}
+
+void Graph::bind_late_attributes(NodeId id) {
+  Node& node = nodes_[index_of(id)];
+  const auto is_ready = [&](const LateAttribute& late) { return constant(late.value) != nullptr; };
+  Attributes bound;
+  for (const LateAttribute& late : node.late) {
+    if (is_ready(late)) bound.push_back(attribute_from(late.name, constant(late.value)->view()));
+  }
+  if (bound.empty()) return;
+  node.op = in_context([&] { return describe(node); }, [&] { return node.op.with(bound); });
+  for (const LateAttribute& late : node.late) {
+    if (is_ready(late)) drop_use(late.value, id);
+  }
+  std::erase_if(node.late, is_ready);
+}
+
+void Graph::replace(ValueId from, ValueId to) {
+  if (from == to) return;
+  Value& old = edit(from);
+  Value& replacement = edit(to);
+  if (replacement.name.empty()) replacement.name = old.name;
+  for (auto reader = old.readers.begin(); reader != old.readers.end();
+       reader = old.readers.upper_bound(*reader)) {
+    for_each_read(nodes_[index_of(*reader)], [&](ValueId& value) { value = value == from ? to : value; });
+  }
+  replacement.readers.merge(old.readers);
+  if (old.output_uses != 0) {
+    for (Port& output : outputs_) output.value = output.value == from ? to : output.value;
+    replacement.output_uses += std::exchange(old.output_uses, 0);
+  }
+  remove_if_unused(from);
+}
+
+void Graph::drop_use(ValueId value, NodeId reader) {
+  std::multiset<NodeId>& readers = edit(value).readers;
+  readers.erase(readers.find(reader));
+}
+
+void Graph::remove_if_unused(ValueId start) {
+  const auto is_used = [&](ValueId value) { return (*this)[value].use_count() != 0; };
+  for (std::vector pending = {start}; !pending.empty();) {
+    const NodeId id = (*this)[pending.back()].producer;
+    pending.pop_back();
+    if (id == NodeId::none || !is_live(id)) continue;
+    Node& node = nodes_[index_of(id)];
+    if (std::any_of(node.results.rbegin(), node.results.rend(), is_used)) continue;
+    for_each_read(node, [&](ValueId value) {
+      drop_use(value, id);
+      pending.push_back(value);
+    });
+    node.op = {};
+  }
+}
+
+// Depth first with an explicit stack, so that a long chain cannot overflow the real one. Starting from each
+// needed node in turn keeps the order of a graph that already has one.
+std::vector<NodeId> Graph::needed_nodes_in_order() const {
+  enum class Mark : uint8_t { unneeded, needed, open, placed };
+  std::vector<Mark> marks(nodes_.size(), Mark::unneeded);
+  std::vector<NodeId> stack;
+  const auto need = [&](ValueId value) {
+    const NodeId id = (*this)[value].producer;
+    if (id != NodeId::none && std::exchange(marks[index_of(id)], Mark::needed) == Mark::unneeded)
+      stack.push_back(id);
+  };
+  for (const Port& output : outputs_) need(output.value);
+  while (!stack.empty()) {
+    const Node& node = (*this)[stack.back()];
+    assert(node.op);
+    stack.pop_back();
+    for_each_read(node, need);
+  }
+
+  std::vector<NodeId> order;
+  const auto visit = [&](ValueId value) {
+    const NodeId id = (*this)[value].producer;
+    if (id == NodeId::none || marks[index_of(id)] == Mark::placed) return;
+    if (marks[index_of(id)] == Mark::open) fail("{} depends on its own result", describe((*this)[id]));
+    stack.push_back(id);
+  };
+  for (size_t start = 0; start < nodes_.size(); ++start) {
+    if (marks[start] == Mark::needed) stack.push_back(static_cast<NodeId>(start));
+    while (!stack.empty()) {
+      const NodeId id = stack.back();
+      Mark& mark = marks[index_of(id)];
+      if (mark == Mark::needed) {
+        mark = Mark::open;
+        const auto first = std::ssize(stack);
+        for_each_read((*this)[id], visit);
+        std::reverse(stack.begin() + first, stack.end());
+        continue;
+      }
+      if (std::exchange(mark, Mark::placed) == Mark::open) order.push_back(id);
+      stack.pop_back();
+    }
+  }
+  return order;
+}
+
+void Graph::tidy() {
+  const std::vector<NodeId> order = needed_nodes_in_order();
+  Graph result;
+  std::vector<ValueId> renamed(values_.size(), ValueId::none);
+  const auto carry = [&](ValueId& id) {
+    ValueId& known = renamed[index_of(id)];
+    if (known == ValueId::none) {
+      edit(id).readers.clear();
+      known = result.add_value(std::move(edit(id)));
+    }
+    id = known;
+  };
+  for (Port& input : inputs_) carry(input.value);
+  for (const NodeId old : order) {
+    const auto id = static_cast<NodeId>(result.nodes_.size());
+    Node& node = result.nodes_.emplace_back(std::move(nodes_[index_of(old)]));
+    for_each_read(node, [&](ValueId& value) {
+      carry(value);
+      result.edit(value).readers.insert(result.edit(value).readers.end(), id);
+    });
+    for (ValueId& value : node.results) {
+      carry(value);
+      result.edit(value).producer = id;
+    }
+  }
+  for (Port& output : outputs_) carry(output.value);
+  values_ = std::move(result.values_);
+  nodes_ = std::move(result.nodes_);
+}
+
+}  // namespace rq

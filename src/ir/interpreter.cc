@@ -1,0 +1,64 @@
+#include "ir/interpreter.h"
+
+#include "ir/solver.h"
+
+namespace rq {
+
+std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node) {
+  std::vector<ConstView> operands;
+  operands.reserve(node.operands.size());
+  for (const ValueId id : node.operands) {
+    const Tensor* tensor = graph.constant(id);
+    operands.push_back(id == ValueId::none
+                           ? ConstView()
+                           : ConstView(graph.type(id), tensor ? tensor->bytes().data() : nullptr));
+  }
+  if (node.op.kind() == Kind::view)
+    return {graph.constant(node.operands[0])->retyped(graph.type(node.result()))};
+
+  std::vector<Buffer> buffers;
+  std::vector<View> results;
+  results.reserve(node.results.size());
+  for (const ValueId id : node.results) {
+    results.emplace_back(graph.type(id), buffers.emplace_back(graph.type(id).byte_count()).data());
+  }
+  in_context([&] { return describe(node); }, [&] { node.op.evaluate({operands, results}); });
+
+  std::vector<Tensor> tensors;
+  tensors.reserve(results.size());
+  for (size_t i = 0; i < results.size(); ++i)
+    tensors.emplace_back(results[i].type(), std::move(buffers[i]).freeze());
+  return tensors;
+}
+
+std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs) {
+  return interpret(graph, inputs, [](ValueId, const Tensor&) {});
+}
+
+// Interpreting is folding a copy of the graph in which the inputs are constants.
+std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs, Observer observe) {
+  require(inputs.size() == graph.inputs().size(), "expected {}, found {}",
+          counted(graph.inputs().size(), "input"), inputs.size());
+  Graph working = graph;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Port& input = graph.inputs()[i];
+    const Type type = in_context([&] { return "input " + quote(input.name); },
+                                 [&] { return unify(graph.type(input.value), inputs[i].type()); });
+    working.replace(input.value, working.add_constant(inputs[i].retyped(type)));
+  }
+  for (const NodeId id : graph.nodes()) {
+    if (!working.is_live(id)) continue;
+    infer_node(working, id);
+    require_static_types(working, working[id]);
+    const std::vector<Tensor> results = evaluate_node(working, working[id]);
+    for (size_t i = 0; i < results.size(); ++i) {
+      observe(graph[id].results[i], results[i]);
+      working.replace(graph[id].results[i], working.add_constant(results[i]));
+    }
+  }
+  std::vector<Tensor> outputs;
+  for (const Port& output : working.outputs()) outputs.push_back(*working.constant(output.value));
+  return outputs;
+}
+
+}  // namespace rq

@@ -1,0 +1,122 @@
+#include "ir/solver.h"
+
+#include "ir/relation.h"
+
+namespace rq {
+namespace {
+
+void check_arity(const Node& node) {
+  const Signature& signature = node.op.signature();
+  const auto count = static_cast<int>(node.operands.size());
+  const bool variadic = signature.optional_operands == Signature::any;
+  require(count >= signature.required_operands, "expected at least {} operands, found {}",
+          signature.required_operands, count);
+  const int most = variadic ? count : signature.required_operands + signature.optional_operands;
+  require(count <= most, "expected at most {} operands, found {}", most, count);
+  for (int i = 0; i < (variadic ? count : signature.required_operands); ++i) {
+    require(node.operands[i] != ValueId::none, "operand {} is missing", i);
+  }
+  require(signature.results == Signature::any ? !node.results.empty()
+                                              : std::ssize(node.results) == signature.results,
+          "expected {} results, found {}", std::max(signature.results, 1), node.results.size());
+}
+
+/// A node's types, laid out for its relation.
+struct Slots {
+  Slots(const Graph& graph, const Node& node) {
+    operands.reserve(node.operands.size());
+    for (const ValueId id : node.operands) {
+      Relation::Operand& operand = operands.emplace_back();
+      if (id == ValueId::none) continue;
+      operand.type = &graph.type(id);
+      elements_known &= operand.type->element != Element::unknown;
+      shapes_decidable &= operand.type->shape.ranked();
+      if (node.op.signature().shape_from_values) {
+        operand.value = graph.constant(id);
+        shapes_decidable &= operand.value != nullptr;
+      }
+    }
+    for (const ValueId id : node.results) results.push_back(graph.type(id));
+    shapes_decidable &= elements_known && node.late.empty();
+  }
+
+  std::vector<Relation::Operand> operands;
+  std::vector<Type> results;
+  bool elements_known = true;
+  bool shapes_decidable = true;
+};
+
+}  // namespace
+
+std::vector<Type> inferred_results(const Graph& graph, const Node& node) {
+  return in_context([&] { return describe(node); },
+                    [&] {
+                      check_arity(node);
+                      Slots slots(graph, node);
+                      Relation relation(slots.operands, slots.results);
+                      if (slots.elements_known) node.op.infer_encoding(relation);
+                      if (slots.shapes_decidable) node.op.infer_shape(relation);
+                      return std::move(slots.results);
+                    });
+}
+
+std::vector<ValueId> infer_node(Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (!node.late.empty()) graph.bind_late_attributes(id);
+  std::vector<Type> types = inferred_results(graph, node);
+  std::vector<ValueId> refined;
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (types[i] == graph.type(node.results[i])) continue;
+    graph.set_type(node.results[i], std::move(types[i]));
+    refined.push_back(node.results[i]);
+  }
+  return refined;
+}
+
+// Types only gain knowledge, and each can gain a bounded amount, so this ends.
+void infer_types(Graph& graph) {
+  const std::vector<NodeId> all = graph.nodes();
+  std::deque<NodeId> queue(all.begin(), all.end());
+  std::vector<bool> queued(graph.node_count(), true);
+  for (; !queue.empty(); queue.pop_front()) {
+    queued[index_of(queue.front())] = false;
+    for (const ValueId value : infer_node(graph, queue.front())) {
+      for (const NodeId reader : graph[value].readers) {
+        if (!queued[index_of(reader)]) queue.push_back(reader);
+        queued[index_of(reader)] = true;
+      }
+    }
+  }
+}
+
+void require_static_types(const Graph& graph, const Node& node) {
+  const auto check = [&](std::string_view role, size_t index, ValueId id) {
+    if (id == ValueId::none || graph.type(id).is_static()) return;
+    fail("{}: expected a fully known type for {} {}{}, found {}", describe(node), role, index,
+         graph[id].name.empty() ? "" : " " + quote(graph[id].name), graph.type(id));
+  };
+  for (size_t i = 0; i < node.operands.size(); ++i) check("operand", i, node.operands[i]);
+  if (!node.late.empty()) fail("{}: its attribute {} is not known", describe(node), node.late[0].name);
+  for (size_t i = 0; i < node.results.size(); ++i) check("result", i, node.results[i]);
+}
+
+void require_static_types(const Graph& graph) {
+  for (const NodeId id : graph.nodes()) require_static_types(graph, graph[id]);
+}
+
+bool is_static(const Graph& graph, const Node& node) {
+  const auto known = [&](ValueId id) { return id == ValueId::none || graph.type(id).is_static(); };
+  const auto constant = [&](ValueId id) { return id == ValueId::none || graph[id].constant; };
+  return node.late.empty() && std::all_of(node.operands.begin(), node.operands.end(), known) &&
+         std::all_of(node.results.begin(), node.results.end(), known) &&
+         (!node.op.signature().shape_from_values ||
+          std::all_of(node.operands.begin(), node.operands.end(), constant));
+}
+
+int64_t macs_of(const Graph& graph, const Node& node) {
+  if (!is_static(graph, node)) return 0;
+  Slots slots(graph, node);
+  return node.op.macs(Relation(slots.operands, slots.results));
+}
+
+}  // namespace rq

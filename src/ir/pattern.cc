@@ -63,17 +63,16 @@ ValueId Match::operator[](const Pattern& pattern) const {
 }
 
 Origins Match::origins() const {
-  std::vector<std::pair<int64_t, NodeId>> by_work;
+  std::vector<std::pair<int64_t, size_t>> by_work;
   by_work.reserve(nodes_.size());
-  for (const NodeId id : nodes_) by_work.emplace_back(-macs_of(graph(), graph()[id]), id);
-  std::stable_sort(by_work.begin(), by_work.end(),
-                   [](const auto& a, const auto& b) { return a.first < b.first; });
+  for (size_t i = 0; i < nodes_.size(); ++i) by_work.emplace_back(-macs_of(graph(), graph()[nodes_[i]]), i);
+  std::sort(by_work.begin(), by_work.end());
   // A chain of thousands of nodes may collapse into one, and merging their origins must not take quadratic
   // time.
   constexpr size_t most = 64;
   Origins all;
-  for (const auto& [work, id] : by_work) {
-    for (const Origin& origin : graph()[id].origins) {
+  for (const auto& [work, i] : by_work) {
+    for (const Origin& origin : graph()[nodes_[i]].origins) {
       if (all.size() < most && std::find(all.begin(), all.end(), origin) == all.end()) all.push_back(origin);
     }
   }

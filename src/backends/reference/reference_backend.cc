@@ -1,0 +1,58 @@
+#include "backends/reference/reference_backend.h"
+
+#include "base/stopwatch.h"
+#include "ir/interpreter.h"
+#include "ir/solver.h"
+
+namespace rq {
+namespace {
+
+class Interpreted final : public Executable {
+ public:
+  explicit Interpreted(Graph graph) : graph_(std::move(graph)) {
+    for (const NodeId id : graph_.nodes()) {
+      const Node& node = graph_[id];
+      steps_.push_back({node.origins, std::string(node.op.name()), "reference", graph_.type(node.result()),
+                        macs_of(graph_, node)});
+    }
+  }
+
+  void run(const Invocation& invocation) const override {
+    std::vector<Tensor> inputs;
+    inputs.reserve(graph_.inputs().size());
+    for (const Port& input : graph_.inputs()) {
+      inputs.push_back(Tensor::copy_of({graph_.type(input.value), invocation.inputs[inputs.size()]}));
+    }
+    Stopwatch stopwatch;
+    const std::vector<Tensor> outputs = interpret(graph_, inputs, [&](ValueId value, const Tensor&) {
+      if (!invocation.step_seconds.empty())
+        invocation.step_seconds[index_of(graph_[value].producer)] += stopwatch.lap();
+    });
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const ConstView output = outputs[i].view();
+      View(output.type(), invocation.outputs[i]).copy(0, output, 0, output.size());
+    }
+  }
+
+  int64_t arena_bytes() const override { return 0; }
+  const std::vector<StepInfo>& steps() const override { return steps_; }
+
+ private:
+  Graph graph_;
+  std::vector<StepInfo> steps_;
+};
+
+class ReferenceBackend final : public Backend {
+ public:
+  std::string description() const override { return "reference"; }
+  void lower(Graph& /*graph*/) override {}
+  std::unique_ptr<Executable> compile(const Graph& graph) override {
+    return std::make_unique<Interpreted>(graph);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_reference_backend() { return std::make_unique<ReferenceBackend>(); }
+
+}  // namespace rq

@@ -1,0 +1,116 @@
+#include "runtime/context.h"
+
+#include "base/thread_pool.h"
+#include "runtime/planner.h"
+
+namespace rq {
+namespace {
+
+/// One plan with its inputs bound. Most models have one stage.
+struct Stage {
+  std::shared_ptr<const Plan> plan;
+  std::vector<const void*> inputs;
+  /// Only where another stage follows: the results, also as pointers and as that stage's inputs.
+  std::vector<Buffer> results;
+  std::vector<void*> result_data;
+  std::vector<Input> next_inputs;
+
+  explicit Stage(std::shared_ptr<const Plan> made) : plan(std::move(made)) {
+    if (!plan->rest) return;
+    for (const Type& type : plan->results) {
+      result_data.push_back(results.emplace_back(type.byte_count()).data());
+      next_inputs.push_back({type.element, type.extents(), result_data.back()});
+    }
+  }
+};
+
+}  // namespace
+
+struct Context::State {
+  explicit State(std::shared_ptr<const Model> of) : model(std::move(of)), threads(model->options().threads) {}
+
+  void execute(const Stage& stage, std::span<void* const> outputs) {
+    const Executable& executable = *stage.plan->executable;
+    if (std::ssize(arena) < executable.arena_bytes()) {
+      arena = {};
+      arena = Buffer(executable.arena_bytes());
+    }
+    std::vector<double> seconds(profile != nullptr ? executable.steps().size() : 0);
+    executable.run({stage.inputs, outputs, arena.data(), &threads, seconds});
+    for (size_t i = 0; i < seconds.size(); ++i) profile->push_back({executable.steps()[i], seconds[i]});
+  }
+
+  std::shared_ptr<const Model> model;
+  ThreadPool threads;
+  Buffer arena;
+  std::vector<Stage> stages;
+  bool bound = false;
+  std::vector<StepTime>* profile = nullptr;
+};
+
+Context::Context(std::shared_ptr<const Model> model) : state_(std::make_unique<State>(std::move(model))) {}
+
+Context::~Context() = default;
+
+const Model& Context::model() const { return *state_->model; }
+
+std::span<const Type> Context::bind(std::span<const Input> inputs) {
+  std::vector<Stage>& stages = state_->stages;
+  state_->bound = false;
+  Planner* planner = model().planner_.get();
+  for (size_t index = 0;; ++index) {
+    if (index == stages.size() || !stages[index].plan->key.fits(inputs)) {
+      Stage fresh(planner->plan(inputs));
+      stages.erase(stages.begin() + static_cast<ptrdiff_t>(index), stages.end());
+      stages.push_back(std::move(fresh));
+    }
+    Stage& stage = stages[index];
+    stage.inputs.clear();
+    for (const Input& input : inputs) stage.inputs.push_back(input.data);
+    if (!stage.plan->rest) break;
+    state_->execute(stage, stage.result_data);
+    planner = stage.plan->rest.get();
+    inputs = stage.next_inputs;
+  }
+  state_->bound = true;
+  return stages.back().plan->results;
+}
+
+void Context::run(std::span<void* const> outputs) {
+  require(state_->bound, "no inputs are bound");
+  const size_t expected = model().outputs().size();
+  if (outputs.size() != expected)
+    fail("expected {}, found {}", counted(expected, "output buffer"), outputs.size());
+  state_->execute(state_->stages.back(), outputs);
+}
+
+std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {
+  std::vector<Input> described(inputs.size());
+  std::transform(inputs.begin(), inputs.end(), described.begin(), Input::of);
+  const std::span<const Type> types = bind(described);
+  std::vector<Buffer> buffers;
+  std::vector<void*> data;
+  for (const Type& type : types) data.push_back(buffers.emplace_back(type.byte_count()).data());
+  run(data);
+  std::vector<Tensor> outputs;
+  outputs.reserve(types.size());
+  for (size_t i = 0; i < types.size(); ++i) outputs.emplace_back(types[i], std::move(buffers[i]).freeze());
+  return outputs;
+}
+
+std::vector<StepTime> Context::profile(std::span<const Tensor> inputs) {
+  std::vector<StepTime> times;
+  state_->profile = &times;
+  const std::unique_ptr<State, void (*)(State*)> stop_profiling(
+      state_.get(), [](State* state) { state->profile = nullptr; });
+  run(inputs);
+  return times;
+}
+
+int64_t Context::arena_bytes() const {
+  int64_t bytes = 0;
+  for (const Stage& stage : state_->stages) bytes = std::max(bytes, stage.plan->executable->arena_bytes());
+  return bytes;
+}
+
+}  // namespace rq

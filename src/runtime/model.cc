@@ -1,0 +1,105 @@
+#include "runtime/model.h"
+
+#include "backends/reference/reference_backend.h"
+#include "base/files.h"
+#include "base/thread_pool.h"
+#include "ir/solver.h"
+#include "passes/normalize.h"
+#include "runtime/planner.h"
+
+namespace rq {
+namespace {
+
+Options resolved(Options options) {
+  require(options.threads >= 0 && options.threads <= limits::threads,
+          "expected between 0 and {} threads, found {}", limits::threads, options.threads);
+  if (options.threads == 0) options.threads = std::min(available_cores(), limits::threads);
+  return options;
+}
+
+std::unique_ptr<Backend> make_backend(const Options& options) {
+  if (options.backend == "cpu" || options.backend == "reference") return make_reference_backend();
+  fail("expected the back end cpu or reference, found {}", quote(options.backend));
+}
+
+void fix_shape(Graph& graph, const std::string& name, const Extents& extents) {
+  const std::vector<Port>& inputs = graph.inputs();
+  const auto input =
+      std::find_if(inputs.begin(), inputs.end(), [&](const Port& port) { return port.name == name; });
+  if (input == inputs.end()) {
+    fail("a shape is given for {}, but the model's inputs are {}", quote(name),
+         join(inputs, ", ", [](const Port& port) { return quote(port.name); }));
+  }
+  in_context([&] { return "input " + quote(name); }, [&] { graph.refine(input->value, {.shape = extents}); });
+}
+
+std::vector<PortInfo> describe_ports(const Graph& graph, const std::vector<Port>& ports) {
+  std::vector<PortInfo> infos;
+  infos.reserve(ports.size());
+  for (const Port& port : ports) infos.push_back({port.name, graph.type(port.value)});
+  return infos;
+}
+
+std::vector<Input> inputs_without_data(const std::vector<PortInfo>& ports, std::span<const Extents> shapes) {
+  require(shapes.size() == ports.size(), "expected {}, found {}", counted(ports.size(), "input shape"),
+          shapes.size());
+  std::vector<Input> inputs;
+  inputs.reserve(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i) inputs.push_back({ports[i].type.element, shapes[i]});
+  return inputs;
+}
+
+std::string folder_of(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "." : path.substr(0, std::max<size_t>(slash, 1));
+}
+
+}  // namespace
+
+std::shared_ptr<const Model> Model::load(const std::string& path, const Options& options) {
+  const Bytes bytes = read_file(path);
+  return in_context(
+      [&] { return escape(path); },
+      [&] { return std::make_shared<const Model>(read_model(bytes, folder_of(path)), options); });
+}
+
+std::shared_ptr<const Model> Model::load(const Bytes& bytes, const Options& options) {
+  return std::make_shared<const Model>(read_model(bytes, std::nullopt), options);
+}
+
+Model::Model(ModelFile file, Options options)
+    : options_(resolved(std::move(options))),
+      format_(std::move(file.format)),
+      backend_(make_backend(options_)) {
+  Graph& graph = file.graph;
+  for (const auto& [name, extents] : options_.shapes) fix_shape(graph, name, extents);
+  if (!options_.shapes.empty()) infer_types(graph);
+  normalize(graph);
+  inputs_ = describe_ports(graph, graph.inputs());
+  outputs_ = describe_ports(graph, graph.outputs());
+  planner_ = std::make_unique<Planner>(std::move(graph), *backend_);
+  if (!planner_->is_fixed()) return;
+
+  std::vector<Extents> shapes;
+  shapes.reserve(inputs_.size());
+  for (const PortInfo& input : inputs_) shapes.push_back(input.type.extents());
+  planner_->plan(inputs_without_data(inputs_, shapes));
+}
+
+Model::~Model() = default;
+
+const Graph& Model::graph() const { return planner_->graph(); }
+
+Graph Model::specialized(std::span<const Extents> input_shapes) const {
+  return planner_->specialize(inputs_without_data(inputs_, input_shapes));
+}
+
+Graph Model::lowered(std::span<const Extents> input_shapes) const {
+  Graph graph = specialized(input_shapes);
+  require_static_types(graph);
+  // A back end of its own, since the model's may be planning on another thread.
+  make_backend(options_)->lower(graph);
+  return graph;
+}
+
+}  // namespace rq

@@ -1,0 +1,131 @@
+#include "runtime/planner.h"
+
+#include <cstring>
+#include <map>
+
+#include "passes/fold_constants.h"
+#include "plan/stages.h"
+
+namespace rq {
+namespace {
+
+/// A plan holds no weights, so it is small; this many cover the lengths that a text model usually sees.
+constexpr size_t most_cached_plans = 64;
+
+/// Fails if two inputs give one dimension name different extents.
+class NamedDimensions {
+ public:
+  void bind(const Port& input, const Shape& declared, const Extents& extents) {
+    for (int axis = 0; axis < declared.rank(); ++axis) {
+      const std::string& name = declared[axis].name();
+      if (name.empty()) continue;
+      const auto& [extent, source] = bound_.try_emplace(name, extents[axis], &input).first->second;
+      if (source == &input || extent == extents[axis]) continue;
+      fail("expected the dimension {} to be {}, as in input {}, found {}", quote(name), extent,
+           quote(source->name), extents[axis]);
+    }
+  }
+
+ private:
+  std::map<std::string, std::pair<int64_t, const Port*>> bound_;
+};
+
+bool accepts(const Type& declared, const Input& input) {
+  if (declared.element != Element::unknown && declared.element != input.element) return false;
+  const std::vector<Dim>& dims = declared.shape.dims();
+  return !declared.shape.ranked() ||
+         std::equal(dims.begin(), dims.end(), input.extents.begin(), input.extents.end(),
+                    [](const Dim& dim, int64_t extent) { return dim.may_equal(extent); });
+}
+
+Bytes copy_value(const Input& input) {
+  return Bytes::copy_of(input.data, static_cast<size_t>(input.extents.product() * bytes_of(input.element)));
+}
+
+}  // namespace
+
+PlanKey::PlanKey(std::span<const Input> inputs, const std::vector<bool>& deciding) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    entries_.push_back({inputs[i].element, inputs[i].extents, deciding[i] ? copy_value(inputs[i]) : Bytes()});
+  }
+}
+
+bool PlanKey::fits(std::span<const Input> inputs) const {
+  return std::equal(
+      entries_.begin(), entries_.end(), inputs.begin(), inputs.end(),
+      [](const Entry& entry, const Input& input) {
+        return entry.element == input.element && entry.extents == input.extents &&
+               (entry.value.empty() || std::memcmp(entry.value.data(), input.data, entry.value.size()) == 0);
+      });
+}
+
+Planner::Planner(Graph graph, Backend& backend, std::shared_ptr<std::mutex> lock, int stage)
+    : graph_(std::move(graph)),
+      deciding_(deciding_inputs(graph_)),
+      backend_(backend),
+      lock_(std::move(lock)),
+      stage_(stage) {
+  require(stage < limits::stages, "the model is past the limit of {} successive shapes that depend on data",
+          limits::stages);
+}
+
+bool Planner::is_fixed() const {
+  return std::find(deciding_.begin(), deciding_.end(), true) == deciding_.end() &&
+         std::all_of(graph_.inputs().begin(), graph_.inputs().end(),
+                     [&](const Port& input) { return graph_.type(input.value).is_static(); });
+}
+
+std::shared_ptr<const Plan> Planner::plan(std::span<const Input> inputs) {
+  const std::lock_guard held(*lock_);
+  auto found =
+      std::find_if(recent_.begin(), recent_.end(), [&](const auto& plan) { return plan->key.fits(inputs); });
+  if (found == recent_.end()) {
+    std::shared_ptr<const Plan> made = make_plan(inputs);
+    if (recent_.size() == most_cached_plans) recent_.pop_back();
+    found = recent_.insert(recent_.end(), std::move(made));
+  }
+  std::rotate(recent_.begin(), found, found + 1);
+  return recent_.front();
+}
+
+Graph Planner::specialize(std::span<const Input> inputs) const {
+  const std::vector<Port>& ports = graph_.inputs();
+  if (inputs.size() != ports.size()) {
+    fail("expected {} ({}), found {}", counted(ports.size(), "input"),
+         join(ports, ", ", [](const Port& port) { return quote(port.name); }), inputs.size());
+  }
+  Graph graph = graph_;
+  NamedDimensions named;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    in_context([&] { return "input " + quote(ports[i].name); },
+               [&] {
+                 const Type& declared = graph_.type(ports[i].value);
+                 const Type given{inputs[i].element, inputs[i].extents};
+                 require(accepts(declared, inputs[i]), "expected {}{}, found {}", declared.element,
+                         declared.shape, given);
+                 named.bind(ports[i], declared.shape, inputs[i].extents);
+                 graph.refine(ports[i].value, given);
+               });
+    if (deciding_[i] && (inputs[i].data != nullptr || inputs[i].extents.product() == 0)) {
+      graph.replace(ports[i].value,
+                    graph.add_constant(Tensor(graph.type(ports[i].value), copy_value(inputs[i]))));
+    }
+  }
+  fold_constants(graph);
+  return graph;
+}
+
+std::shared_ptr<const Plan> Planner::make_plan(std::span<const Input> inputs) {
+  Stages stages = split_stages(specialize(inputs));
+  auto plan = std::make_shared<Plan>(Plan{PlanKey(inputs, deciding_)});
+  for (const Port& output : stages.first.outputs()) plan->results.push_back(stages.first.type(output.value));
+  backend_.lower(stages.first);
+  plan->executable = backend_.compile(stages.first);
+  require(plan->executable->arena_bytes() <= limits::arena_bytes,
+          "the model needs {} bytes to run, past the limit of {}", plan->executable->arena_bytes(),
+          limits::arena_bytes);
+  if (stages.rest) plan->rest.reset(new Planner(std::move(*stages.rest), backend_, lock_, stage_ + 1));
+  return plan;
+}
+
+}  // namespace rq

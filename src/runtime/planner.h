@@ -1,0 +1,68 @@
+// From a graph with open shapes to compiled plans for the inputs that arrive.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "backends/backend.h"
+#include "runtime/input.h"
+
+namespace rq {
+
+class Planner;
+
+/// What a plan was made for: each input's element type and shape, and the values of those that decide shapes.
+class PlanKey {
+ public:
+  PlanKey(std::span<const Input> inputs, const std::vector<bool>& deciding);
+  /// Does not allocate.
+  bool fits(std::span<const Input> inputs) const;
+
+ private:
+  struct Entry {
+    Element element;
+    Extents extents;
+    Bytes value;
+  };
+  std::vector<Entry> entries_;
+};
+
+struct Plan {
+  PlanKey key;
+  std::unique_ptr<Executable> executable{};
+  std::vector<Type> results{};
+  /// Null if `results` are the model's outputs. Otherwise they decide further shapes, and are its inputs.
+  std::unique_ptr<Planner> rest{};
+};
+
+/// Safe to call from several threads.
+class Planner {
+ public:
+  Planner(Graph graph, Backend& backend)
+      : Planner(std::move(graph), backend, std::make_shared<std::mutex>(), 0) {}
+
+  const Graph& graph() const { return graph_; }
+  /// Whether one plan serves every run.
+  bool is_fixed() const;
+
+  /// Checks the inputs against the graph's, and returns a cached plan or makes one.
+  std::shared_ptr<const Plan> plan(std::span<const Input> inputs);
+
+  /// The graph with these inputs' types, folded. A deciding input that comes with data becomes a constant.
+  Graph specialize(std::span<const Input> inputs) const;
+
+ private:
+  Planner(Graph graph, Backend& backend, std::shared_ptr<std::mutex> lock, int stage);
+  std::shared_ptr<const Plan> make_plan(std::span<const Input> inputs);
+
+  Graph graph_;
+  std::vector<bool> deciding_;
+  Backend& backend_;
+  std::shared_ptr<std::mutex> lock_;  ///< One for all stages, since they share the back end.
+  int stage_;
+  std::vector<std::shared_ptr<const Plan>> recent_;  ///< The most recently used first.
+};
+
+}  // namespace rq

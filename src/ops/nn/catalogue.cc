@@ -1,7 +1,14 @@
 #include "ops/catalogue.h"
 
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/pool.h"
+#include "ops/nn/resize.h"
+
 namespace rq::ops {
 
-std::vector<Op> nn_operators() { return {}; }
+std::vector<Op> nn_operators() {
+  return {AveragePool{}, Conv{}, ConvTranspose{}, MatMul{}, MaxPool{}, Resize{}};
+}
 
 }  // namespace rq::ops

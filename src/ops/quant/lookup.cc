@@ -1,0 +1,31 @@
+#include "ops/quant/lookup.h"
+
+#include "ops/integer_checks.h"
+
+namespace rq::ops {
+
+void Lookup::infer_encoding(Relation& relation) const {
+  require_narrow_integer(relation.operand(0), "the input");
+  require_one_scale(relation.operand(1), "the table");
+  relation.assign(relation.operand(1).encoding());
+}
+
+void Lookup::infer_shape(Relation& relation) const {
+  const Element element = relation.operand(0).element;
+  const int64_t entries = int64_t{1} << bits_of(element);
+  const Shape& table = relation.shape(1);
+  require(table.rank() == 1 && table[0].may_equal(entries), "expected a table of shape [{}] for {}, found {}",
+          entries, element, table);
+  relation.assign_shape(relation.shape(0));
+}
+
+void Lookup::evaluate(const Call& call) const {
+  const ConstView& x = call.operand(0);
+  // A 4-bit value sits in a whole byte, which the caller could have filled with anything.
+  const IntegerRange domain = range_of(x.element());
+  for (int64_t i = 0; i < x.size(); ++i) {
+    call.result().copy(i, call.operand(1), domain.clamp(x.integer(i)) - domain.min);
+  }
+}
+
+}  // namespace rq::ops

@@ -11,6 +11,8 @@ enum class BinaryFunction : uint8_t {
   mul,
   div,
   floor_div,
+  mod,        ///< With the sign of the dividend.
+  floor_mod,  ///< With the sign of the divisor.
   pow,
   prelu,
   // These also take two tensors with the same quantization and a positive scale.
@@ -27,8 +29,8 @@ enum class BinaryFunction : uint8_t {
   logical_xor,
 };
 constexpr auto names_of(BinaryFunction /*tag*/) {
-  return enum_names("add", "sub", "mul", "div", "floor_div", "pow", "prelu", "min", "max", "equal",
-                    "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and",
+  return enum_names("add", "sub", "mul", "div", "floor_div", "mod", "floor_mod", "pow", "prelu", "min", "max",
+                    "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and",
                     "logical_or", "logical_xor");
 }
 
@@ -38,6 +40,9 @@ struct Binary {
                                        .required_operands = 2,
                                        .kind = Kind::elementwise};
   BinaryFunction function = BinaryFunction::add;
+
+  /// For two f32 or f16 elements. A comparison gives 0 or 1. The min and max of a NaN are NaN.
+  float operator()(float a, float b) const;
 
   void fields(Fields& visit) { visit("function", function); }
   void infer_encoding(Relation& relation) const;

@@ -9,7 +9,7 @@ enum class Reduction : uint8_t { sum, mean, max, min, product };
 constexpr auto names_of(Reduction /*tag*/) { return enum_names("sum", "mean", "max", "min", "product"); }
 
 /// A quantized sum or mean rescales the exact sum of (x - zero point) to the declared result, the mean
-/// through `rescale_mean`.
+/// through `rescale_mean`. A float sum is a `FloatSum`, and a float mean is that sum divided by the count.
 struct Reduce {
   static constexpr Signature signature{.name = "reduce",
                                        .summary = "Sum, mean, extreme or product over axes"};

@@ -5,6 +5,7 @@
 
 namespace rq::ops {
 
+/// With d = (x - the largest x) * beta and s the `FloatSum` of exp(d): exp(d) * (1 / s), or d - log(s).
 struct Softmax {
   static constexpr Signature signature{.name = "softmax", .summary = "exp(beta x), normalized along an axis"};
   int64_t axis = -1;

@@ -26,12 +26,15 @@ enum class UnaryFunction : uint8_t {
   leaky_relu,  ///< alpha * x below zero
   gelu,
   gelu_tanh,
+  sign,
+  softplus,
+  elu,  ///< alpha * (exp(x) - 1) below zero
   logical_not,
 };
 constexpr auto names_of(UnaryFunction /*tag*/) {
   return enum_names("abs", "neg", "floor", "ceil", "round", "sqrt", "rsqrt", "reciprocal", "exp", "log",
                     "sin", "cos", "erf", "tanh", "sigmoid", "hard_sigmoid", "hard_swish", "leaky_relu",
-                    "gelu", "gelu_tanh", "logical_not");
+                    "gelu", "gelu_tanh", "sign", "softplus", "elu", "logical_not");
 }
 
 struct Unary {
@@ -40,6 +43,9 @@ struct Unary {
   UnaryFunction function = UnaryFunction::abs;
   float alpha = 0;
   float beta = 0;
+
+  /// By the definitions in numerics/float_math.h. An f16 goes through this too; an f64 uses the C library.
+  float operator()(float x) const;
 
   void fields(Fields& visit) {
     visit("function", function);

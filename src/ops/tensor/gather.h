@@ -33,4 +33,18 @@ struct GatherNd {
   void evaluate(const Call& call) const;
 };
 
+/// Operands: x, and indices of the same rank. Each replaces one coordinate of its own position.
+struct GatherElements {
+  static constexpr Signature signature{.name = "gather_elements",
+                                       .summary = "Picks each element by its own index on one axis",
+                                       .required_operands = 2,
+                                       .kind = Kind::movement};
+  int64_t axis = 0;
+
+  void fields(Fields& visit) { visit("axis", axis); }
+  void infer_encoding(Relation& relation) const;
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
 }  // namespace rq::ops

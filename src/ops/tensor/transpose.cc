@@ -1,0 +1,43 @@
+#include "ops/tensor/transpose.h"
+
+#include "ops/tensor/strided.h"
+
+namespace rq::ops {
+
+Axes Transpose::order_for(int rank) const {
+  if (order.empty()) {
+    Axes reversed = Axes::iota(rank);
+    std::reverse(reversed.begin(), reversed.end());
+    return reversed;
+  }
+  if (order.size() != rank) fail("expected an order of {} axes, found {}", rank, order);
+  return normalize_axes(order, rank);
+}
+
+void Transpose::infer_encoding(Relation& relation) const {
+  const Type& x = relation.operand(0);
+  if (x.quantization.is_per_axis()) {
+    relation.assign_element(x.element);  // Where the axis goes depends on the rank.
+  } else {
+    copy_first_encoding(relation);
+  }
+}
+
+void Transpose::infer_shape(Relation& relation) const {
+  const Type& x = relation.operand(0);
+  const Axes moved = order_for(x.shape.rank());
+  Quantization quantization = x.quantization;
+  if (quantization.is_per_axis()) {
+    const int axis = normalize_axis(quantization.axis(), x.shape.rank());
+    quantization = quantization.on_axis(static_cast<int>(inverse_permutation(moved)[axis]));
+  }
+  relation.assign({x.element, x.shape.permuted(moved), quantization});
+}
+
+void Transpose::evaluate(const Call& call) const {
+  const ConstView& x = call.operand(0);
+  const View& out = call.result();
+  copy_strided(out, out.extents(), x, 0, strides_of(x.extents()).permuted(order_for(x.rank())));
+}
+
+}  // namespace rq::ops

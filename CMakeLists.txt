@@ -7,6 +7,7 @@ option(REQUANT_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/compiler.cmake)
 include(cmake/core.cmake)
+include(cmake/tools.cmake)
 
 if(REQUANT_TESTS)
   enable_testing()

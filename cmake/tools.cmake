@@ -1,0 +1,15 @@
+# What the command and Python share above the core: data files and reports. Only this needs stb, JSON and zlib.
+add_library(requant_tools STATIC EXCLUDE_FROM_ALL)
+requant_add_layers(requant_tools data tools)
+target_link_libraries(requant_tools PUBLIC requant_core)
+requant_use_headers(requant_tools nlohmann/json.hpp nlohmann-json3-dev)
+
+if(REQUANT_CLI)
+  add_executable(requant)
+  requant_add_layers(requant cli)
+  target_link_libraries(requant PRIVATE requant_tools)
+  target_compile_definitions(requant PRIVATE REQUANT_VERSION="${PROJECT_VERSION}")
+  requant_use_headers(requant CLI/CLI.hpp libcli11-dev)
+  # It only parses arguments and prints, and optimizing CLI11 takes long.
+  target_compile_options(requant PRIVATE -O0)
+endif()

@@ -1,0 +1,107 @@
+#include "tools/convert_values.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "numerics/rounding.h"
+
+namespace rq {
+namespace {
+
+/// Calls `visit(index, scale, zero_point)` for each element of a quantized view.
+void for_each_quantized(const ConstView& view, FunctionRef<void(int64_t, float, int32_t)> visit) {
+  const Quantization& quantization = view.quantization();
+  if (quantization.is_per_tensor()) {
+    for (int64_t index = 0; index < view.size(); ++index) {
+      visit(index, quantization.scale(), quantization.zero_point());
+    }
+    return;
+  }
+  for_each_position(view.extents(), [&](const Extents& position, int64_t index) {
+    const int64_t pair = quantization.index_at(position, view.extents());
+    visit(index, quantization.scale(pair), quantization.zero_point(pair));
+  });
+}
+
+Converted quantize_values(const ConstView& from, const Type& type) {
+  const IntegerRange range = range_of(type.element);
+  int64_t clipped = 0;
+  Tensor tensor = Tensor::make(type, [&](const View& to) {
+    for_each_quantized(to, [&](int64_t index, float scale, int32_t zero_point) {
+      const auto real = static_cast<float>(from.number(index));
+      if (std::isnan(real)) fail("element {} is NaN, which {} cannot hold", index, type.encoding());
+      const int64_t stored = zero_point + round_ties_even(real / scale);
+      clipped += range.contains(stored) ? 0 : 1;
+      to.set_integer(index, range.clamp(stored));
+    });
+  });
+  return {std::move(tensor), true, clipped};
+}
+
+[[noreturn]] void fail_to_hold(const ConstView& from, int64_t index, Element element) {
+  fail("element {} is {}, which {} cannot hold", index, from.number(index), element);
+}
+
+void convert_to_integers(const ConstView& from, const View& to) {
+  const IntegerRange range = range_of(to.element());
+  for (int64_t index = 0; index < to.size(); ++index) {
+    const double number = from.number(index);
+    if (number != std::floor(number) || std::abs(number) >= 0x1p63) {
+      // Integers just short of 2^63 round up to it as doubles.
+      if (from.element() != Element::i64) fail_to_hold(from, index, to.element());
+    }
+    const int64_t value = is_float(from.element()) ? static_cast<int64_t>(number) : from.integer(index);
+    if (!range.contains(value)) fail_to_hold(from, index, to.element());
+    to.set_integer(index, value);
+  }
+}
+
+void convert_to_floats(const ConstView& from, const View& to) {
+  for (int64_t index = 0; index < to.size(); ++index) {
+    const double number = from.number(index);
+    to.set_number(index, number);
+    const bool kept = is_float(from.element()) ? std::isinf(to.number(index)) == std::isinf(number)
+                                               : to.number(index) == number && std::abs(number) < 0x1p53;
+    if (!kept) fail_to_hold(from, index, to.element());
+  }
+}
+
+}  // namespace
+
+Converted convert_values(const Tensor& data, const Type& encoding, Values values) {
+  if (encoding.element == Element::unknown) return {data};
+  const ConstView from = data.view();
+  const Type type = validated(encoding.with_shape(data.type().shape));
+  const bool real = values == Values::by_type ? is_float(from.element()) : values == Values::real;
+  if (type.quantization && real) return quantize_values(from, type);
+  if (from.element() == type.element) return {data.retyped(type)};
+
+  // Nobody has 8- or 16-bit integers by default. They were quantized for something else, or are pixels that
+  // still need scaling, so the same numbers in another type would be wrong.
+  const bool narrow_integers = is_integer(from.element()) && bits_of(from.element()) <= 16;
+  const bool holds_reals = is_float(type.element) || (type.quantization && bits_of(type.element) >= 8);
+  if (narrow_integers && holds_reals && values == Values::by_type) {
+    fail("expected {} data{}, found {}", type.element, type.quantization ? " or floats to quantize" : "",
+         from.element());
+  }
+  return {Tensor::make(type, [&](const View& to) {
+    if (is_float(type.element)) {
+      convert_to_floats(from, to);
+    } else {
+      convert_to_integers(from, to);
+    }
+  })};
+}
+
+Tensor dequantized(const Tensor& tensor) {
+  if (!tensor.type().quantization) return tensor;
+  const ConstView from = tensor.view();
+  return Tensor::make({Element::f32, tensor.type().shape}, [&](const View& to) {
+    const std::span<float> reals = to.as<float>();
+    for_each_quantized(from, [&](int64_t index, float scale, int32_t zero_point) {
+      reals[static_cast<size_t>(index)] = scale * static_cast<float>(from.integer(index) - zero_point);
+    });
+  });
+}
+
+}  // namespace rq

@@ -1,0 +1,139 @@
+#include "tools/inspect.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "base/checked.h"
+#include "ir/solver.h"
+#include "ir/text_form.h"
+#include "runtime/context.h"
+#include "tools/made_up_inputs.h"
+
+namespace rq {
+namespace {
+
+std::optional<std::vector<Extents>> assumed_input_shapes(const Model& model) {
+  std::vector<Extents> shapes;
+  for (const PortInfo& input : model.inputs()) {
+    const std::optional<Extents> extents = assumed_extents(input.type.shape);
+    if (!extents || input.type.element == Element::unknown) return std::nullopt;
+    shapes.push_back(*extents);
+  }
+  return shapes;
+}
+
+std::vector<OperatorUse> operator_uses(const Graph& graph) {
+  std::map<std::string_view, OperatorUse> by_name;
+  for (const NodeId id : graph.nodes()) {
+    OperatorUse& use = by_name[graph[id].op.name()];
+    use.op = graph[id].op.name();
+    use.count += 1;
+    use.macs = checked_add(use.macs, macs_of(graph, graph[id]));
+  }
+  std::vector<OperatorUse> uses;
+  uses.reserve(by_name.size());
+  for (auto& [name, use] : by_name) uses.push_back(std::move(use));
+  std::sort(uses.begin(), uses.end(), [](const OperatorUse& a, const OperatorUse& b) {
+    return std::tie(b.macs, b.count, a.op) < std::tie(a.macs, a.count, b.op);
+  });
+  return uses;
+}
+
+/// Constants that share their bytes count once.
+int64_t stored_weight_bytes(const Graph& graph) {
+  std::set<const std::byte*> seen;
+  int64_t total = 0;
+  for (size_t index = 0; index < graph.value_count(); ++index) {
+    const Constant& constant = graph[static_cast<ValueId>(index)].constant;
+    if (constant && seen.insert(constant.stored().data()).second) total += std::ssize(constant.stored());
+  }
+  return total;
+}
+
+int64_t planned_arena_bytes(const std::shared_ptr<const Model>& model) {
+  std::vector<Tensor> tensors;
+  std::vector<Input> inputs;
+  for (const PortInfo& input : model->inputs()) {
+    inputs.push_back(Input::of(tensors.emplace_back(made_up_input(input))));
+  }
+  Context context(model);
+  context.bind(inputs);
+  return context.arena_bytes();
+}
+
+std::string quantization_in_words(const Quantization& quantization) {
+  if (!quantization) return "";
+  if (quantization.is_per_tensor()) {
+    return rq::format("scale {}, zero point {}", quantization.scale(), quantization.zero_point());
+  }
+  return rq::format("{} along axis {}", counted(quantization.size(), "scale"), quantization.axis());
+}
+
+std::string port_table(const Inspection& inspection, Style style) {
+  Table table{{""}, {"name"}, {"type"}, {"shape"}, {"quantization"}};
+  const auto add = [&](const char* role, const std::vector<PortInfo>& ports) {
+    for (const auto& [name, type] : ports) {
+      table.add({role, escape(name), to_text(type.element), to_text(type.shape),
+                 quantization_in_words(type.quantization)});
+    }
+  };
+  add("input", inspection.inputs);
+  add("output", inspection.outputs);
+  return table.render(style);
+}
+
+}  // namespace
+
+Inspection inspect(const std::shared_ptr<const Model>& model) {
+  Inspection inspection{model->format(), model->backend_description(), model->inputs(), model->outputs()};
+  inspection.weight_bytes = stored_weight_bytes(model->graph());
+  const std::optional<std::vector<Extents>> shapes = assumed_input_shapes(*model);
+  inspection.operators = operator_uses(shapes ? model->specialized(*shapes) : model->graph());
+  if (shapes) {
+    int64_t macs = 0;
+    for (const OperatorUse& use : inspection.operators) macs = checked_add(macs, use.macs);
+    inspection.macs = macs;
+    inspection.arena_bytes = planned_arena_bytes(model);
+  }
+  return inspection;
+}
+
+std::string to_text(const Inspection& inspection, Style style) {
+  using enum Table::Align;
+  Table operators{{"operator"}, {"count", right}, {"MACs", right}};
+  for (const auto& [op, count, macs] : inspection.operators) {
+    operators.add({op, grouped(count), macs > 0 ? grouped(macs) : ""});
+  }
+
+  const bool open_batch = std::any_of(inspection.inputs.begin(), inspection.inputs.end(),
+                                      [](const PortInfo& input) { return !input.type.shape.is_static(); });
+  const std::string batch = open_batch ? ", for a batch of 1" : "";
+  const std::string unknown = "unknown until --shape fixes the inputs";
+  Table totals{{""}, {""}};
+  totals.add({"format", escape(inspection.format)});
+  totals.add({"MACs", inspection.macs ? grouped(*inspection.macs) + batch : unknown});
+  totals.add({"weights", grouped(inspection.weight_bytes) + " bytes"});
+  totals.add({"arena", inspection.arena_bytes
+                           ? rq::format("{} bytes on {}{}", grouped(*inspection.arena_bytes),
+                                        inspection.backend, batch)
+                           : unknown});
+  return rq::format("{}\n{}\n{}", port_table(inspection, style), operators.render(style),
+                    totals.render(style));
+}
+
+std::string ir_text(const Model& model, Stage stage, FunctionRef<void(const std::string&)> note) {
+  constexpr PrintOptions briefly{.longest_list = 8};
+  if (stage == Stage::normalized) return print_graph(model.graph(), briefly);
+  try {
+    const std::optional<std::vector<Extents>> shapes = assumed_input_shapes(model);
+    if (!shapes) fail("the shape of an input is unknown, which --shape would fix");
+    return print_graph(model.lowered(*shapes), briefly);
+  } catch (const Error& error) {
+    note(rq::format("showing the normalized graph: {}", error.what()));
+    return print_graph(model.graph(), briefly);
+  }
+}
+
+}  // namespace rq

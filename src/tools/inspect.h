@@ -1,0 +1,40 @@
+// What a model takes, gives and costs.
+#pragma once
+
+#include <optional>
+
+#include "runtime/model.h"
+#include "tools/table.h"
+
+namespace rq {
+
+struct OperatorUse {
+  std::string op;
+  int64_t count = 0;
+  int64_t macs = 0;
+};
+
+/// Describes the normalized graph. Costs are for a batch of one where the batch dimension is open.
+struct Inspection {
+  std::string format;
+  std::string backend;
+  std::vector<PortInfo> inputs;
+  std::vector<PortInfo> outputs;
+  /// The costliest first.
+  std::vector<OperatorUse> operators{};
+  int64_t weight_bytes = 0;
+  /// Both are empty while the shape of an input is unknown.
+  std::optional<int64_t> macs{};
+  std::optional<int64_t> arena_bytes{};
+};
+
+Inspection inspect(const std::shared_ptr<const Model>& model);
+std::string to_text(const Inspection& inspection, Style style);
+
+enum class Stage : uint8_t { normalized, lowered };
+
+/// The graph in its text form, with long lists cut. A graph is lowered only once all its shapes are known;
+/// until then `note` is told why the normalized one is shown.
+std::string ir_text(const Model& model, Stage stage, FunctionRef<void(const std::string&)> note);
+
+}  // namespace rq

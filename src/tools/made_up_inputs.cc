@@ -1,0 +1,35 @@
+#include "tools/made_up_inputs.h"
+
+#include <random>
+
+namespace rq {
+
+std::optional<Extents> assumed_extents(const Shape& shape) {
+  Shape assumed = shape;
+  if (assumed.rank() > 0 && !assumed[0].known()) assumed[0] = 1;
+  if (!assumed.is_static()) return std::nullopt;
+  return assumed.extents();
+}
+
+Tensor made_up_input(const PortInfo& input) {
+  const std::optional<Extents> extents = assumed_extents(input.type.shape);
+  if (!extents || input.type.element == Element::unknown) {
+    fail("input {} is {}; fix its shape with --shape {}=..., or give it a file with -i", quote(input.name),
+         input.type, escape(input.name));
+  }
+  return Tensor::make(validated(input.type.with_shape(*extents)), [](const View& view) {
+    if (is_integer(view.element()) && bits_of(view.element()) > 16) return;
+    std::minstd_rand random;
+    for (int64_t index = 0; index < view.size(); ++index) {
+      const auto noise = static_cast<int64_t>(random() % 65536);
+      if (is_float(view.element())) {
+        view.set_number(index, static_cast<double>(noise - 32768) / 32768);
+      } else {
+        const IntegerRange range = range_of(view.element());
+        view.set_integer(index, range.min + noise % (range.max - range.min + 1));
+      }
+    }
+  });
+}
+
+}  // namespace rq

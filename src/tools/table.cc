@@ -1,0 +1,53 @@
+#include "tools/table.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace rq {
+namespace {
+
+/// Counts characters, not UTF-8 continuation bytes.
+size_t shown_width(std::string_view text) {
+  return static_cast<size_t>(
+      std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xc0) != 0x80; }));
+}
+
+}  // namespace
+
+std::string Style::paint(std::string_view code, std::string_view text) const {
+  return colour ? rq::format("\x1b[{}m{}\x1b[0m", code, text) : std::string(text);
+}
+
+std::string Table::render(Style style) const {
+  std::vector<std::string> titles;
+  std::vector<size_t> widths;
+  for (const Column& column : columns_) {
+    size_t width = shown_width(column.title);
+    for (const auto& row : rows_) width = std::max(width, shown_width(row[widths.size()]));
+    titles.push_back(column.title);
+    widths.push_back(width);
+  }
+  const auto line_of = [&](const std::vector<std::string>& cells) {
+    std::string line;
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      const std::string padding(widths[i] - shown_width(cells[i]), ' ');
+      line.append(columns_[i].align == Align::left ? cells[i] + padding : padding + cells[i]).append("  ");
+    }
+    return line.erase(line.find_last_not_of(' ') + 1);
+  };
+
+  const std::string heading = line_of(titles);
+  std::string text = heading.empty() ? "" : style.bold(heading) + "\n";
+  for (const auto& row : rows_) text.append(line_of(row)).push_back('\n');
+  return text;
+}
+
+std::string grouped(int64_t count) {
+  std::string digits = std::to_string(count);
+  const int64_t first = count < 0 ? 1 : 0;
+  for (int64_t at = std::ssize(digits) - 3; at > first; at -= 3) digits.insert(static_cast<size_t>(at), ",");
+  return digits;
+}
+
+}  // namespace rq

@@ -1,14 +1,17 @@
 #include "ops/catalogue.h"
 
 #include "ops/nn/conv.h"
+#include "ops/nn/fixed_point_softmax.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/pool.h"
+#include "ops/nn/quantized_prelu.h"
 #include "ops/nn/resize.h"
 
 namespace rq::ops {
 
 std::vector<Op> nn_operators() {
-  return {AveragePool{}, Conv{}, ConvTranspose{}, MatMul{}, MaxPool{}, Resize{}};
+  return {AveragePool{}, Conv{},    ConvTranspose{},  FixedPointSoftmax{},
+          MatMul{},      MaxPool{}, QuantizedPrelu{}, Resize{}};
 }
 
 }  // namespace rq::ops

@@ -1,37 +1,9 @@
 #include "ops/quant/binary.h"
 
 #include "numerics/rounding.h"
-#include "ops/integer_checks.h"
+#include "ops/quant/pairs.h"
 
 namespace rq::ops {
-namespace {
-
-void check_quantized_pair(const Relation& relation) {
-  for (size_t i = 0; i < 2; ++i) {
-    const std::string_view role = i == 0 ? "the first operand" : "the second operand";
-    require_narrow_integer(relation.operand(i), role);
-    require_one_scale(relation.operand(i), role);
-  }
-  require_declared_integer_result(relation);
-}
-
-/// result = zero point + combine(a - zero point, b - zero point), clamped.
-template <class Combine>
-void combine_quantized_pair(const Call& call, const Clamp& clamp, const Combine& combine) {
-  const ConstView& a = call.operand(0);
-  const ConstView& b = call.operand(1);
-  const View& y = call.result();
-  const Extents a_strides = broadcast_strides(a.extents(), y.extents());
-  const Extents b_strides = broadcast_strides(b.extents(), y.extents());
-  const IntegerRange range = clamp.range(y.element());
-  for_each_position(y.extents(), [&](const Extents& position, int64_t index) {
-    const int64_t value = combine(a.integer(offset_of(position, a_strides)) - a.quantization().zero_point(),
-                                  b.integer(offset_of(position, b_strides)) - b.quantization().zero_point());
-    y.set_integer(index, range.clamp(y.quantization().zero_point() + value));
-  });
-}
-
-}  // namespace
 
 void QuantizedAdd::infer_encoding(Relation& relation) const {
   check_quantized_pair(relation);

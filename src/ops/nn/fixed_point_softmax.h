@@ -1,0 +1,45 @@
+// TFLite's integer softmax.
+#pragma once
+
+#include "ops/arithmetic.h"
+
+namespace rq::ops {
+
+/// Along the last axis. From 8 bits, the result spans its declared 8- or 16-bit type: probability 0 is the
+/// smallest value. From i16, it is an i16 in steps of 2^-15. Its declared quantization is not read.
+struct FixedPointSoftmax {
+  static constexpr Signature signature{.name = "fixed_point_softmax",
+                                       .summary = "Softmax over the last axis, in integers"};
+  /// Takes x - max(x) to the exponential's unit: 2^-26 for 8 bits, and 10/65535 for 16.
+  Multiplier multiplier{};
+
+  /// The arithmetic of a row, for a kernel to call. An element's weight depends only on its `distance`
+  /// below the row's maximum, so for 8 bits a table of 256 holds them all.
+  class Row {
+   public:
+    Row(const FixedPointSoftmax& op, Element input, Element output);
+
+    int32_t weight(int64_t distance) const;
+    /// Adds one of the row's weights to their total.
+    void add(int32_t weight) { total_ += is_wide_ ? weight : (int64_t{weight} + 2048) >> 12; }
+    /// To be called after the last `add`.
+    void finish();
+    /// The stored result for an element of that weight.
+    int64_t probability(int32_t weight) const;
+
+   private:
+    Multiplier multiplier_;
+    bool is_wide_;
+    Element output_;
+    int64_t total_ = 0;
+    int32_t reciprocal_ = 0;
+    int total_bits_ = 0;
+  };
+
+  void fields(Fields& visit) { visit("multiplier", multiplier); }
+  void infer_encoding(Relation& relation) const;
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+}  // namespace rq::ops

@@ -1,1 +1,27 @@
-# Generates readers from the schemas under src/formats.
+# Generates a header from each schema under src/formats: src/X/schema.fbs gives "X/schema_generated.h".
+# FlatBuffers' own CMake package is not used: it names the target's flatc, and a library that we do not link.
+requant_use_headers(requant_core flatbuffers/flatbuffers.h libflatbuffers-dev)
+find_program(REQUANT_FLATC flatc NO_CMAKE_FIND_ROOT_PATH)
+if(NOT REQUANT_FLATC)
+  message(FATAL_ERROR "flatc not found. On Debian and Ubuntu it is in flatbuffers-compiler.")
+endif()
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(GLOB_RECURSE schemas RELATIVE ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/formats/*.fbs)
+set(headers)
+foreach(schema ${schemas})
+  cmake_path(GET schema PARENT_PATH folder)
+  cmake_path(GET schema STEM name)
+  set(header ${generated}/${folder}/${name}_generated.h)
+  add_custom_command(
+    OUTPUT ${header}
+    COMMAND ${REQUANT_FLATC} --cpp --scoped-enums -o ${generated}/${folder} ${PROJECT_SOURCE_DIR}/src/${schema}
+    DEPENDS ${PROJECT_SOURCE_DIR}/src/${schema}
+    VERBATIM)
+  list(APPEND headers ${header})
+endforeach()
+
+# A target of its own, so that a linter can have the headers without building the core.
+add_custom_target(requant_schemas DEPENDS ${headers})
+add_dependencies(requant_core requant_schemas)
+target_include_directories(requant_core SYSTEM PUBLIC ${generated})

@@ -1,0 +1,238 @@
+// Functions of one element. On narrow integers, most become a table.
+#include <numbers>
+
+#include "formats/tflite/arithmetic.h"
+#include "numerics/fixed_point.h"
+#include "numerics/fixed_point_activations.h"
+#include "numerics/fixed_point_table.h"
+#include "ops/nn/quantized_prelu.h"
+#include "ops/quant/quantize.h"
+
+namespace rq::tflite {
+namespace {
+
+using ops::UnaryFunction;
+
+/// Gives the stored result less its zero point, for a stored input less its zero point.
+using StepFunction = FunctionRef<int64_t(int32_t)>;
+
+/// Translates the operator if its input is not quantized, and says whether it did.
+bool translated_as_plain(Translation& node, const ops::Unary& op) {
+  if (node.input_type().quantization) return false;
+  node.define(node.add(op, {node.input()}));
+  return true;
+}
+
+template <UnaryFunction Function>
+void plain_only(Translation& node) {
+  if (!translated_as_plain(node, {.function = Function})) unsupported("a quantized input");
+}
+
+void define_by_table(Translation& node, StepFunction function) {
+  node.define(tabulate(node, node.input(), node.output_type(), function));
+}
+
+/// For a function whose result has a fixed encoding, whatever the file declares.
+void define_by_table(Translation& node, float scale, int32_t zero_point, StepFunction function) {
+  const Type result{.element = node.input_type().element,
+                    .quantization = Quantization::per_tensor(scale, zero_point)};
+  node.define(tabulate(node, node.input(), result, function));
+}
+
+/// For the functions that TFLite samples in float. They are computed in double and rounded once, so that the
+/// table is the same under every C library.
+void define_by_sampling(Translation& node, double (*function)(double)) {
+  const Affine x(node.input_type());
+  const Affine y(node.output_type());
+  const auto in_float = [&](float real) { return static_cast<float>(function(real)); };
+  if (node.element_among({Element::i8, Element::u8, Element::i16}) == Element::i16) {
+    const fixed_point::InterpolatedTable table(in_float, {x.scale, x.zero_point}, {y.scale, y.zero_point});
+    define_by_table(node,
+                    [&](int32_t v) { return table(static_cast<int16_t>(v + x.zero_point)) - y.zero_point; });
+    return;
+  }
+  define_by_table(node, [&](int32_t v) {
+    return round_ties_away(in_float(x.scale * static_cast<float>(v)) * (1 / y.scale));
+  });
+}
+
+void rectify(Translation& node, const ops::Clamp& real) {
+  const Type& x = node.input_type();
+  const Type y = node.output_type();
+  const ops::Clamp clamp = stored_bounds(real, y);
+  if (!x.quantization || x.quantization == y.quantization) {
+    node.define(node.add(ops::Clip{clamp}, {node.input()}));
+    return;
+  }
+  const ops::Rescale rescale = rescale_by(Affine(x).scale / Affine(y).scale);
+  if (!is_8_bit(x.element)) {
+    node.emit(ops::Requantize{.rescale = rescale, .clamp = clamp}, {node.input()});
+    return;
+  }
+  const IntegerRange range = clamp.range(y.element);
+  const int32_t zero_point = y.quantization.zero_point();
+  define_by_table(node, [&](int32_t v) { return range.clamp(zero_point + rescale(v)) - zero_point; });
+}
+
+void relu6(Translation& node) {
+  const ops::Clamp real{.min = 0, .max = 6};
+  if (node.input_type().element == Element::u8) {
+    rectify(node, real);
+    return;
+  }
+  // TFLite Micro does not rescale.
+  node.define(node.add(ops::Clip{stored_bounds(real, node.input_type())}, {node.input()}));
+}
+
+void leaky_relu(Translation& node) {
+  const float alpha = node.options<schema::LeakyReluOptions>().alpha();
+  if (translated_as_plain(node, {.function = UnaryFunction::leaky_relu, .alpha = alpha})) return;
+  const Affine x(node.input_type());
+  const Affine y(node.output_type());
+  const ops::Rescale positive = rescale_by(x.scale / y.scale);
+  const ops::Rescale negative = rescale_by(x.scale * std::abs(alpha) / y.scale);
+  // A 16-bit table is larger than most layers' weights. Only a negative slope needs one, because TFLite
+  // negates after rounding.
+  if (is_8_bit(node.input_type().element) || alpha < 0) {
+    const int sign = alpha < 0 ? -1 : 1;
+    define_by_table(node, [&](int32_t v) { return v >= 0 ? positive(v) : sign * negative(v); });
+    return;
+  }
+  const Type slope{.element = Element::i8, .quantization = Quantization::per_tensor(alpha, 0)};
+  node.emit(ops::QuantizedPrelu{positive, negative}, {node.input(), add_scalar(node, slope, 1)});
+}
+
+/// The unit that 16-bit logistic and tanh take is a third of 2^-12. A scale close enough to 2^`exponent`
+/// counts as exactly that.
+float snapped(float scale, int exponent) {
+  return std::abs(std::log2(scale) - static_cast<float>(exponent)) < 1e-3F ? std::ldexp(1.0F, exponent)
+                                                                           : scale;
+}
+
+void logistic(Translation& node) {
+  if (translated_as_plain(node, {.function = UnaryFunction::sigmoid})) return;
+  const Element element = node.element_among({Element::i8, Element::u8, Element::i16});
+  const float scale = Affine(node.input_type()).scale;
+  if (element == Element::i16) {
+    define_by_table(node, 0x1p-15F, 0, [scale = snapped(scale, -12)](int32_t v) {
+      return fixed_point::logistic_16(fixed_point::to_sigmoid_units(v, scale));
+    });
+    return;
+  }
+  define_by_table(node, 0x1p-8F, element == Element::i8 ? -128 : 0,
+                  [&](int32_t v) { return fixed_point::logistic_8(v, scale); });
+}
+
+void hyperbolic_tangent(Translation& node) {
+  if (translated_as_plain(node, {.function = UnaryFunction::tanh})) return;
+  const Element element = node.element_among({Element::i8, Element::u8, Element::i16});
+  const float scale = Affine(node.input_type()).scale;
+  if (element == Element::i16) {
+    define_by_table(node, 0x1p-15F, 0, [scale = snapped(snapped(scale, -12), -11)](int32_t v) {
+      return fixed_point::tanh_16(fixed_point::to_sigmoid_units(v, scale));
+    });
+    return;
+  }
+  define_by_table(node, 0x1p-7F, element == Element::i8 ? 0 : 128,
+                  [&](int32_t v) { return fixed_point::tanh_8(v, scale); });
+}
+
+void hard_swish(Translation& node) {
+  if (translated_as_plain(node, {.function = UnaryFunction::hard_swish})) return;
+  node.element_among({Element::i8, Element::u8});
+  define_by_table(node,
+                  fixed_point::HardSwish(Affine(node.input_type()).scale, Affine(node.output_type()).scale));
+}
+
+void absolute(Translation& node) {
+  if (translated_as_plain(node, {.function = UnaryFunction::abs})) return;
+  const ops::Rescale rescale = rescale_by(Affine(node.input_type()).scale / Affine(node.output_type()).scale);
+  if (is_8_bit(node.input_type().element)) {
+    define_by_table(node, [&](int32_t v) { return rescale(std::abs(v)); });
+    return;
+  }
+  const Type slope{.element = Element::i8, .quantization = Quantization::per_tensor(1, 0)};
+  node.emit(ops::QuantizedPrelu{rescale, rescale}, {node.input(), add_scalar(node, slope, -1)});
+}
+
+/// A negative input, on which TFLite fails the run, gives the largest value as 0 does.
+void inverse_square_root(Translation& node) {
+  if (translated_as_plain(node, {.function = UnaryFunction::rsqrt})) return;
+  node.element_among({Element::i8});
+  constexpr int fraction_bits = 20;
+  const float denominator = std::sqrt(Affine(node.input_type()).scale) * Affine(node.output_type()).scale;
+  Multiplier to_output = Multiplier::fixed_point(1.0 / denominator);
+  to_output.exponent -= fraction_bits;
+  define_by_table(node, [&](int32_t v) -> int64_t {
+    if (v <= 0) return INT32_MAX;
+    Multiplier root = fixed_point::inverse_square_root(v);
+    root.exponent += fraction_bits;
+    return rescale(rescale(1, root, Rounding::two_step), to_output, Rounding::two_step);
+  });
+}
+
+void elu(Translation& node) {
+  if (translated_as_plain(node, {.function = UnaryFunction::elu, .alpha = 1})) return;
+  define_by_sampling(node, [](double x) { return x < 0 ? double{static_cast<float>(std::exp(x))} - 1 : x; });
+}
+
+void exponential(Translation& node) {
+  if (translated_as_plain(node, {.function = UnaryFunction::exp})) return;
+  define_by_sampling(node, [](double x) { return std::exp(x); });
+}
+
+void logarithm(Translation& node) {
+  if (translated_as_plain(node, {.function = UnaryFunction::log})) return;
+  node.element_among({Element::i8});
+  define_by_sampling(node, [](double x) { return std::log(std::max(x, 0.0)); });
+}
+
+void gelu(Translation& node) {
+  const bool approximate = node.options<schema::GeluOptions>().approximate();
+  if (translated_as_plain(node, {.function = approximate ? UnaryFunction::gelu_tanh : UnaryFunction::gelu}))
+    return;
+  if (approximate) {
+    define_by_sampling(node, [](double x) {
+      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    });
+  } else {
+    define_by_sampling(node, [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; });
+  }
+}
+
+void square(Translation& node) {
+  node.element_among({Element::f32, Element::i32});
+  node.define(compute(node, ops::BinaryFunction::mul, node.input(), node.input()));
+}
+
+}  // namespace
+
+Translators activation_translators() {
+  using enum schema::Builtin;
+  return {{ABS, absolute},
+          {CEIL, plain_only<UnaryFunction::ceil>},
+          {COS, plain_only<UnaryFunction::cos>},
+          {ELU, elu},
+          {EXP, exponential},
+          {FLOOR, plain_only<UnaryFunction::floor>},
+          {GELU, gelu},
+          {HARD_SWISH, hard_swish},
+          {LEAKY_RELU, leaky_relu},
+          {LOG, logarithm},
+          {LOGICAL_NOT, plain_only<UnaryFunction::logical_not>},
+          {LOGISTIC, logistic},
+          {NEG, plain_only<UnaryFunction::neg>},
+          {RELU, [](Translation& node) { rectify(node, {.min = 0}); }},
+          {RELU_0_TO_1, [](Translation& node) { rectify(node, {.min = 0, .max = 1}); }},
+          {RELU_N1_TO_1, [](Translation& node) { rectify(node, {.min = -1, .max = 1}); }},
+          {RELU6, relu6},
+          {ROUND, plain_only<UnaryFunction::round>},
+          {RSQRT, inverse_square_root},
+          {SIGN, plain_only<UnaryFunction::sign>},
+          {SIN, plain_only<UnaryFunction::sin>},
+          {SQRT, plain_only<UnaryFunction::sqrt>},
+          {SQUARE, square},
+          {TANH, hyperbolic_tangent}};
+}
+
+}  // namespace rq::tflite

@@ -1,0 +1,80 @@
+#include "formats/tflite/arithmetic.h"
+
+#include "numerics/rounding.h"
+#include "ops/quant/lookup.h"
+
+namespace rq::tflite {
+
+Affine::Affine(const Type& type)
+    : scale(type.quantization.scale()), zero_point(type.quantization.zero_point()) {
+  require(type.quantization.is_per_tensor(), "expected a tensor with one scale, found {}", type);
+}
+
+ops::Rescale rescale_by(double ratio) { return {Rounding::two_step, {Multiplier::fixed_point(ratio)}}; }
+
+ops::Clamp stored_bounds(const ops::Clamp& real, const Type& result) {
+  if (!result.quantization) return real;
+  const Affine y(result);
+  const IntegerRange range = range_of(result.element);
+  const auto stored = [&](double bound) {
+    return range.clamp(y.zero_point + round_ties_away(static_cast<float>(bound) / y.scale));
+  };
+  // A bound at the end of the type's range does nothing, and is left open.
+  ops::Clamp clamp;
+  if (stored(real.min) > range.min) clamp.min = static_cast<double>(stored(real.min));
+  if (stored(real.max) < range.max) clamp.max = static_cast<double>(stored(real.max));
+  return clamp;
+}
+
+ops::Clamp clamp_for(schema::Activation activation, const Type& result) {
+  switch (activation) {
+    case schema::Activation::none: return {};
+    case schema::Activation::relu: return stored_bounds({.min = 0}, result);
+    case schema::Activation::relu_n1_to_1: return stored_bounds({.min = -1, .max = 1}, result);
+    case schema::Activation::relu6: return stored_bounds({.min = 0, .max = 6}, result);
+    case schema::Activation::tanh:
+    case schema::Activation::sign_bit: unsupported("a fused {}", schema::EnumNameActivation(activation));
+  }
+  fail("there is no fused activation {}", static_cast<int>(activation));
+}
+
+ValueId activated(Translation& node, ValueId value, schema::Activation activation) {
+  const ops::Clamp clamp = clamp_for(activation, node.type(value));
+  return clamp.is_open() ? value : node.add(ops::Clip{clamp}, {value});
+}
+
+ops::Window window_for(schema::Padding padding, const Extents& strides, const Extents& dilations) {
+  require(padding == schema::Padding::same || padding == schema::Padding::valid,
+          "there is no padding mode {}", static_cast<int>(padding));
+  const auto unless_neutral = [](const Extents& list) { return list == Extents{1, 1} ? Extents() : list; };
+  return {.strides = unless_neutral(strides),
+          .dilations = unless_neutral(dilations),
+          .padding = padding == schema::Padding::same ? ops::Padding::same_upper : ops::Padding::listed};
+}
+
+ValueId tabulate(Translation& node, ValueId x, const Type& result, FunctionRef<int64_t(int32_t)> function) {
+  const Type& input = node.type(x);
+  require(is_integer(input.element) && bits_of(input.element) <= 16 && is_integer(result.element),
+          "expected narrow integers, found {} to {}", input.element, result.element);
+  const IntegerRange domain = range_of(input.element);
+  const IntegerRange range = range_of(result.element);
+  const int64_t first = domain.min - input.quantization.zero_point();
+  Tensor table = Tensor::make(result.with_shape({domain.max - domain.min + 1}), [&](const View& entries) {
+    for (int64_t i = 0; i < entries.size(); ++i) {
+      const int64_t steps = function(static_cast<int32_t>(first + i));
+      entries.set_integer(i, range.clamp(result.quantization.zero_point() + steps));
+    }
+  });
+  return node.add(ops::Lookup{}, {x, node.add_constant(std::move(table))});
+}
+
+ValueId cast(Translation& node, ValueId x, Element to) {
+  return node.type(x).element == to ? node.reinterpret(x, {}) : node.add(ops::Cast{to}, {x});
+}
+
+ValueId add_scalar(Translation& node, const Type& encoding, double stored) {
+  return node.add_constant(Tensor::make(encoding.with_shape(Shape::scalar()),
+                                        [&](const View& scalar) { scalar.set_number(0, stored); }));
+}
+
+}  // namespace rq::tflite

@@ -1,0 +1,53 @@
+// How TFLite turns scales and options into a node's finished arithmetic.
+//
+// Whether a ratio of scales is formed in float or in double differs between operators, and changes results.
+// So the translators spell each one out, and these types leave that choice to them.
+#pragma once
+
+#include "base/function_ref.h"
+#include "formats/tflite/translation.h"
+#include "ops/math/binary.h"
+#include "ops/math/unary.h"
+#include "ops/nn/window.h"
+
+namespace rq::tflite {
+
+/// The one scale and zero point of a tensor.
+struct Affine {
+  /// Fails unless the type has exactly one pair.
+  explicit Affine(const Type& type);
+
+  double wide_scale() const { return scale; }
+
+  float scale;
+  int32_t zero_point;
+};
+
+/// One multiplier, with TFLite's two roundings.
+ops::Rescale rescale_by(double ratio);
+
+/// The bounds on stored values that a fused activation means for a result of that type.
+ops::Clamp clamp_for(schema::Activation activation, const Type& result);
+/// The same, for any real bounds.
+ops::Clamp stored_bounds(const ops::Clamp& real, const Type& result);
+/// `value` after a fused activation that its operator has no attribute for.
+ValueId activated(Translation& node, ValueId value, schema::Activation activation);
+
+ops::Window window_for(schema::Padding padding, const Extents& strides, const Extents& dilations = {});
+
+/// A `Lookup` of `x`. `function` takes a stored value less its zero point, and gives the same for the result.
+ValueId tabulate(Translation& node, ValueId x, const Type& result, FunctionRef<int64_t(int32_t)> function);
+
+inline ValueId compute(Translation& node, ops::UnaryFunction function, ValueId x) {
+  return node.add(ops::Unary{.function = function}, {x});
+}
+inline ValueId compute(Translation& node, ops::BinaryFunction function, ValueId a, ValueId b) {
+  return node.add(ops::Binary{function}, {a, b});
+}
+/// The stored values, as plain numbers of that type.
+ValueId cast(Translation& node, ValueId x, Element to);
+
+/// A scalar constant with that encoding.
+ValueId add_scalar(Translation& node, const Type& encoding, double stored);
+
+}  // namespace rq::tflite

@@ -1,0 +1,219 @@
+// Functions of two or more elements, with broadcasting.
+#include "ops/quant/binary.h"
+
+#include <bit>
+
+#include "formats/tflite/arithmetic.h"
+#include "numerics/fixed_point.h"
+#include "ops/nn/quantized_prelu.h"
+#include "ops/quant/quantize.h"
+
+namespace rq::tflite {
+namespace {
+
+using ops::BinaryFunction;
+
+/// TFLite computes on wider integers as they are stored, even if they have a scale.
+bool has_quantized_arithmetic(const Translation& node) {
+  const Type& x = node.input_type();
+  return x.quantization && bits_of(x.element) <= 16;
+}
+
+ValueId on_stored_values(Translation& node, BinaryFunction function) {
+  return compute(node, function, node.reinterpret(node.input(0), {}), node.reinterpret(node.input(1), {}));
+}
+
+/// Translates the operator if its arithmetic is plain, and says whether it did.
+bool translated_as_plain(Translation& node, BinaryFunction function,
+                         schema::Activation activation = schema::Activation::none) {
+  if (has_quantized_arithmetic(node)) return false;
+  node.define(activated(node, on_stored_values(node, function), activation));
+  return true;
+}
+
+template <BinaryFunction Function>
+void plain_only(Translation& node) {
+  if (!translated_as_plain(node, Function)) unsupported("quantized inputs");
+}
+
+/// Brings both operands to twice the larger scale, with the ratios formed in `Real`.
+template <class Real>
+ops::QuantizedAdd aligned_sum(const Translation& node, int32_t headroom) {
+  const Real a = Affine(node.input_type(0)).scale;
+  const Real b = Affine(node.input_type(1)).scale;
+  const Real common = 2 * std::max(a, b);
+  return {
+      .headroom = headroom,
+      .lhs = rescale_by(a / common),
+      .rhs = rescale_by(b / common),
+      .rescale = rescale_by(common / (static_cast<Real>(1 << headroom) * Affine(node.output_type()).scale))};
+}
+
+template <class Real>
+void quantized_sum(Translation& node, bool subtract, schema::Activation activation) {
+  ops::QuantizedAdd op = aligned_sum<Real>(node, is_8_bit(node.input_type().element) ? 20 : 15);
+  op.subtract = subtract;
+  op.clamp = clamp_for(activation, node.output_type());
+  node.emit(op, {node.input(0), node.input(1)});
+}
+
+void add(Translation& node) {
+  const schema::Activation activation = node.options<schema::AddOptions>().activation();
+  if (!translated_as_plain(node, BinaryFunction::add, activation))
+    quantized_sum<double>(node, false, activation);
+}
+
+/// TFLite Micro has no uint8, and LiteRT forms the ratios of this and the next operator the other way.
+void subtract(Translation& node) {
+  const schema::Activation activation = node.options<schema::SubOptions>().activation();
+  if (translated_as_plain(node, BinaryFunction::sub, activation)) return;
+  if (node.input_type().element == Element::u8) {
+    quantized_sum<double>(node, true, activation);
+  } else {
+    quantized_sum<float>(node, true, activation);
+  }
+}
+
+void multiply(Translation& node) {
+  const schema::Activation activation = node.options<schema::MulOptions>().activation();
+  if (translated_as_plain(node, BinaryFunction::mul, activation)) return;
+  const Affine a(node.input_type(0));
+  const Affine b(node.input_type(1));
+  const Affine y(node.output_type());
+  const double ratio = node.input_type().element == Element::u8 ? double{a.scale * b.scale / y.scale}
+                                                                : a.wide_scale() * b.scale / y.scale;
+  node.emit(ops::QuantizedMul{rescale_by(ratio), clamp_for(activation, node.output_type())},
+            {node.input(0), node.input(1)});
+}
+
+/// a / b * ratio: a times the reciprocal of b, with as many bits as fit. Dividing by 0 saturates.
+int64_t fixed_point_quotient(int32_t a, int32_t b, Multiplier ratio) {
+  if (b == 0) return int64_t{a} * INT32_MAX;
+  const int32_t dividend = b < 0 ? -a : a;
+  const Multiplier inverse = fixed_point::reciprocal(std::abs(b));
+  const int headroom = std::countl_zero(static_cast<uint32_t>(dividend < 0 ? ~dividend : dividend)) - 1;
+  const int64_t quotient = rescale(dividend, {inverse.mantissa, headroom}, Rounding::two_step);
+  return rescale(quotient, {ratio.mantissa, ratio.exponent + inverse.exponent - headroom},
+                 Rounding::two_step);
+}
+
+/// Two 8-bit operands make one 16-bit index into a table of all quotients.
+void divide(Translation& node) {
+  const schema::Activation activation = node.options<schema::DivOptions>().activation();
+  if (translated_as_plain(node, BinaryFunction::div, activation)) return;
+  const Element element = node.element_among({Element::i8, Element::u8});
+  node.element_among({element}, 1);
+  const Affine a(node.input_type(0));
+  const Affine b(node.input_type(1));
+  const Multiplier ratio = Multiplier::fixed_point(a.scale / (b.scale * Affine(node.output_type()).scale));
+  const Type index{.element = Element::u16};
+  const auto lowest = static_cast<int32_t>(range_of(element).min);
+  const ValueId row =
+      tabulate(node, node.input(0), index, [&](int32_t v) { return 256 * (v + a.zero_point - lowest); });
+  const ValueId column =
+      tabulate(node, node.input(1), index, [&](int32_t v) { return v + b.zero_point - lowest; });
+  const ValueId quotient =
+      tabulate(node, compute(node, BinaryFunction::add, row, column), node.output_type(), [&](int32_t i) {
+        return fixed_point_quotient(i / 256 + lowest - a.zero_point, i % 256 + lowest - b.zero_point, ratio);
+      });
+  node.define(activated(node, quotient, activation));
+}
+
+void squared_difference(Translation& node) {
+  if (!has_quantized_arithmetic(node)) {
+    const ValueId difference = on_stored_values(node, BinaryFunction::sub);
+    node.define(compute(node, BinaryFunction::mul, difference, difference));
+    return;
+  }
+  // The headroom keeps the square within 31 bits.
+  const int32_t headroom = is_8_bit(node.input_type().element) ? 7 : 0;
+  ops::QuantizedAdd op = aligned_sum<double>(node, headroom);
+  op.subtract = true;
+  op.rescale = rescale_by(1);
+  const ValueId difference = node.add(op, {node.input(0), node.input(1)}, {.element = Element::i32});
+  const double step = std::ldexp(
+      2.0 * std::max(Affine(node.input_type(0)).scale, Affine(node.input_type(1)).scale), -headroom);
+  node.emit(ops::Requantize{.rescale = rescale_by(step * step / Affine(node.output_type()).scale)},
+            {compute(node, BinaryFunction::mul, difference, difference)});
+}
+
+void prelu(Translation& node) {
+  if (translated_as_plain(node, BinaryFunction::prelu)) return;
+  const Affine x(node.input_type(0));
+  const Affine slope(node.input_type(1));
+  const Affine y(node.output_type());
+  const ops::QuantizedPrelu op =
+      node.input_type().element == Element::u8
+          ? ops::QuantizedPrelu{rescale_by(x.scale / y.scale), rescale_by(x.scale * slope.scale / y.scale)}
+          : ops::QuantizedPrelu{rescale_by(x.wide_scale() / y.scale),
+                                rescale_by(x.wide_scale() * slope.scale / y.scale)};
+  node.emit(op, {node.input(0), node.input(1)});
+}
+
+/// Of stored values, whatever the scales.
+template <BinaryFunction Function>
+void extreme_of_two(Translation& node) {
+  const Quantization common = node.output_type().quantization;
+  node.define(compute(node, Function, node.reinterpret(node.input(0), common),
+                      node.reinterpret(node.input(1), common)));
+}
+
+/// 8-bit values are compared as real numbers, rounded to steps of 1/256.
+template <BinaryFunction Function>
+void compare(Translation& node) {
+  if (!has_quantized_arithmetic(node) || !is_8_bit(node.input_type().element)) {
+    node.define(on_stored_values(node, Function));
+    return;
+  }
+  const auto real = [&](int index) {
+    const ops::Rescale rescale = rescale_by(Affine(node.input_type(index)).scale);
+    return tabulate(node, node.input(index), {.element = Element::i32},
+                    [&](int32_t v) { return rescale(int64_t{v} * 256); });
+  };
+  const ValueId a = real(0);
+  node.define(compute(node, Function, a, real(1)));
+}
+
+void choose(Translation& node, ValueId condition) {
+  const Quantization common = node.output_type().quantization;
+  node.define(node.add(ops::Where{}, {condition, node.reinterpret(node.input(1), common),
+                                      node.reinterpret(node.input(2), common)}));
+}
+
+/// In the older form, a list of conditions runs along the first axis.
+void select_v1(Translation& node) {
+  Extents shape = node.input_type(0).extents();
+  if (shape.size() == 1) {
+    while (shape.size() < node.input_type(1).shape.rank()) shape.push_back(1);
+  }
+  choose(node, node.reshape(node.input(0), shape));
+}
+
+}  // namespace
+
+Translators binary_translators() {
+  using enum schema::Builtin;
+  return {{ADD, add},
+          {DIV, divide},
+          {EQUAL, compare<BinaryFunction::equal>},
+          {FLOOR_DIV, plain_only<BinaryFunction::floor_div>},
+          {FLOOR_MOD, plain_only<BinaryFunction::floor_mod>},
+          {GREATER, compare<BinaryFunction::greater>},
+          {GREATER_EQUAL, compare<BinaryFunction::greater_equal>},
+          {LESS, compare<BinaryFunction::less>},
+          {LESS_EQUAL, compare<BinaryFunction::less_equal>},
+          {LOGICAL_AND, plain_only<BinaryFunction::logical_and>},
+          {LOGICAL_OR, plain_only<BinaryFunction::logical_or>},
+          {MAXIMUM, extreme_of_two<BinaryFunction::max>},
+          {MINIMUM, extreme_of_two<BinaryFunction::min>},
+          {MUL, multiply},
+          {NOT_EQUAL, compare<BinaryFunction::not_equal>},
+          {POW, plain_only<BinaryFunction::pow>},
+          {PRELU, prelu},
+          {SELECT, select_v1},
+          {SELECT_V2, [](Translation& node) { choose(node, node.input(0)); }},
+          {SQUARED_DIFFERENCE, squared_difference},
+          {SUB, subtract}};
+}
+
+}  // namespace rq::tflite

@@ -1,0 +1,34 @@
+// Changes of element type or quantization.
+#include "formats/tflite/arithmetic.h"
+#include "ops/quant/quantize.h"
+
+namespace rq::tflite {
+namespace {
+
+void quantize(Translation& node) {
+  if (is_float(node.input_type().element)) {
+    node.emit(ops::Quantize{.ties = ops::Ties::away}, {node.input()});
+    return;
+  }
+  const double ratio = Affine(node.input_type()).wide_scale() / Affine(node.output_type()).scale;
+  node.emit(ops::Requantize{.rescale = rescale_by(ratio)}, {node.input()});
+}
+
+/// Half-precision weights are widened by this operator too.
+void dequantize(Translation& node) {
+  const Type& x = node.input_type();
+  require(is_float(x.element) || x.quantization, "expected a tensor with a scale, found {}", x);
+  node.define(is_float(x.element) ? cast(node, node.input(), Element::f32)
+                                  : node.add(ops::Dequantize{}, {node.input()}));
+}
+
+void convert(Translation& node) { node.define(cast(node, node.input(), node.output_type().element)); }
+
+}  // namespace
+
+Translators conversion_translators() {
+  using enum schema::Builtin;
+  return {{CAST, convert}, {DEQUANTIZE, dequantize}, {QUANTIZE, quantize}};
+}
+
+}  // namespace rq::tflite

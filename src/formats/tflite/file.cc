@@ -1,0 +1,154 @@
+#include "formats/tflite/file.h"
+
+#include <cstring>
+
+#include "formats/unsupported.h"
+
+namespace rq::tflite {
+namespace {
+
+template <class T>
+const T& entry_of(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64_t index,
+                  std::string_view noun) {
+  require(index >= 0 && index < length_of(list), "there is no {} {}: the file has {}", noun, index,
+          length_of(list));
+  return *list->Get(static_cast<flatbuffers::uoffset_t>(index));
+}
+
+Element element_for(schema::Scalar scalar) {
+  switch (scalar) {
+    case schema::Scalar::boolean: return Element::boolean;
+    case schema::Scalar::int4: return Element::i4;
+    case schema::Scalar::uint4: return Element::u4;
+    case schema::Scalar::int8: return Element::i8;
+    case schema::Scalar::uint8: return Element::u8;
+    case schema::Scalar::int16: return Element::i16;
+    case schema::Scalar::uint16: return Element::u16;
+    case schema::Scalar::int32: return Element::i32;
+    case schema::Scalar::uint32: return Element::u32;
+    case schema::Scalar::int64: return Element::i64;
+    case schema::Scalar::uint64: return Element::u64;
+    case schema::Scalar::float16: return Element::f16;
+    case schema::Scalar::float32: return Element::f32;
+    case schema::Scalar::float64: return Element::f64;
+    default: break;
+  }
+  const std::string_view name = schema::EnumNameScalar(scalar);
+  throw Unsupported(name.empty() ? rq::format("tensors of type {}", static_cast<int>(scalar))
+                                 : rq::format("{} tensors", name));
+}
+
+/// The verifier does not check that the elements of a list of 64-bit values are aligned.
+std::vector<int32_t> zero_points_of(const flatbuffers::Vector<int64_t>* list) {
+  std::vector<int32_t> zero_points;
+  for (int64_t i = 0; i < length_of(list); ++i) {
+    int64_t stored = 0;
+    std::memcpy(&stored, list->Data() + i * sizeof stored, sizeof stored);
+    require(std::in_range<int32_t>(stored), "expected a zero point of at most 32 bits, found {}", stored);
+    zero_points.push_back(static_cast<int32_t>(stored));
+  }
+  if (zero_points.empty()) zero_points.push_back(0);
+  return zero_points;
+}
+
+}  // namespace
+
+Extents extents_of(const flatbuffers::Vector<int32_t>* list) {
+  Extents extents;
+  for (flatbuffers::uoffset_t i = 0; i < length_of(list); ++i) extents.push_back(list->Get(i));
+  return extents;
+}
+
+File::File(Bytes bytes)
+    : bytes_(std::move(bytes)), allowance_((int64_t{256} << 20) + 16 * std::ssize(bytes_)) {
+  // The verifier checks alignment only from the start of the buffer.
+  if (reinterpret_cast<uintptr_t>(bytes_.data()) % alignof(int64_t) != 0) {
+    bytes_ = Bytes::copy_of(bytes_.data(), bytes_.size());
+  }
+  // A flatbuffer ends within 2 GiB. A larger file keeps its weights behind it.
+  const size_t size = std::min<size_t>(bytes_.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes_.data()), size);
+  require(schema::VerifyModelBuffer(verifier),
+          "the TFLite file is truncated or damaged: its tables do not fit in its {}",
+          counted(bytes_.size(), "byte"));
+  model_ = schema::GetModel(bytes_.data());
+  require(model_->version() == 3, "expected version 3 of the TFLite format, found {}", model_->version());
+  require(length_of(model_->subgraphs()) > 0, "the TFLite file has no graph");
+}
+
+const schema::OperatorCode& File::code_of(const schema::Operator& op) const {
+  return entry_of(model_->codes(), op.code_index(), "operator code");
+}
+
+const schema::Tensor& File::tensor(int32_t index) const {
+  return entry_of(main().tensors(), index, "tensor");
+}
+
+std::string File::name_of(int32_t index) {
+  const flatbuffers::String* name = tensor(index).name();
+  if (length_of(name) == 0) return rq::format("tensor_{}", index);
+  charge(name->size());
+  return name->str();
+}
+
+Type File::type_of(int32_t index) {
+  const schema::Tensor& stored = tensor(index);
+  if (stored.is_state()) throw Unsupported("tensors that keep state between runs");
+  if (stored.sparsity() != nullptr) throw Unsupported("sparse tensors");
+  if (stored.external_buffer() != 0) throw Unsupported("weights in another file");
+  const schema::Quantization* quantization = stored.quantization();
+  if (quantization != nullptr && quantization->scheme() != 0)
+    throw Unsupported("blockwise or custom quantization");
+  const Element element = element_for(stored.element());
+  return in_context([&] { return "tensor " + quote(name_of(index)); },
+                    [&] {
+                      Type type{element, extents_of(stored.shape())};
+                      if (quantization != nullptr && is_integer(element)) {
+                        type.quantization = quantization_of(*quantization, type.shape.rank());
+                      }
+                      return validated(std::move(type));
+                    });
+}
+
+Quantization File::quantization_of(const schema::Quantization& stored, int rank) {
+  if (length_of(stored.scales()) == 0) return {};
+  charge(8 * (length_of(stored.scales()) + length_of(stored.zero_points())));
+  std::vector<float> scales(stored.scales()->begin(), stored.scales()->end());
+  // Old converters give plain integers a scale of 0.
+  if (scales.size() == 1 && scales[0] == 0) return {};
+  for (const float scale : scales) require(scale >= 0, "expected a positive scale, found {}", scale);
+  // They also give a bias the axis of its weights.
+  const int axis = rank == 1 ? 0 : stored.axis();
+  return Quantization::per_axis(std::move(scales), zero_points_of(stored.zero_points()), axis);
+}
+
+Constant File::constant_of(int32_t index) {
+  const Type type = type_of(index);
+  return in_context([&] { return "tensor " + quote(name_of(index)); },
+                    [&]() -> Constant {
+                      const Bytes stored = buffer(tensor(index).buffer());
+                      if (stored.empty() && type.element_count() > 0) return {};
+                      if (bits_of(type.element) == 4) return {type, Constant::Storage::nibbles, stored};
+                      // Misaligned values are copied.
+                      if (reinterpret_cast<uintptr_t>(stored.data()) % bytes_of(type.element) != 0) {
+                        charge(std::ssize(stored));
+                      }
+                      return {type, Constant::Storage::plain, stored};
+                    });
+}
+
+Bytes File::buffer(uint32_t index) const {
+  // Buffer 0 is empty by convention, and some writers leave it out.
+  if (index == 0 && length_of(model_->buffers()) == 0) return {};
+  const schema::Buffer& stored = entry_of(model_->buffers(), index, "buffer");
+  if (stored.offset() > 1) return bytes_.slice(stored.offset(), stored.size());
+  return stored.data() == nullptr ? Bytes() : bytes_.slice_at(stored.data()->data(), stored.data()->size());
+}
+
+void File::charge(int64_t bytes) {
+  allowance_ -= bytes;
+  require(allowance_ >= 0, "the model describes far more data than a file of {} can hold",
+          counted(bytes_.size(), "byte"));
+}
+
+}  // namespace rq::tflite

@@ -1,0 +1,51 @@
+// The container: a verified flatbuffer, and the tensors that it describes.
+#pragma once
+
+#include <string>
+
+#include "formats/tflite/schema_generated.h"
+#include "ir/constant.h"
+
+namespace rq::tflite {
+
+/// A flatbuffer leaves an empty list out.
+template <class T>
+int64_t length_of(const flatbuffers::Vector<T>* list) {
+  return list == nullptr ? 0 : list->size();
+}
+
+/// Fails past the limit on rank.
+Extents extents_of(const flatbuffers::Vector<int32_t>* list);
+
+class File {
+ public:
+  /// Fails unless every offset in the flatbuffer stays inside `bytes`.
+  explicit File(Bytes bytes);
+
+  const schema::Model& model() const { return *model_; }
+  /// The first subgraph. Only control flow reaches the others.
+  const schema::Subgraph& main() const { return *model_->subgraphs()->Get(0); }
+
+  /// Each of these fails on an index that names nothing.
+  const schema::OperatorCode& code_of(const schema::Operator& op) const;
+  const schema::Tensor& tensor(int32_t index) const;
+  std::string name_of(int32_t index);
+  /// Throws `Unsupported` for a kind of tensor that the graph does not have.
+  Type type_of(int32_t index);
+  /// Empty unless the file holds the tensor's values.
+  Constant constant_of(int32_t index);
+
+  /// Accounts for memory that reading takes. Many tables can share one long list, so without a bound a small
+  /// file could ask for any amount.
+  void charge(int64_t bytes);
+
+ private:
+  Bytes buffer(uint32_t index) const;
+  Quantization quantization_of(const schema::Quantization& stored, int rank);
+
+  Bytes bytes_;
+  const schema::Model* model_ = nullptr;
+  int64_t allowance_;
+};
+
+}  // namespace rq::tflite

@@ -1,0 +1,119 @@
+// Joining, splitting and padding.
+#include "base/checked.h"
+#include "formats/tflite/arithmetic.h"
+#include "numerics/rounding.h"
+#include "ops/tensor/concat.h"
+#include "ops/tensor/pad.h"
+#include "ops/tensor/reshape.h"
+#include "ops/tensor/slice.h"
+
+namespace rq::tflite {
+namespace {
+
+/// An input of a concatenation under the result's quantization. Only uint8 is rescaled.
+ValueId as_part_of(Translation& node, ValueId part, const Type& whole) {
+  const Type& type = node.type(part);
+  if (type.element != Element::u8 || !type.quantization || !whole.quantization ||
+      type.quantization == whole.quantization) {
+    return node.reinterpret(part, whole.quantization);
+  }
+  const Affine x(type);
+  const float ratio = x.scale * (1 / Affine(whole).scale);
+  const float offset = static_cast<float>(-x.zero_point) * ratio;
+  return tabulate(node, part, whole, [&](int32_t v) {
+    return round_ties_away(static_cast<float>(v + x.zero_point) * ratio + offset);
+  });
+}
+
+void concatenation(Translation& node) {
+  const auto& options = node.options<schema::ConcatenationOptions>();
+  const Type whole = node.output_type();
+  std::vector<ValueId> parts(node.input_count());
+  for (int i = 0; i < node.input_count(); ++i) parts[i] = as_part_of(node, node.input(i), whole);
+  node.define(activated(node, node.add(ops::Concat{options.axis()}, parts), options.activation()));
+}
+
+void pack(Translation& node) {
+  const int64_t axis = node.options<schema::PackOptions>().axis();
+  const Quantization common = node.output_type().quantization;
+  std::vector<ValueId> parts(node.input_count());
+  for (int i = 0; i < node.input_count(); ++i) {
+    parts[i] = node.add(ops::Unsqueeze{{axis}}, {node.reinterpret(node.input(i), common)});
+  }
+  node.define(node.add(ops::Concat{axis}, parts));
+}
+
+std::vector<ValueId> split_into(Translation& node, ValueId x, int axis, std::vector<int64_t> sizes) {
+  return node.add_multi(ops::Split{axis, std::move(sizes)}, {x}, std::vector<Type>(node.output_count()));
+}
+
+std::vector<ValueId> split_evenly(Translation& node, ValueId x, int axis) {
+  const int64_t length = node.type(x).extents()[axis];
+  const int count = node.output_count();
+  require(count > 0 && length % count == 0, "an axis of {} does not split into {} equal parts", length,
+          count);
+  return split_into(node, x, axis, std::vector(count, length / count));
+}
+
+void define_all(Translation& node, const std::vector<ValueId>& values) {
+  for (int i = 0; i < node.output_count(); ++i) node.define(values[i], i);
+}
+
+void split(Translation& node) {
+  const int axis = normalize_axis(node.integer(0, "axis"), node.input_type(1).shape.rank());
+  define_all(node, split_evenly(node, node.input(1), axis));
+}
+
+/// One size may be -1, for whatever is left.
+void split_v(Translation& node) {
+  const Extents extents = node.input_type().extents();
+  const int axis = normalize_axis(node.integer(2, "axis"), extents.size());
+  std::vector<int64_t> sizes = node.integers(1, "sizes");
+  require(!sizes.empty() && std::ssize(sizes) == node.output_count(),
+          "expected {} sizes, one for each output, found {}", node.output_count(), sizes.size());
+  if (const auto open = std::find(sizes.begin(), sizes.end(), -1); open != sizes.end()) {
+    int64_t rest = extents[axis] - 1;
+    for (const int64_t size : sizes) rest = checked_sub(rest, size);
+    *open = rest;
+  }
+  define_all(node, split_into(node, node.input(), axis, std::move(sizes)));
+}
+
+void unpack(Translation& node) {
+  const int axis =
+      normalize_axis(node.options<schema::UnpackOptions>().axis(), node.input_type().shape.rank());
+  std::vector<ValueId> parts = split_evenly(node, node.input(), axis);
+  for (ValueId& part : parts) part = node.add(ops::Squeeze{{axis}}, {part});
+  define_all(node, parts);
+}
+
+void pad(Translation& node) {
+  // The default fill is the result's zero point.
+  const Quantization common = node.output_type().quantization;
+  const ValueId x = node.reinterpret(node.input(), common);
+  const ValueId fill = node.has_input(2) ? node.reinterpret(node.input(2), common) : ValueId::none;
+  node.define(node.add(ops::Pad{.pads = node.borders(1, node.type(x).shape.rank())}, {x, fill}));
+}
+
+void mirror_pad(Translation& node) {
+  const bool reflects = node.options<schema::MirrorPadOptions>().mode() == schema::Mirror::reflect;
+  const ops::Pad op{.pads = node.borders(1, node.input_type().shape.rank()),
+                    .mode = reflects ? ops::PadMode::reflect : ops::PadMode::symmetric};
+  node.define(node.add(op, {node.input()}));
+}
+
+}  // namespace
+
+Translators joining_translators() {
+  using enum schema::Builtin;
+  return {{CONCATENATION, concatenation},
+          {MIRROR_PAD, mirror_pad},
+          {PACK, pack},
+          {PAD, pad},
+          {PADV2, pad},
+          {SPLIT, split},
+          {SPLIT_V, split_v},
+          {UNPACK, unpack}};
+}
+
+}  // namespace rq::tflite

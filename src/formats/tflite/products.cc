@@ -1,0 +1,198 @@
+// Convolutions and matrix products.
+#include "formats/tflite/arithmetic.h"
+#include "formats/tflite/hybrid.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+
+namespace rq::tflite {
+namespace {
+
+/// The operands of a product, and the ways in which TFLite's operators differ in treating them.
+struct Product {
+  ValueId x;
+  ValueId weights;
+  ValueId bias = ValueId::none;
+  schema::Activation activation = schema::Activation::none;
+  /// Matrix products with one scale form x's scale times the weights' in float, and read the weights' zero
+  /// point. Convolutions do so only for uint8.
+  bool is_matrix = false;
+  /// Whether int16 activations are summed in 32 bits, which brings the usual rounding with it.
+  bool narrow_sums = false;
+  /// For float activations and integer weights.
+  bool asymmetric_inputs = false;
+};
+
+bool has_narrow_sums(const Translation& node, schema::Scalar sum_type) {
+  return node.has_input(2) ? node.input_type(2).element == Element::i32 : sum_type == schema::Scalar::int32;
+}
+
+bool uses_legacy_arithmetic(const Translation& node, const Product& product) {
+  return node.type(product.weights).quantization.is_per_tensor() &&
+         (product.is_matrix || node.type(product.x).element == Element::u8);
+}
+
+ValueId without_zero_points(Translation& node, ValueId weights) {
+  const Quantization& given = node.type(weights).quantization;
+  return node.reinterpret(weights, Quantization::per_axis(given.scales(), {0}, given.axis()));
+}
+
+ops::Rescale product_rescale(const Translation& node, const Product& product) {
+  const Affine x(node.type(product.x));
+  const Affine y(node.output_type());
+  const bool is_wide = node.type(product.x).element == Element::i16 && !product.narrow_sums;
+  const bool in_float = uses_legacy_arithmetic(node, product);
+  ops::Rescale rescale{.rounding = is_wide ? Rounding::wide : Rounding::two_step};
+  for (const float scale : node.type(product.weights).quantization.scales()) {
+    const double sum_scale = in_float ? double{x.scale * scale} : x.wide_scale() * scale;
+    rescale.multipliers.push_back(Multiplier::fixed_point(sum_scale / y.scale));
+  }
+  return rescale;
+}
+
+/// One value for each channel, whatever its shape, in a type that the sum can take.
+ValueId bias_list(Translation& node, ValueId bias) {
+  if (bias == ValueId::none) return bias;
+  if (node.type(bias).element == Element::i16) bias = cast(node, bias, Element::i64);
+  return node.reshape(bias, {node.type(bias).element_count()});
+}
+
+template <class AnyProduct>
+ValueId add_product(Translation& node, AnyProduct op, const Product& product) {
+  const Type& x = node.type(product.x);
+  const Type& weights = node.type(product.weights);
+  const ValueId bias = bias_list(node, product.bias);
+  if (is_float(x.element) && is_float(weights.element)) {
+    op.clamp = clamp_for(product.activation, x);
+    return node.add(std::move(op), {product.x, product.weights, bias});
+  }
+  require(static_cast<bool>(weights.quantization), "expected weights with a scale, found {}", weights);
+  if (is_float(x.element)) {
+    if (!is_signed(weights.element)) unsupported("float activations with {} weights", weights.element);
+    const HybridProduct hybrid{.op = std::move(op),
+                               .shared_from = product.is_matrix ? x.shape.rank() - 1 : 1,
+                               .asymmetric = product.asymmetric_inputs};
+    const ValueId symmetric = without_zero_points(node, product.weights);
+    return activated(node, add_hybrid_product(node, hybrid, product.x, symmetric, bias), product.activation);
+  }
+  op.rescale = product_rescale(node, product);
+  op.clamp = clamp_for(product.activation, node.output_type());
+  const ValueId read =
+      uses_legacy_arithmetic(node, product) ? product.weights : without_zero_points(node, product.weights);
+  return node.add(std::move(op), {product.x, read, bias}, node.output_type());
+}
+
+Extents extents_of_rank(const Translation& node, int index, int rank, std::string_view role) {
+  const Shape& shape = node.input_type(index).shape;
+  require(shape.rank() == rank, "expected {} of rank {}, found shape {}", role, rank, shape);
+  return shape.extents();
+}
+
+void conv_2d(Translation& node) {
+  const auto& options = node.options<schema::ConvOptions>();
+  const int64_t channels = extents_of_rank(node, 0, 4, "an input").back();
+  const int64_t depth = extents_of_rank(node, 1, 4, "weights").back();
+  const ops::Conv conv{.window = window_for(options.padding(), {options.stride_y(), options.stride_x()},
+                                            {options.dilation_y(), options.dilation_x()}),
+                       .groups = depth > 0 ? std::max<int64_t>(channels / depth, 1) : 1};
+  node.define(add_product(node, conv,
+                          {.x = node.input(0),
+                           .weights = node.input(1),
+                           .bias = node.optional_input(2),
+                           .activation = options.activation(),
+                           .narrow_sums = has_narrow_sums(node, options.sum_type()),
+                           .asymmetric_inputs = node.input_type(1).quantization.is_per_axis()}));
+}
+
+void depthwise_conv_2d(Translation& node) {
+  const auto& options = node.options<schema::DepthwiseOptions>();
+  const ops::Conv conv{.window = window_for(options.padding(), {options.stride_y(), options.stride_x()},
+                                            {options.dilation_y(), options.dilation_x()}),
+                       .groups = extents_of_rank(node, 0, 4, "an input").back()};
+  const Extents weights = extents_of_rank(node, 1, 4, "weights");
+  require(weights[0] == 1, "expected weights of shape [1, height, width, channels], found {}", weights);
+  node.define(add_product(node, conv,
+                          {.x = node.input(0),
+                           .weights = node.transpose(node.input(1), {3, 1, 2, 0}),
+                           .bias = node.optional_input(2),
+                           .activation = options.activation(),
+                           .asymmetric_inputs = true}));
+}
+
+/// Input 0 repeats the declared shape of the output, and is not read.
+void transpose_conv(Translation& node) {
+  const auto& options = node.options<schema::TransposeConvOptions>();
+  const Extents weights = extents_of_rank(node, 1, 4, "weights");
+  const Extents input = extents_of_rank(node, 2, 4, "an input");
+  const Extents output = node.output_type().extents();
+  require(output.size() == 4, "expected an output of rank 4, found shape {}", output);
+
+  // The leading padding is that of the forward convolution. What is left over goes at the end.
+  const ops::Window forward = window_for(options.padding(), {options.stride_y(), options.stride_x()});
+  ops::ConvTranspose conv{.window = {.strides = forward.strides}};
+  for (int i = 0; i < 2; ++i) {
+    const ops::WindowAxis axis = forward.padding == ops::Padding::listed
+                                     ? forward.listed_along(i, output[1 + i], weights[1 + i])
+                                     : forward.along(i, output[1 + i], weights[1 + i]);
+    const int64_t surplus = (input[1 + i] - 1) * axis.stride + axis.kernel - axis.before - output[1 + i];
+    conv.window.before.push_back(axis.before);
+    conv.window.after.push_back(std::max<int64_t>(surplus, 0));
+    conv.output_padding.push_back(std::max<int64_t>(-surplus, 0));
+  }
+  node.define(add_product(node, conv,
+                          {.x = node.input(2),
+                           .weights = node.input(1),
+                           .bias = node.optional_input(3),
+                           .activation = options.activation(),
+                           .asymmetric_inputs = true}));
+}
+
+void fully_connected(Translation& node) {
+  const auto& options = node.options<schema::FullyConnectedOptions>();
+  if (options.weights_order() != 0) unsupported("shuffled weights");
+  const int64_t depth = extents_of_rank(node, 1, 2, "weights").back();
+  const Type& x = node.input_type(0);
+  require(depth > 0 && x.element_count() % depth == 0, "an input of shape {} does not divide into rows of {}",
+          x.shape, depth);
+  const bool keeps_axes = options.keep_axes() && x.shape.rank() > 0 && x.shape.back().is(depth);
+  const ValueId rows =
+      keeps_axes ? node.input(0) : node.reshape(node.input(0), {x.element_count() / depth, depth});
+  const ValueId result = add_product(node, ops::MatMul{.transposed_b = true},
+                                     {.x = rows,
+                                      .weights = node.input(1),
+                                      .bias = node.optional_input(2),
+                                      .activation = options.activation(),
+                                      .is_matrix = true,
+                                      .narrow_sums = has_narrow_sums(node, options.sum_type()),
+                                      .asymmetric_inputs = options.asymmetric_inputs()});
+  // Files from before `keep_axes` existed may keep them all the same.
+  const Type declared = node.output_type();
+  const bool same_count = declared.element_count() == node.type(result).element_count();
+  node.define(same_count ? node.reshape(result, declared.extents()) : result);
+}
+
+void batch_matmul(Translation& node) {
+  const auto& options = node.options<schema::BatchMatMulOptions>();
+  const Shape& a = node.input_type(0).shape;
+  const Shape& b = node.input_type(1).shape;
+  require(a.rank() >= 2 && b.rank() >= 2, "expected matrices, found shapes {} and {}", a, b);
+  Axes order = Axes::iota(a.rank());
+  if (options.transposed_a()) std::swap(order[a.rank() - 2], order.back());
+  node.define(add_product(node, ops::MatMul{.transposed_b = options.transposed_b()},
+                          {.x = node.transpose(node.input(0), order),
+                           .weights = node.input(1),
+                           .is_matrix = true,
+                           .asymmetric_inputs = options.asymmetric_inputs()}));
+}
+
+}  // namespace
+
+Translators product_translators() {
+  using enum schema::Builtin;
+  return {{BATCH_MATMUL, batch_matmul},
+          {CONV_2D, conv_2d},
+          {DEPTHWISE_CONV_2D, depthwise_conv_2d},
+          {FULLY_CONNECTED, fully_connected},
+          {TRANSPOSE_CONV, transpose_conv}};
+}
+
+}  // namespace rq::tflite

@@ -1,0 +1,236 @@
+// Slices and gathers.
+#include "base/checked.h"
+#include "formats/tflite/arithmetic.h"
+#include "ops/tensor/gather.h"
+#include "ops/tensor/slice.h"
+
+namespace rq::tflite {
+namespace {
+
+using ops::BinaryFunction;
+
+/// A NumPy subscript, turned entry by entry into a slice and the shape that its result is to have.
+class Subscript {
+ public:
+  explicit Subscript(const Extents& input) : input_(input) {}
+
+  int axes_left() const { return input_.size() - slice_.starts.size(); }
+  const ops::Slice& slice() const { return slice_; }
+  const Extents& shape() const { return shape_; }
+
+  void add_range(int64_t start, int64_t end, int64_t step) {
+    take(start, end, step);
+    shape_.push_back(slice_.region_of(input_).counts[slice_.starts.size() - 1]);
+  }
+  void add_whole_axes(int count) {
+    for (int i = 0; i < count; ++i) add_range(0, INT64_MAX, 1);
+  }
+  void add_index(int64_t index) {
+    const int64_t extent = next_extent();
+    require(index >= -extent && index < extent, "index {} is out of range for an extent of {}", index,
+            extent);
+    take(index, index == -1 ? extent : index + 1, 1);
+  }
+  void add_new_axis() { shape_.push_back(1); }
+
+ private:
+  int64_t next_extent() const {
+    require(axes_left() > 0, "the bounds have more entries than the input of shape {} has axes", input_);
+    return input_[slice_.starts.size()];
+  }
+  void take(int64_t start, int64_t end, int64_t step) {
+    next_extent();
+    require(step != 0, "expected a stride other than 0");
+    slice_.starts.push_back(start);
+    slice_.ends.push_back(end);
+    slice_.steps.push_back(step);
+  }
+
+  Extents input_;
+  ops::Slice slice_;
+  Extents shape_;
+};
+
+void strided_slice(Translation& node) {
+  const auto& options = node.options<schema::StridedSliceOptions>();
+  const Extents starts = node.list(1, "starts");
+  const Extents ends = node.list(2, "ends");
+  const Extents steps = node.list(3, "strides");
+  require(starts.size() == ends.size() && starts.size() == steps.size(),
+          "expected as many starts as ends and strides, found {}, {} and {}", starts, ends, steps);
+  const auto marks = [](int32_t mask, int entry) { return ((mask >> entry) & 1) != 0; };
+
+  Subscript subscript(node.input_type().extents());
+  for (int i = 0; i < starts.size(); ++i) {
+    const int64_t near_end = steps[i] > 0 ? 0 : -1;
+    const int64_t far_end = steps[i] > 0 ? INT64_MAX : INT64_MIN;
+    const int64_t start = marks(options.open_starts(), i) ? near_end : starts[i];
+    if (marks(options.ellipses(), i)) {
+      int later = 0;
+      for (int j = i + 1; j < starts.size(); ++j) later += marks(options.new_axes(), j) ? 0 : 1;
+      subscript.add_whole_axes(subscript.axes_left() - later);
+    } else if (marks(options.new_axes(), i)) {
+      subscript.add_new_axis();
+    } else if (marks(options.dropped_axes(), i)) {
+      subscript.add_index(start);
+    } else {
+      const int64_t end = options.ends_are_lengths() ? checked_add(starts[i], ends[i]) : ends[i];
+      subscript.add_range(start, marks(options.open_ends(), i) ? far_end : end, steps[i]);
+    }
+  }
+  subscript.add_whole_axes(subscript.axes_left());
+  node.define(node.reshape(node.add(subscript.slice(), {node.input()}), subscript.shape()));
+}
+
+/// 0, 1, ..., count - 1.
+ValueId add_positions(Translation& node, int64_t count) {
+  node.charge(checked_mul(count, sizeof(int64_t)));
+  return node.add_constant(Tensor::make({Element::i64, {count}}, [](const View& positions) {
+    for (int64_t i = 0; i < positions.size(); ++i) positions.set_integer(i, i);
+  }));
+}
+
+/// Entry `axis` of the starts in input `index`, moved so that `length` positions from there lie inside
+/// `extent`.
+ValueId computed_start(Translation& node, int index, int axis, int64_t length, int64_t extent) {
+  require(length <= extent, "a slice of {} does not fit an axis of {}", length, extent);
+  const ValueId start = node.add(ops::Slice{.starts = {axis}, .ends = {axis + 1}}, {node.input(index)});
+  return node.add(ops::Clip{{.min = 0, .max = static_cast<double>(extent - length)}},
+                  {cast(node, start, Element::i64)});
+}
+
+void require_one_per_axis(const Translation& node, int index, std::string_view what) {
+  const int rank = node.input_type().shape.rank();
+  require(node.input_type(index).shape == Shape{rank}, "expected {} of shape [{}], found {}", what, rank,
+          node.input_type(index).shape);
+}
+
+/// A size of -1 takes the rest of the axis.
+void slice(Translation& node) {
+  require_one_per_axis(node, 1, "starts");
+  require_one_per_axis(node, 2, "sizes");
+  const Extents extents = node.input_type().extents();
+  if (node.constant(node.input(1)) != nullptr) {
+    ops::Slice op{.starts = node.list(1, "starts"), .ends = node.list(2, "sizes")};
+    for (int axis = 0; axis < extents.size(); ++axis) {
+      const int64_t start = op.starts[axis];
+      const int64_t size = op.ends[axis];
+      require(start >= 0 && start <= extents[axis] && size >= -1 && size <= extents[axis] - start,
+              "a slice of {} from position {} does not fit an axis of {}", size, start, extents[axis]);
+      op.ends[axis] = size == -1 ? extents[axis] : start + size;
+    }
+    node.define(node.add(op, {node.input()}));
+    return;
+  }
+  const Extents sizes = node.output_type().extents();
+  require(sizes.size() == extents.size(), "expected an output of rank {}, found shape {}", extents.size(),
+          sizes);
+  ValueId result = node.input();
+  for (int axis = 0; axis < extents.size(); ++axis) {
+    if (sizes[axis] == extents[axis]) continue;
+    const ValueId start = computed_start(node, 1, axis, sizes[axis], extents[axis]);
+    result = node.add(ops::Gather{axis},
+                      {result, compute(node, BinaryFunction::add, start, add_positions(node, sizes[axis]))});
+  }
+  node.define(result);
+}
+
+/// The update is stretched to the whole tensor by repeating its edges, and chosen only where it belongs.
+void dynamic_update_slice(Translation& node) {
+  require_one_per_axis(node, 2, "starts");
+  const Extents extents = node.input_type(0).extents();
+  const Extents sizes = node.input_type(1).extents();
+  require(sizes.size() == extents.size(), "expected an update of rank {}, found shape {}", extents.size(),
+          sizes);
+  if (sizes.product() == 0) {
+    node.define(node.input(0));
+    return;
+  }
+  ValueId update = node.reinterpret(node.input(1), node.input_type(0).quantization);
+  ValueId inside = add_scalar(node, {.element = Element::boolean}, 1);
+  for (int axis = 0; axis < extents.size(); ++axis) {
+    if (sizes[axis] == extents[axis]) continue;
+    const ValueId start = computed_start(node, 2, axis, sizes[axis], extents[axis]);
+    const ValueId offsets = compute(node, BinaryFunction::sub, add_positions(node, extents[axis]), start);
+    const ValueId nearest =
+        node.add(ops::Clip{{.min = 0, .max = static_cast<double>(sizes[axis] - 1)}}, {offsets});
+    update = node.add(ops::Gather{axis}, {update, nearest});
+    Extents along = Extents::filled(extents.size(), 1);
+    along[axis] = extents[axis];
+    const ValueId on_axis = node.reshape(compute(node, BinaryFunction::equal, offsets, nearest), along);
+    inside = compute(node, BinaryFunction::logical_and, inside, on_axis);
+  }
+  node.define(node.add(ops::Where{}, {inside, update, node.input(0)}));
+}
+
+void reverse(Translation& node) {
+  const Axes axes = node.list(1, "axes");
+  const auto each = [&](int64_t value) { return Extents::filled(axes.size(), value); };
+  node.define(
+      node.add(ops::Slice{.starts = each(-1), .ends = each(INT64_MIN), .axes = axes, .steps = each(-1)},
+               {node.input()}));
+}
+
+/// With leading axes that x and the indices share, each batch item has its own indices.
+void gather(Translation& node) {
+  const auto& options = node.options<schema::GatherOptions>();
+  const Extents x = node.input_type(0).extents();
+  const Extents indices = node.input_type(1).extents();
+  const int axis = normalize_axis(options.axis(), x.size());
+  const int shared = options.batch_axes() + (options.batch_axes() < 0 ? indices.size() : 0);
+  if (shared == 0) {
+    node.define(node.add(ops::Gather{axis}, {node.input(0), node.input(1)}));
+    return;
+  }
+  require(shared > 0 && shared <= axis && shared <= indices.size() &&
+              x.slice(0, shared) == indices.slice(0, shared),
+          "shapes {} and {} do not share {} axes before axis {}", x, indices, options.batch_axes(), axis);
+  const int64_t batch = x.slice(0, shared).product();
+  const Axes swapped = {0, 2, 1, 3};
+  const ValueId grouped = node.reshape(node.input(0), {batch, x.slice(shared, axis).product(), x[axis],
+                                                       x.slice(axis + 1, x.size()).product()});
+  const ValueId coordinates =
+      node.reshape(node.input(1), {batch, indices.slice(shared, indices.size()).product(), 1});
+  const ValueId picked =
+      node.add(ops::GatherNd{.batch_axes = 1}, {node.transpose(grouped, swapped), coordinates});
+  Extents shape = x.slice(0, axis);
+  for (const int64_t extent : indices.slice(shared, indices.size())) shape.push_back(extent);
+  for (const int64_t extent : x.slice(axis + 1, x.size())) shape.push_back(extent);
+  node.define(node.reshape(node.transpose(picked, swapped), shape));
+}
+
+void gather_nd(Translation& node) { node.define(node.add(ops::GatherNd{}, {node.input(0), node.input(1)})); }
+
+/// Integer rows for a float result are multiplied by their scales. Zero points are not read.
+void embedding_lookup(Translation& node) {
+  const Type& table = node.input_type(1);
+  const ValueId ids = node.input(0);
+  const ValueId rows = node.add(ops::Gather{}, {node.reinterpret(node.input(1), {}), ids});
+  if (is_float(table.element) || !is_float(node.output_type().element)) {
+    node.define(rows);
+    return;
+  }
+  require(table.quantization && table.quantization.axis() == 0,
+          "expected one scale, or one for each row, found {}", table);
+  if (!is_signed(table.element)) unsupported("a table of {}", table.element);
+  Extents column = Extents::filled(table.shape.rank(), 1);
+  column[0] = table.quantization.size();
+  ValueId scales = node.add_constant(Tensor::of(table.quantization.scales(), column));
+  if (table.quantization.is_per_axis()) scales = node.add(ops::Gather{}, {scales, ids});
+  node.define(compute(node, BinaryFunction::mul, cast(node, rows, Element::f32), scales));
+}
+
+}  // namespace
+
+Translators selection_translators() {
+  using enum schema::Builtin;
+  return {{DYNAMIC_UPDATE_SLICE, dynamic_update_slice},
+          {EMBEDDING_LOOKUP, embedding_lookup},
+          {GATHER, gather},
+          {GATHER_ND, gather_nd},
+          {REVERSE_V2, reverse},
+          {SLICE, slice},
+          {STRIDED_SLICE, strided_slice}};
+}
+
+}  // namespace rq::tflite

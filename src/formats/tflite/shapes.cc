@@ -1,0 +1,178 @@
+// Operators that read a shape, give data another one, or move blocks between axes.
+#include "base/checked.h"
+#include "formats/tflite/arithmetic.h"
+#include "ops/tensor/expand.h"
+#include "ops/tensor/pad.h"
+#include "ops/tensor/reshape.h"
+
+namespace rq::tflite {
+namespace {
+
+/// Input `index` if it is known at load time, and otherwise the declared shape, which it has to equal.
+Extents target_shape(const Translation& node, int index) {
+  return node.constant(node.input(index)) != nullptr ? node.list(index, "shape")
+                                                     : node.output_type().extents();
+}
+
+/// The declared shape counts wherever it fits, as in TFLite Micro. Old files disagree on where else to put
+/// it.
+void reshape(Translation& node) {
+  Extents shape = node.output_type().extents();
+  if (shape.product() != node.input_type().element_count()) {
+    shape = node.has_input(1) ? node.list(1, "shape")
+                              : extents_of(node.options<schema::ReshapeOptions>().shape());
+  }
+  node.define(node.reshape(node.input(), shape));
+}
+
+void squeeze(Translation& node) {
+  node.define(
+      node.add(ops::Squeeze{extents_of(node.options<schema::SqueezeOptions>().axes())}, {node.input()}));
+}
+
+void expand_dims(Translation& node) {
+  node.define(node.add(ops::Unsqueeze{{node.integer(1, "axis")}}, {node.input()}));
+}
+
+void transpose(Translation& node) {
+  const Axes order = normalize_axes(node.list(1, "permutation"), node.input_type().shape.rank());
+  require(order.size() == node.input_type().shape.rank(), "expected a permutation of {} axes, found {}",
+          node.input_type().shape.rank(), order);
+  node.define(node.transpose(node.input(), order));
+}
+
+void define_as_extents(Translation& node, const Extents& extents) {
+  const ValueId list = node.add_constant(Tensor::list(std::vector(extents.begin(), extents.end())));
+  node.define(cast(node, list, node.output_type().element));
+}
+
+void shape_of(Translation& node) { define_as_extents(node, node.input_type().extents()); }
+
+void broadcast_args(Translation& node) {
+  define_as_extents(node, broadcast(node.list(0, "shape"), node.list(1, "shape")).extents());
+}
+
+void broadcast_to(Translation& node) {
+  node.define(node.add(ops::Expand{target_shape(node, 1)}, {node.input()}));
+}
+
+void fill(Translation& node) { node.define(node.add(ops::Expand{target_shape(node, 0)}, {node.input(1)})); }
+
+/// The stored values are 0, whatever the zero point.
+void zeros_like(Translation& node) {
+  node.define(node.add(ops::Expand{node.input_type().extents()}, {add_scalar(node, node.output_type(), 0)}));
+}
+
+void tile(Translation& node) { node.define(node.add(ops::Tile{node.list(1, "repeats")}, {node.input()})); }
+
+/// Splits the axes of `x`, reorders the parts, and joins them again.
+ValueId regroup(Translation& node, ValueId x, const Extents& parts, const Axes& order,
+                const Extents& joined) {
+  return node.reshape(node.transpose(node.reshape(x, parts), order), joined);
+}
+
+int64_t blocks_in(int64_t extent, int64_t block) {
+  require(block > 0 && extent % block == 0, "an axis of {} does not divide into blocks of {}", extent, block);
+  return extent / block;
+}
+
+Extents image_extents(const Translation& node) {
+  const Extents extents = node.input_type().extents();
+  require(extents.size() == 4, "expected an input of rank 4, found shape {}", extents);
+  return extents;
+}
+
+void space_to_depth(Translation& node) {
+  const int64_t block = node.options<schema::SpaceToDepthOptions>().block();
+  const Extents x = image_extents(node);
+  const int64_t rows = blocks_in(x[1], block);
+  const int64_t columns = blocks_in(x[2], block);
+  node.define(regroup(node, node.input(), {x[0], rows, block, columns, block, x[3]}, {0, 1, 3, 2, 4, 5},
+                      {x[0], rows, columns, checked_mul(block * block, x[3])}));
+}
+
+void depth_to_space(Translation& node) {
+  const int64_t block = node.options<schema::DepthToSpaceOptions>().block();
+  const Extents x = image_extents(node);
+  const int64_t channels = blocks_in(blocks_in(x[3], block), block);
+  node.define(regroup(node, node.input(), {x[0], x[1], x[2], block, block, channels}, {0, 1, 3, 2, 4, 5},
+                      {x[0], x[1] * block, x[2] * block, channels}));
+}
+
+/// The blocks of the spatial axes that follow the batch, and the borders of those axes.
+struct SpatialBlocks {
+  explicit SpatialBlocks(const Translation& node)
+      : sizes(node.list(1, "block shape")), border{.pads = node.borders(2, sizes.size())} {
+    const Shape& shape = node.input_type().shape;
+    require(!sizes.empty() && sizes.size() < shape.rank(), "blocks of {} do not fit an input of shape {}",
+            sizes, shape);
+    border.axes = Axes::iota(1 + sizes.size()).slice(1, 1 + sizes.size());
+  }
+
+  /// Takes [batch, outer 0, block 0, outer 1, block 1, ..., rest] to [blocks..., batch, outers..., rest].
+  Axes order() const {
+    Axes axes;
+    for (int i = 0; i < sizes.size(); ++i) axes.push_back(2 + 2 * i);
+    axes.push_back(0);
+    for (int i = 0; i <= sizes.size(); ++i) axes.push_back(1 + 2 * i);
+    return axes;
+  }
+
+  /// The first form of `order`, for the side that has the blocks in its batch.
+  Extents interleaved(const Extents& batched) const {
+    Extents parts = {blocks_in(batched[0], sizes.product())};
+    for (int i = 0; i < sizes.size(); ++i) {
+      parts.push_back(batched[1 + i]);
+      parts.push_back(sizes[i]);
+    }
+    parts.push_back(batched.slice(1 + sizes.size(), batched.size()).product());
+    return parts;
+  }
+
+  Extents sizes;
+  ops::Pad border;
+};
+
+void space_to_batch(Translation& node) {
+  const SpatialBlocks blocks(node);
+  const ValueId padded =
+      node.add(blocks.border, {node.reinterpret(node.input(), node.output_type().quantization)});
+  Extents result = node.type(padded).extents();
+  for (int i = 0; i < blocks.sizes.size(); ++i) result[1 + i] = blocks_in(result[1 + i], blocks.sizes[i]);
+  result[0] = checked_mul(result[0], blocks.sizes.product());
+  node.define(regroup(node, padded, blocks.interleaved(result), blocks.order(), result));
+}
+
+void batch_to_space(Translation& node) {
+  SpatialBlocks blocks(node);
+  Extents result = node.input_type().extents();
+  const Extents parts = blocks.interleaved(result);
+  result[0] = parts[0];
+  for (int i = 0; i < blocks.sizes.size(); ++i) result[1 + i] = checked_mul(result[1 + i], blocks.sizes[i]);
+  const ValueId whole = regroup(node, node.input(), parts.permuted(blocks.order()),
+                                inverse_permutation(blocks.order()), result);
+  for (int64_t& amount : blocks.border.pads) amount = -amount;
+  node.define(node.add(blocks.border, {whole}));
+}
+
+}  // namespace
+
+Translators shape_translators() {
+  using enum schema::Builtin;
+  return {{BATCH_TO_SPACE_ND, batch_to_space},
+          {BROADCAST_ARGS, broadcast_args},
+          {BROADCAST_TO, broadcast_to},
+          {DEPTH_TO_SPACE, depth_to_space},
+          {EXPAND_DIMS, expand_dims},
+          {FILL, fill},
+          {RESHAPE, reshape},
+          {SHAPE, shape_of},
+          {SPACE_TO_BATCH_ND, space_to_batch},
+          {SPACE_TO_DEPTH, space_to_depth},
+          {SQUEEZE, squeeze},
+          {TILE, tile},
+          {TRANSPOSE, transpose},
+          {ZEROS_LIKE, zeros_like}};
+}
+
+}  // namespace rq::tflite

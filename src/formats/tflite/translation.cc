@@ -1,0 +1,154 @@
+#include "formats/tflite/translation.h"
+
+#include "ir/interpreter.h"
+#include "ops/quant/quantize.h"
+#include "ops/tensor/reshape.h"
+#include "ops/tensor/transpose.h"
+
+namespace rq::tflite {
+namespace {
+
+Extents without_unit_axes(const Extents& extents) {
+  Extents rest;
+  for (const int64_t extent : extents) {
+    if (extent != 1) rest.push_back(extent);
+  }
+  return rest;
+}
+
+/// Whether a node only does arithmetic on a shape that is already known.
+bool is_shape_arithmetic(const Graph& graph, const Node& node) {
+  const auto is_short_list = [&](ValueId value) {
+    const Type& type = graph.type(value);
+    return (type.element == Element::i32 || type.element == Element::i64) && !type.quantization &&
+           type.is_static() && type.element_count() <= int64_t{2} * limits::rank;
+  };
+  const auto is_known = [&](ValueId value) {
+    return value != ValueId::none && is_short_list(value) && graph.constant(value) != nullptr;
+  };
+  return std::all_of(node.operands.begin(), node.operands.end(), is_known) &&
+         std::all_of(node.results.begin(), node.results.end(), is_short_list);
+}
+
+}  // namespace
+
+Translation::Translation(Values& values, const schema::Operator& op, const Origin& origin)
+    : values_(values),
+      op_(op),
+      builder_(values.graph(), {origin}),
+      bytes_per_node_(1024 + std::ssize(origin.name)) {}
+
+const void* Translation::empty_table() {
+  // A list of no fields, then a table that points back at it.
+  alignas(4) static constexpr std::array<uint8_t, 8> bytes = {4, 0, 4, 0, 4, 0, 0, 0};
+  return &bytes[4];
+}
+
+ValueId Translation::input(int index) const {
+  require(has_input(index), "input {} is missing", index);
+  return values_.read(op_.inputs()->Get(index));
+}
+
+int32_t Translation::output_tensor(int index) const {
+  require(index < output_count(), "output {} is missing", index);
+  return op_.outputs()->Get(index);
+}
+
+Type Translation::output_type(int index) const { return values_.file().type_of(output_tensor(index)); }
+
+std::vector<int64_t> Translation::integers(int index, std::string_view what) const {
+  const Type& stored = input_type(index);
+  require(is_integer(stored.element), "expected integers for the {}, found {}", what, stored);
+  const Tensor* tensor = constant(input(index));
+  if (tensor == nullptr) unsupported("{} computed at run time", what);
+  values_.file().charge(8 * stored.element_count());
+  return tensor->view().integers();
+}
+
+int64_t Translation::integer(int index, std::string_view what) const {
+  const std::vector<int64_t> all = integers(index, what);
+  require(all.size() == 1, "expected one value for the {}, found {}", what, all.size());
+  return all[0];
+}
+
+std::vector<int64_t> Translation::borders(int index, int count) const {
+  const std::vector<int64_t> pairs = integers(index, "borders");
+  require(std::ssize(pairs) == int64_t{2} * count, "expected borders of shape [{}, 2], found {}", count,
+          input_type(index).shape);
+  std::vector<int64_t> amounts(pairs.size());
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    require(pairs[i] >= 0, "expected borders of at least 0, found {}", pairs[i]);
+    amounts[i % 2 * count + i / 2] = pairs[i];
+  }
+  return amounts;
+}
+
+Element Translation::element_among(std::initializer_list<Element> supported, int index) const {
+  const Element element = input_type(index).element;
+  if (std::find(supported.begin(), supported.end(), element) == supported.end()) {
+    unsupported("{} for input {}", element, index);
+  }
+  return element;
+}
+
+ValueId Translation::add(Op op, std::vector<ValueId> operands, const Type& declared) {
+  return add_multi(std::move(op), std::move(operands), {declared.encoding()}).front();
+}
+
+std::vector<ValueId> Translation::add_multi(Op op, std::vector<ValueId> operands,
+                                            const std::vector<Type>& declared) {
+  // A node may have a multiplier for each position on the first axis of an operand.
+  int64_t bytes = bytes_per_node_ * std::ssize(declared);
+  for (const ValueId operand : operands)
+    bytes += operand == ValueId::none ? 0 : 64 + 8 * type(operand).quantization.size();
+  values_.file().charge(bytes);
+
+  std::vector<ValueId> results = builder_.add_multi(std::move(op), std::move(operands), declared);
+  // Folded at once, because a later operator may need the values to type its result.
+  const Graph& graph = builder_.graph();
+  const Node& node = *graph.producer(results.front());
+  if (is_shape_arithmetic(graph, node)) {
+    const std::vector<Tensor> folded = evaluate_node(graph, node);
+    for (size_t i = 0; i < results.size(); ++i) results[i] = add_constant(folded[i]);
+  }
+  return results;
+}
+
+ValueId Translation::add_constant(Tensor tensor) {
+  values_.file().charge(std::ssize(tensor.bytes()));
+  return builder_.constant(std::move(tensor));
+}
+
+ValueId Translation::reshape(ValueId value, const Extents& shape) {
+  return type(value).extents() == shape ? value : add(ops::Reshape{.shape = shape}, {value});
+}
+
+ValueId Translation::transpose(ValueId value, const Axes& order) {
+  return order == Axes::iota(type(value).shape.rank()) ? value : add(ops::Transpose{.order = order}, {value});
+}
+
+ValueId Translation::reinterpret(ValueId value, const Quantization& quantization) {
+  if (type(value).quantization == quantization) return value;
+  return add(ops::Reinterpret{}, {value}, {.quantization = quantization});
+}
+
+ValueId Translation::fit_shape(ValueId value, const Extents& declared, const schema::Tensor& stored) {
+  const Extents found = type(value).extents();
+  if (without_unit_axes(found) == without_unit_axes(declared) && !declared.empty())
+    return reshape(value, declared);
+  // A converter that does not know a shape leaves it out, or marks the axes that it guessed.
+  require(declared.empty() || extents_of(stored.open_shape()).contains(-1),
+          "the result has shape {}, but the file declares {}", found, declared);
+  return value;
+}
+
+void Translation::define(ValueId value, int index) {
+  const int32_t tensor = output_tensor(index);
+  const Type declared = output_type(index);
+  require(type(value).element == declared.element, "the result is {}, but the file declares {}",
+          type(value).element, declared.element);
+  value = fit_shape(value, declared.extents(), values_.file().tensor(tensor));
+  values_.define(tensor, reinterpret(value, declared.quantization));
+}
+
+}  // namespace rq::tflite

@@ -1,0 +1,101 @@
+// What a translator sees: one operator of the file, and the graph that it adds to.
+#pragma once
+
+#include <initializer_list>
+#include <vector>
+
+#include "formats/tflite/values.h"
+#include "formats/unsupported.h"
+#include "ir/builder.h"
+
+namespace rq::tflite {
+
+template <class... Args>
+[[noreturn]] void unsupported(FormatString<Args...> pattern, const Args&... arguments) {
+  throw Unsupported(rq::format<Args...>(pattern, arguments...));
+}
+
+class Translation {
+ public:
+  Translation(Values& values, const schema::Operator& op, const Origin& origin);
+
+  /// With every field at its default if the file gives no options.
+  template <class Options>
+  const Options& options() const {
+    const Options* given = op_.options_as<Options>();
+    return given != nullptr ? *given : *static_cast<const Options*>(empty_table());
+  }
+
+  int input_count() const { return static_cast<int>(length_of(op_.inputs())); }
+  int output_count() const { return static_cast<int>(length_of(op_.outputs())); }
+  bool has_input(int index) const { return index < input_count() && op_.inputs()->Get(index) != -1; }
+  /// Fails if it is omitted.
+  ValueId input(int index = 0) const;
+  ValueId optional_input(int index) const { return has_input(index) ? input(index) : ValueId::none; }
+  const Type& type(ValueId value) const { return builder_.type(value); }
+  const Type& input_type(int index = 0) const { return type(input(index)); }
+  /// As the file declares it.
+  Type output_type(int index = 0) const;
+  /// Null unless the value is known at load time.
+  const Tensor* constant(ValueId value) const { return builder_.graph().constant(value); }
+
+  /// The integers in an input that must be known at load time. `what` names them in messages.
+  std::vector<int64_t> integers(int index, std::string_view what) const;
+  /// The same, for at most one integer per axis, and for exactly one.
+  Extents list(int index, std::string_view what) const { return Extents(integers(index, what)); }
+  int64_t integer(int index, std::string_view what) const;
+  /// From a pair of amounts for each of `count` axes: all the leading ones, then all the trailing ones.
+  std::vector<int64_t> borders(int index, int count) const;
+  /// The element type of an input. Any other than these is unsupported.
+  Element element_among(std::initializer_list<Element> supported, int index = 0) const;
+
+  /// `declared` is for an operator that chooses its result's encoding. Its shape is not read.
+  ValueId add(Op op, std::vector<ValueId> operands, const Type& declared = {});
+  std::vector<ValueId> add_multi(Op op, std::vector<ValueId> operands, const std::vector<Type>& declared);
+  ValueId add_constant(Tensor tensor);
+  /// To be called before making a constant whose size the file chooses.
+  void charge(int64_t bytes) { values_.file().charge(bytes); }
+  /// These three add no node where it would change nothing.
+  ValueId reshape(ValueId value, const Extents& shape);
+  ValueId transpose(ValueId value, const Axes& order);
+  ValueId reinterpret(ValueId value, const Quantization& quantization);
+
+  /// Makes `value` an output of the operator. Its stored values are kept, under the quantization that the
+  /// file declares. Fails if the file declares another element type or shape.
+  void define(ValueId value, int index = 0);
+  /// Adds a node whose result has the declared encoding, and defines the output with it.
+  void emit(Op op, std::vector<ValueId> operands) {
+    define(add(std::move(op), std::move(operands), output_type()));
+  }
+
+ private:
+  static const void* empty_table();
+  int32_t output_tensor(int index) const;
+  ValueId fit_shape(ValueId value, const Extents& declared, const schema::Tensor& stored);
+
+  Values& values_;
+  const schema::Operator& op_;
+  Builder builder_;
+  int64_t bytes_per_node_;
+};
+
+using Translator = void (*)(Translation&);
+
+struct TranslatorEntry {
+  schema::Builtin builtin;
+  Translator translate;
+};
+using Translators = std::vector<TranslatorEntry>;
+
+/// Each family of operators lists its own, in the file of that name.
+Translators activation_translators();
+Translators binary_translators();
+Translators conversion_translators();
+Translators image_translators();
+Translators joining_translators();
+Translators product_translators();
+Translators reduction_translators();
+Translators selection_translators();
+Translators shape_translators();
+
+}  // namespace rq::tflite

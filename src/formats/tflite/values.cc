@@ -1,0 +1,40 @@
+#include "formats/tflite/values.h"
+
+namespace rq::tflite {
+
+Values::Values(File& file, Graph& graph)
+    : file_(file), graph_(graph), slots_(static_cast<size_t>(length_of(file.main().tensors()))) {}
+
+Values::Slot& Values::slot(int32_t tensor) {
+  file_.tensor(tensor);  // checks the index
+  return slots_[static_cast<size_t>(tensor)];
+}
+
+ValueId Values::read(int32_t tensor) {
+  Slot& known = slot(tensor);
+  if (known.value != ValueId::none) return known.value;
+  if (known.is_unknown) {
+    define_input(tensor);
+  } else if (Constant constant = file_.constant_of(tensor)) {
+    known.value = graph_.add_constant(std::move(constant), file_.name_of(tensor));
+  } else {
+    fail("tensor {} is read, but it is no input, no constant and no result of an earlier operator",
+         quote(file_.name_of(tensor)));
+  }
+  return known.value;
+}
+
+void Values::define(int32_t tensor, ValueId value) {
+  Slot& known = slot(tensor);
+  if (known.value != ValueId::none) fail("tensor {} is given a value twice", quote(file_.name_of(tensor)));
+  known.value = value;
+  if (graph_[value].name.empty()) graph_.set_name(value, file_.name_of(tensor));
+}
+
+void Values::define_input(int32_t tensor) {
+  define(tensor, graph_.add_input(file_.name_of(tensor), file_.type_of(tensor)));
+}
+
+void Values::define_unknown(int32_t tensor) { slot(tensor).is_unknown = true; }
+
+}  // namespace rq::tflite

@@ -1,0 +1,38 @@
+// Which value of the graph stands for each tensor of the file.
+#pragma once
+
+#include <vector>
+
+#include "formats/tflite/file.h"
+#include "ir/graph.h"
+
+namespace rq::tflite {
+
+class Values {
+ public:
+  Values(File& file, Graph& graph);
+
+  File& file() const { return file_; }
+  Graph& graph() const { return graph_; }
+
+  /// A constant joins the graph when it is first read. Fails on a tensor that has no value yet.
+  ValueId read(int32_t tensor);
+  /// Fails on a tensor that has a value already.
+  void define(int32_t tensor, ValueId value);
+  void define_input(int32_t tensor);
+  /// For the result of an operator that we lack: lets reading go on, to find the others that we lack.
+  void define_unknown(int32_t tensor);
+
+ private:
+  struct Slot {
+    ValueId value = ValueId::none;
+    bool is_unknown = false;
+  };
+  Slot& slot(int32_t tensor);
+
+  File& file_;
+  Graph& graph_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace rq::tflite

@@ -13,7 +13,8 @@ namespace rq::ops {
 /// On integers the sum is exact: bias + the sum of (x - zero point) * (w - zero point), with padding adding
 /// nothing. Zero points come from the types (those of the weights may be per-axis on axis 0), or from the
 /// last two operands when they are computed at run time. The bias is i32 or i64, and its scale is not read.
-/// The result is zero point + rescale(sum), clamped; without a rescale it is the sum itself, as i32.
+/// The result is zero point + rescale(sum), clamped; without a rescale it is the sum itself, as i32
+/// unless i64 is declared.
 struct Conv {
   static constexpr Signature signature{.name = "conv",
                                        .summary = "Convolution: dense, grouped or depthwise",

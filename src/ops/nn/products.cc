@@ -43,7 +43,7 @@ void infer_encoding(Relation& relation, const Rescale& rescale) {
   require_element(relation, weights_zero_point, relation.operand(weights).element, "the weights' zero point");
   if (rescale) {
     require_declared_integer_result(relation);
-  } else {
+  } else if (relation.result().element != Element::i64) {
     relation.assign_element(Element::i32);
   }
 }

@@ -188,8 +188,8 @@ ResizeTap Resize::tap(const Extents& input, int axis, int64_t index) const {
 void Resize::infer_encoding(Relation& relation) const {
   const Type& x = relation.operand(0);
   require_one_scale(x, "the input");
-  require(fraction_bits >= 1 && fraction_bits <= 14, "expected 1 to 14 fraction bits, found {}",
-          fraction_bits);
+  require(fraction_bits >= 1 && fraction_bits <= most_fraction_bits,
+          "expected 1 to {} fraction bits, found {}", most_fraction_bits, fraction_bits);
   if (mode == ResizeMode::linear_fixed) require_narrow_integer(x, "fixed-point resampling");
   if (!rescale) {
     copy_first_encoding(relation);

@@ -48,6 +48,9 @@ struct ResizeTap {
 
 struct Resize {
   static constexpr Signature signature{.name = "resize", .summary = "Nearest or linear resampling"};
+  /// Two such weights times a 16-bit value stay below 2^61.
+  static constexpr int32_t most_fraction_bits = 22;
+
   ResizeMode mode = ResizeMode::nearest;
   Axes axes{};  ///< Those that `sizes` or `scales` describe; empty for all.
   Extents sizes{};

@@ -2,11 +2,37 @@
 
 #include "passes/fold_constants.h"
 #include "passes/pass.h"
+#include "passes/qdq/rules.h"
 
 namespace rq {
+namespace {
+
+/// Applies the rules of these groups together, those of an earlier group first.
+template <std::vector<Rule> (*... Groups)()>
+void apply_rule_groups(Graph& graph) {
+  static const std::vector<Rule> rules = [] {
+    std::vector<Rule> all;
+    for (const std::vector<Rule>& group : {Groups()...}) all.insert(all.end(), group.begin(), group.end());
+    return all;
+  }();
+  apply_rules(graph, rules);
+}
+
+}  // namespace
 
 void normalize(Graph& graph) {
-  static constexpr Pass passes[] = {{"fold-constants", fold_constants}};
+  using namespace qdq;
+  static constexpr Pass passes[] = {
+      {"fold-around-weights", fold_constants_except_dequantize},
+      {"move-parameters-into-types", apply_rule_groups<parameter_rules, carrying_rules, padding_rules>},
+      {"query-shapes-of-integers", query_shapes_of_integers},
+      {"form-units", apply_rule_groups<sinking_rules, requantizing_rules, product_rules, arithmetic_rules,
+                                       lookup_rules, hoisting_rules>},
+      {"form-open-products", apply_rule_groups<open_product_rules, requantizing_rules>},
+      {"fold-constants", fold_constants},
+      {"drop-zero-fills", apply_rule_groups<padding_rules>},
+      {"quantize-interface", quantize_interface},
+  };
   run_passes(graph, passes);
 }
 

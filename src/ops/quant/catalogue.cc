@@ -1,12 +1,16 @@
 #include "ops/catalogue.h"
 
+#include "ops/quant/binary.h"
 #include "ops/quant/dynamic_quantize.h"
+#include "ops/quant/lookup.h"
 #include "ops/quant/quantize.h"
+#include "ops/quant/table_softmax.h"
 
 namespace rq::ops {
 
 std::vector<Op> quant_operators() {
-  return {Dequantize{}, DynamicQuantize{}, Quantize{}, Reinterpret{}, Requantize{}};
+  return {Dequantize{},   DynamicQuantize{}, Lookup{},     Quantize{},    QuantizedAdd{},
+          QuantizedMul{}, Reinterpret{},     Requantize{}, TableSoftmax{}};
 }
 
 }  // namespace rq::ops

@@ -44,8 +44,14 @@ struct Dequantize {
   static constexpr Signature signature{
       .name = "dequantize", .summary = "Quantized to float", .optional_operands = 2};
   ParameterAxis parameters{};
+  /// By ONNX's convention, its readers may work on x's integers instead. `normalize` marks the nodes whose
+  /// parameters it moves into the type. Any other node is only ever rewritten exactly.
+  bool opens_unit = false;
 
-  void fields(Fields& visit) { visit("", parameters); }
+  void fields(Fields& visit) {
+    visit("", parameters);
+    visit("opens_unit", opens_unit);
+  }
   void infer_encoding(Relation& relation) const;
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;

@@ -1,0 +1,56 @@
+#include "ops/quant/table_softmax.h"
+
+#include "numerics/rounding.h"
+#include "ops/integer_checks.h"
+
+namespace rq::ops {
+
+void TableSoftmax::infer_encoding(Relation& relation) const {
+  require_narrow_integer(relation.operand(0), "the input");
+  require_one_scale(relation.operand(0), "the input");
+  require(relation.operand(1).element == Element::i32, "expected i32 for the table, found {}",
+          relation.operand(1).element);
+  require_declared_integer_result(relation);
+}
+
+void TableSoftmax::infer_shape(Relation& relation) const {
+  const Type& x = relation.operand(0);
+  normalize_axis(axis, x.shape.rank());
+  const int64_t entries = int64_t{1} << bits_of(x.element);
+  const Shape& table = relation.shape(1);
+  require(table.rank() == 1 && table[0].may_equal(entries), "expected a table of shape [{}] for {}, found {}",
+          entries, x.element, table);
+  relation.assign_shape(x.shape);
+}
+
+void TableSoftmax::evaluate(const Call& call) const {
+  const ConstView& x = call.operand(0);
+  const std::span<const int32_t> table = call.operand(1).as<int32_t>();
+  const View& y = call.result();
+  if (x.size() == 0) return;
+
+  const int first = normalize_axis(axis, x.rank());
+  const int last = through_last ? x.rank() : first + 1;
+  const int64_t length = x.extents().slice(first, last).product();
+  const int64_t stride = x.extents().slice(last, x.rank()).product();
+  // A 4-bit value sits in a whole byte, which the caller could have filled with anything.
+  const IntegerRange domain = range_of(x.element());
+  const IntegerRange range = clamp.range(y.element());
+  const int64_t zero_point = y.quantization().zero_point();
+
+  for (int64_t row = 0; row < x.size() / length; ++row) {
+    const int64_t start = row / stride * length * stride + row % stride;
+    const auto stored = [&](int64_t i) { return domain.clamp(x.integer(start + i * stride)); };
+    int64_t largest = domain.min;
+    for (int64_t i = 0; i < length; ++i) largest = std::max(largest, stored(i));
+    int64_t sum = 0;
+    for (int64_t i = 0; i < length; ++i) sum += table[largest - stored(i)];
+    const float factor = multiplier / static_cast<float>(sum);
+    for (int64_t i = 0; i < length; ++i) {
+      const float steps = static_cast<float>(table[largest - stored(i)]) * factor;
+      y.set_integer(start + i * stride, range.clamp(zero_point + round_ties_even(steps)));
+    }
+  }
+}
+
+}  // namespace rq::ops

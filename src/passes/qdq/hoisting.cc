@@ -1,0 +1,47 @@
+// quantize(select(a, b)) = select(quantize(a), quantize(b)). Each new `Quantize` then meets what made its
+// operand: it cancels with a `Dequantize`, requantizes, folds into a constant or closes a unit.
+
+#include "ops/math/reduce.h"
+#include "ops/tensor/transpose.h"
+#include "passes/qdq/rules.h"
+#include "passes/qdq/selection.h"
+#include "passes/qdq/unit.h"
+
+namespace rq::qdq {
+namespace {
+
+/// Not past an operator that may keep only a small part of its operand.
+bool is_worth_hoisting_past(const Graph& graph, const Node& node) {
+  const bool may_discard =
+      node.op.is<ops::Reduce>() || (node.op.kind() == Kind::movement && !node.op.is<ops::Transpose>());
+  return !may_discard && is_float(graph.type(node.result()).element) && selection_of(node);
+}
+
+ValueId hoist_quantize(const Match& match, Builder& builder) {
+  Graph& graph = builder.graph();
+  const Unit unit(match);
+  const Node& target = unit.target();
+  Selection selection = *selection_of(target);
+  if (selection.compares && !keeps_order(unit.result())) return match.root();
+
+  std::vector<ValueId> operands = target.operands;
+  const IntegerRange kept = unit.clamp().range(unit.result().element);
+  if (pads_with_default(target) && !kept.contains(unit.result().quantization.zero_point())) {
+    operands.push_back(builder.constant(Tensor::scalar(0.0F)));
+    ++selection.last;
+  }
+  for (size_t i = selection.first; i < selection.last; ++i) {
+    operands[i] = builder.add(graph.producer(match.root())->op, {operands[i]}, unit.result().encoding());
+  }
+  return Builder(graph, target.origins).add_late(target.op, std::move(operands), target.late, unit.result());
+}
+
+}  // namespace
+
+std::vector<Rule> hoisting_rules() {
+  return {{.name = "hoist-quantize",
+           .pattern = closing(sole_result(is_worth_hoisting_past)),
+           .to = hoist_quantize}};
+}
+
+}  // namespace rq::qdq

@@ -1,0 +1,87 @@
+// What a `Quantize` becomes when nothing but bounds lie between it and a `Dequantize`.
+
+#include "numerics/rounding.h"
+#include "ops/math/unary.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/pool.h"
+#include "ops/quant/binary.h"
+#include "passes/qdq/rules.h"
+#include "passes/qdq/unit.h"
+
+namespace rq::qdq {
+namespace {
+
+/// Quantizing is monotonic, so bounds on floats are bounds on the stored values. A bound that the element
+/// type already enforces stays open.
+ops::Clamp quantized_bounds(const ops::Clamp& clip, const ops::Clamp& after, const Type& type) {
+  const IntegerRange all = range_of(type.element);
+  const IntegerRange kept = after.range(type.element);
+  const auto stored = [&](float x) {
+    const float steps = clip(x) / type.quantization.scale();
+    return kept.clamp(round_ties_even(steps) + type.quantization.zero_point());
+  };
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const auto [low, high] = std::minmax({stored(-infinity), stored(infinity)});
+  ops::Clamp bounds;
+  if (low > all.min) bounds.min = static_cast<double>(low);
+  if (high < all.max) bounds.max = static_cast<double>(high);
+  return bounds;
+}
+
+ValueId absorb_clip(const Match& match, Builder& builder) {
+  const Unit unit(match);
+  const ops::Clamp& clip = unit.target().op.as<ops::Clip>()->clamp;
+  const ops::Clamp bounds = quantized_bounds(clip, unit.clamp(), unit.result());
+  return builder.add(ops::Quantize{.clamp = bounds}, {unit.target().operands[0]}, unit.result());
+}
+
+/// Bounds `integers`, in their producer if nothing but `dequantized` needs them unbounded.
+ValueId bound_integers(Builder& builder, ValueId integers, ValueId dequantized, const ops::Clamp& bounds) {
+  Graph& graph = builder.graph();
+  const Node* producer = graph.producer(integers);
+  if (producer != nullptr && graph[integers].use_count() == 1 && graph[dequantized].use_count() == 1) {
+    using namespace ops;
+    const Op bounded =
+        edited<Conv, ConvTranspose, MatMul, QuantizedAdd, QuantizedMul, AveragePool, MaxPool, Quantize,
+               Requantize>(producer->op, [&](auto& op) { op.clamp = op.clamp.then(bounds); });
+    if (bounded) {
+      const std::array nodes = {graph[integers].producer, *graph[dequantized].readers.begin()};
+      return unit_builder(graph, nodes).add(bounded, producer->operands, graph.type(integers));
+    }
+  }
+  return builder.add(ops::Clip{bounds}, {integers});
+}
+
+ValueId requantize(const Match& match, Builder& builder) {
+  const Unit unit(match);
+  const ValueId dequantized = unit.target().result();
+  const ValueId integers = unit.target().operands[0];
+  const Type& from = builder.type(integers);
+  const bool is_same =
+      from.encoding() == unit.result().encoding() && std::isnormal(from.quantization.scale());
+  if (is_same) {
+    return unit.clamp().is_open() ? integers : bound_integers(builder, integers, dequantized, unit.clamp());
+  }
+  if (from.quantization.is_blocked()) return match.root();
+  std::vector<float> ratios = from.quantization.scales();
+  for (float& ratio : ratios) ratio /= unit.result().quantization.scale();
+  const ops::Rescale rescale = float32_rescale(ratios);
+  if (!rescale) return match.root();
+  const std::array nodes = {match.graph()[match.root()].producer};
+  return unit_builder(builder.graph(), nodes)
+      .add(ops::Requantize{.rescale = rescale, .clamp = unit.clamp()}, {integers}, unit.result());
+}
+
+}  // namespace
+
+std::vector<Rule> requantizing_rules() {
+  const Pattern floats = any_value().where(
+      [](const Graph& graph, ValueId value) { return graph.type(value).element == Element::f32; });
+  const Pattern dequantized = any_value().where(
+      [](const Graph& graph, ValueId value) { return integers_behind(graph, value) != ValueId::none; });
+  return {{.name = "absorb-clip", .pattern = closing(op<ops::Clip>(floats).shared()), .to = absorb_clip},
+          {.name = "requantize", .pattern = closing(dequantized), .to = requantize}};
+}
+
+}  // namespace rq::qdq

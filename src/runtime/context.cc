@@ -107,6 +107,8 @@ std::vector<StepTime> Context::profile(std::span<const Tensor> inputs) {
   return times;
 }
 
+void Context::reset() { state_->bound = false; }
+
 int64_t Context::arena_bytes() const {
   int64_t bytes = 0;
   for (const Stage& stage : state_->stages) bytes = std::max(bytes, stage.plan->executable->arena_bytes());

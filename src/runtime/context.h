@@ -38,6 +38,10 @@ class Context {
   /// One run, with each step timed.
   std::vector<StepTime> profile(std::span<const Tensor> inputs);
 
+  /// Returns to how a new context starts, but keeps the arena and the plans. No operator carries state from
+  /// one run to the next, so all that this forgets is the bound inputs.
+  void reset();
+
   /// Of the plan that was bound last.
   int64_t arena_bytes() const;
 

@@ -7,6 +7,7 @@ namespace rq::fixed_point {
 namespace {
 
 constexpr int32_t one_in_q2 = 1 << 29;
+constexpr int32_t root_of_half = 1518500250;
 
 int32_t scaled_up(int32_t x, int bits) { return saturate<int32_t>(int64_t{x} * (1 << bits)); }
 
@@ -49,6 +50,31 @@ int32_t exp_of_negative(int32_t x, int integer_bits) {
   return result;
 }
 
+int32_t logarithm(int32_t x) {
+  constexpr int32_t ln_2 = 1488522236;
+  constexpr int32_t centre = 1805811301;  // 2^(-1/4)
+  const auto leading_zeros = [](int32_t value) { return std::countl_zero(static_cast<uint32_t>(value)); };
+
+  // x = r / centre * 2^power, with r in [sqrt(1/2), 1). One of two candidates is in that range. The power
+  // is in Q6.
+  constexpr int32_t quarter = 1 << 23;
+  const int odd_shift = leading_zeros(x);
+  const int even_shift = leading_zeros(multiply(x, root_of_half)) - 1;
+  const int32_t r =
+      std::min(scaled_up(multiply(scaled_up(x, odd_shift - 1), root_of_half), 1), scaled_up(x, even_shift));
+  const int32_t power =
+      std::max((12 - odd_shift) * (1 << 25) + quarter, (12 - even_shift) * (1 << 25) - quarter);
+
+  // A rational function for ln(r / centre).
+  const auto p = static_cast<int32_t>(shift_ties_up(int64_t{r} + centre, 1));
+  const int32_t q = 2 * (r - centre);
+  const int32_t q2 = multiply(q, q);
+  const int32_t above = multiply(q, r) + multiply(multiply(q, q2), 117049297);
+  const int32_t below = multiply(p, 1057819769 + q + multiply(127690142, q2)) + multiply(638450708, q);
+  return scaled_up(multiply(power, ln_2) + multiply(shift_ties_away(above, 6), reciprocal_of_one_plus(below)),
+                   1);
+}
+
 int32_t reciprocal_of_one_plus(int32_t x) { return scaled_up(two_over_one_plus(x), 1); }
 
 int32_t one_minus_over_one_plus(int32_t x) { return scaled_up(two_over_one_plus(x) - one_in_q2, 2); }
@@ -71,7 +97,6 @@ Multiplier inverse_square_root(int64_t x) {
     const int32_t cube = scaled_up(multiply(multiply(root, root), root), 6);
     root = scaled_up(multiply(3 << 27, root) - multiply(half_x, cube), 3);
   }
-  constexpr int32_t root_of_half = 1518500250;
   root = multiply(root, root_of_half);
   return exponent > 0 ? Multiplier{root << exponent, 0} : Multiplier{root, exponent};
 }

@@ -17,6 +17,9 @@ constexpr int32_t multiply(int32_t a, int32_t b) {
 /// exp(x) in Q0, for x <= 0 with `integer_bits` of 4 or 5.
 int32_t exp_of_negative(int32_t x, int integer_bits);
 
+/// ln(x) in Q5, for x >= 1 in Q12.
+int32_t logarithm(int32_t x);
+
 /// 1 / (1 + x), for x >= 0. Both are Q0.
 int32_t reciprocal_of_one_plus(int32_t x);
 

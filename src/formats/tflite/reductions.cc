@@ -2,11 +2,15 @@
 #include "formats/tflite/arithmetic.h"
 #include "ops/math/reduce.h"
 #include "ops/math/softmax.h"
+#include "ops/nn/cumulative_sum.h"
+#include "ops/nn/fixed_point_l2_normalize.h"
 #include "ops/nn/fixed_point_softmax.h"
+#include "ops/quant/quantize.h"
 
 namespace rq::tflite {
 namespace {
 
+using ops::BinaryFunction;
 using ops::Reduction;
 
 /// An axis may be listed more than once.
@@ -46,26 +50,96 @@ void arg_extreme(Translation& node) {
   node.define(node.add(op, {node.input()}));
 }
 
+/// The terms of ADD_N and CUMSUM on int8: less their zero point, in steps of 2^-19.
+ValueId fine_terms(Translation& node, ValueId x) {
+  return tabulate(node, x, {.element = Element::i32}, [](int32_t v) { return v * (1 << 19); });
+}
+
+/// TFLite Micro starts these sums from the stored value 0, which it takes for an empty sum.
+void define_from_fine_sums(Translation& node, ValueId sums) {
+  const Affine x(node.input_type());
+  const ValueId start = add_scalar(node, {.element = Element::i32}, -x.zero_point * 0x1p19);
+  node.emit(ops::Requantize{.rescale = rescale_by(x.scale * 0x1p-19 / Affine(node.output_type()).scale)},
+            {compute(node, BinaryFunction::add, sums, start)});
+}
+
+void add_n(Translation& node) {
+  const bool is_quantized = node.element_among({Element::f32, Element::i32, Element::i8}) == Element::i8;
+  const auto term = [&](int index) {
+    require(node.input_type(index) == node.input_type(0), "expected inputs of one type, found {} and {}",
+            node.input_type(0), node.input_type(index));
+    return is_quantized ? fine_terms(node, node.input(index)) : node.input(index);
+  };
+  ValueId sum = term(0);
+  for (int i = 1; i < node.input_count(); ++i) sum = compute(node, BinaryFunction::add, sum, term(i));
+  if (is_quantized) {
+    define_from_fine_sums(node, sum);
+  } else {
+    node.define(sum);
+  }
+}
+
+void cumulative_sum(Translation& node) {
+  const auto& options = node.options<schema::CumsumOptions>();
+  const ops::CumulativeSum op{
+      .axis = node.integer(1, "axis"), .exclusive = options.exclusive(), .reverse = options.reverse()};
+  if (node.element_among({Element::f32, Element::i32, Element::i64, Element::i8}) == Element::i8) {
+    define_from_fine_sums(node, node.add(op, {fine_terms(node, node.input())}));
+  } else {
+    node.define(node.add(op, {node.input()}));
+  }
+}
+
+Multiplier softmax_multiplier(const Type& x, float beta) {
+  require(beta >= 0, "expected a beta of at least 0, found {}", beta);
+  const double step = Affine(x).wide_scale() * beta;
+  const double ratio = x.element == Element::i16 ? step / (10.0 / 65535) : step * 0x1p26;
+  return Multiplier::fixed_point(std::min<double>(ratio, INT32_MAX));
+}
+
 void softmax(Translation& node) {
   const float beta = node.options<schema::SoftmaxOptions>().beta();
-  const Element element = node.element_among({Element::f32, Element::i8, Element::u8, Element::i16});
-  if (element == Element::f32) {
-    node.define(node.add(ops::Softmax{.beta = beta}, {node.input()}));
+  if (node.element_among({Element::f32, Element::i8, Element::u8, Element::i16}) == Element::f32) {
+    node.emit(ops::Softmax{.beta = beta}, {node.input()});
+  } else {
+    node.emit(ops::FixedPointSoftmax{softmax_multiplier(node.input_type(), beta)}, {node.input()});
+  }
+}
+
+void log_softmax(Translation& node) {
+  if (node.element_among({Element::f32, Element::i8, Element::u8}) == Element::f32) {
+    node.emit(ops::Softmax{.logarithm = true}, {node.input()});
+  } else {
+    node.emit(ops::FixedPointLogSoftmax{softmax_multiplier(node.input_type(), 1)}, {node.input()});
+  }
+}
+
+void l2_normalization(Translation& node) {
+  if (node.options<schema::L2NormOptions>().activation() != schema::Activation::none)
+    unsupported("a fused activation");
+  const Element element = node.element_among({Element::f32, Element::i8, Element::u8});
+  const ValueId x = node.input();
+  if (element != Element::f32) {
+    node.emit(ops::FixedPointL2Normalize{.headroom = element == Element::u8 ? 7 : 0}, {x});
     return;
   }
-  require(beta >= 0, "expected a beta of at least 0, found {}", beta);
-  const double step = Affine(node.input_type()).wide_scale() * beta;
-  const double ratio = element == Element::i16 ? step / (10.0 / 65535) : step * 0x1p26;
-  node.emit(ops::FixedPointSoftmax{Multiplier::fixed_point(std::min<double>(ratio, INT32_MAX))},
-            {node.input()});
+  const ValueId squares =
+      node.add(ops::Reduce{.axes = {-1}, .keep_axes = true}, {compute(node, BinaryFunction::mul, x, x)});
+  const ValueId length =
+      node.add(ops::Clip{{.min = 1e-6}}, {compute(node, ops::UnaryFunction::sqrt, squares)});
+  node.define(compute(node, BinaryFunction::div, x, length));
 }
 
 }  // namespace
 
 Translators reduction_translators() {
   using enum schema::Builtin;
-  return {{ARG_MAX, arg_extreme<false>},
+  return {{ADD_N, add_n},
+          {ARG_MAX, arg_extreme<false>},
           {ARG_MIN, arg_extreme<true>},
+          {CUMSUM, cumulative_sum},
+          {L2_NORMALIZATION, l2_normalization},
+          {LOG_SOFTMAX, log_softmax},
           {MEAN, reduce_rescaling<Reduction::mean>},
           {REDUCE_ALL, reduce_stored<Reduction::min>},
           {REDUCE_ANY, reduce_stored<Reduction::max>},

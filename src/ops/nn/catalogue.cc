@@ -1,6 +1,8 @@
 #include "ops/catalogue.h"
 
 #include "ops/nn/conv.h"
+#include "ops/nn/cumulative_sum.h"
+#include "ops/nn/fixed_point_l2_normalize.h"
 #include "ops/nn/fixed_point_softmax.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/pool.h"
@@ -10,8 +12,17 @@
 namespace rq::ops {
 
 std::vector<Op> nn_operators() {
-  return {AveragePool{}, Conv{},    ConvTranspose{},  FixedPointSoftmax{},
-          MatMul{},      MaxPool{}, QuantizedPrelu{}, Resize{}};
+  return {AveragePool{},
+          Conv{},
+          ConvTranspose{},
+          CumulativeSum{},
+          FixedPointL2Normalize{},
+          FixedPointLogSoftmax{},
+          FixedPointSoftmax{},
+          MatMul{},
+          MaxPool{},
+          QuantizedPrelu{},
+          Resize{}};
 }
 
 }  // namespace rq::ops

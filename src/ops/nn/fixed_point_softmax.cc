@@ -26,6 +26,28 @@ const fixed_point::InterpolatedTable& softmax_reciprocal_table() {
   return table;
 }
 
+/// Past this distance below the maximum, an 8-bit element's exponent might not fit its five integer bits.
+bool is_negligible(int64_t distance, Multiplier multiplier) {
+  return distance > (int64_t{31} << 26) >> std::max(multiplier.exponent, 0);
+}
+
+/// Sets each element to `result(its finished row, its distance below the row's maximum)`.
+void for_each_softmax_element(const FixedPointSoftmax& op, const Call& call,
+                              FunctionRef<int64_t(const FixedPointSoftmax::Row&, int64_t)> result) {
+  const ConstView& x = call.operand(0);
+  const View& y = call.result();
+  const int64_t length = x.extents().back();
+  for (int64_t first = 0; first < x.size(); first += length) {
+    const int64_t last = first + length;
+    int64_t largest = INT64_MIN;
+    for (int64_t i = first; i < last; ++i) largest = std::max(largest, x.integer(i));
+    FixedPointSoftmax::Row row(op, x.element(), y.element());
+    for (int64_t i = first; i < last; ++i) row.add(row.weight(largest - x.integer(i)));
+    row.finish();
+    for (int64_t i = first; i < last; ++i) y.set_integer(i, result(row, largest - x.integer(i)));
+  }
+}
+
 }  // namespace
 
 FixedPointSoftmax::Row::Row(const FixedPointSoftmax& op, Element input, Element output)
@@ -34,8 +56,7 @@ FixedPointSoftmax::Row::Row(const FixedPointSoftmax& op, Element input, Element 
 int32_t FixedPointSoftmax::Row::weight(int64_t distance) const {
   const int64_t exponent = rescale(-distance, multiplier_, Rounding::two_step);
   if (is_wide_) return softmax_exp_table()(saturate<int16_t>(exponent + INT16_MAX));
-  // Past this distance the exponent might not fit its five integer bits.
-  if (distance > (int64_t{31} << 26) >> std::max(multiplier_.exponent, 0)) return 0;
+  if (is_negligible(distance, multiplier_)) return 0;
   return fixed_point::exp_of_negative(static_cast<int32_t>(exponent), 5);
 }
 
@@ -73,19 +94,29 @@ void FixedPointSoftmax::infer_shape(Relation& relation) const {
 }
 
 void FixedPointSoftmax::evaluate(const Call& call) const {
-  const ConstView& x = call.operand(0);
-  const View& y = call.result();
-  const int64_t length = x.extents().back();
-  for (int64_t first = 0; first < x.size(); first += length) {
-    const int64_t last = first + length;
-    int64_t largest = INT64_MIN;
-    for (int64_t i = first; i < last; ++i) largest = std::max(largest, x.integer(i));
-    Row row(*this, x.element(), y.element());
-    for (int64_t i = first; i < last; ++i) row.add(row.weight(largest - x.integer(i)));
-    row.finish();
-    for (int64_t i = first; i < last; ++i)
-      y.set_integer(i, row.probability(row.weight(largest - x.integer(i))));
-  }
+  for_each_softmax_element(
+      *this, call, [](const Row& row, int64_t distance) { return row.probability(row.weight(distance)); });
+}
+
+void FixedPointLogSoftmax::infer_encoding(Relation& relation) const {
+  const Element element = relation.operand(0).element;
+  require(is_8_bit(element), "expected an 8-bit input, found {}", element);
+  relation.assign_element(element);
+  FixedPointSoftmax{multiplier}.infer_encoding(relation);
+}
+
+void FixedPointLogSoftmax::infer_shape(Relation& relation) const {
+  FixedPointSoftmax{multiplier}.infer_shape(relation);
+}
+
+void FixedPointLogSoftmax::evaluate(const Call& call) const {
+  const IntegerRange range = range_of(call.result().element());
+  for_each_softmax_element({multiplier}, call, [&](const FixedPointSoftmax::Row& row, int64_t distance) {
+    if (is_negligible(distance, multiplier)) return range.min;
+    const int64_t logarithm = rescale(-distance, multiplier, Rounding::two_step) -
+                              fixed_point::logarithm(saturate<int32_t>(row.total()));
+    return range.clamp(range.max + shift_ties_away(logarithm, 22));
+  });
 }
 
 }  // namespace rq::ops

@@ -22,6 +22,7 @@ struct FixedPointSoftmax {
     int32_t weight(int64_t distance) const;
     /// Adds one of the row's weights to their total.
     void add(int32_t weight) { total_ += is_wide_ ? weight : (int64_t{weight} + 2048) >> 12; }
+    int64_t total() const { return total_; }
     /// To be called after the last `add`.
     void finish();
     /// The stored result for an element of that weight.
@@ -35,6 +36,19 @@ struct FixedPointSoftmax {
     int32_t reciprocal_ = 0;
     int total_bits_ = 0;
   };
+
+  void fields(Fields& visit) { visit("multiplier", multiplier); }
+  void infer_encoding(Relation& relation) const;
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+/// Along the last axis, from 8 bits to the same, in steps of 1/16 below the type's largest value.
+struct FixedPointLogSoftmax {
+  static constexpr Signature signature{.name = "fixed_point_log_softmax",
+                                       .summary = "The logarithm of a softmax, in integers"};
+  /// As for `FixedPointSoftmax`.
+  Multiplier multiplier{};
 
   void fields(Fields& visit) { visit("multiplier", multiplier); }
   void infer_encoding(Relation& relation) const;

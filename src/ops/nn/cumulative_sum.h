@@ -1,0 +1,26 @@
+// Running totals.
+#pragma once
+
+#include "ops/arithmetic.h"
+
+namespace rq::ops {
+
+/// Of plain numbers, added one by one in their own type. Integers wrap.
+struct CumulativeSum {
+  static constexpr Signature signature{.name = "cumulative_sum", .summary = "Running totals along an axis"};
+  int64_t axis = 0;
+  /// An element is not part of its own total.
+  bool exclusive = false;
+  /// Totals run from the end of the axis.
+  bool reverse = false;
+
+  void fields(Fields& visit) {
+    visit("axis", axis);
+    visit("exclusive", exclusive);
+    visit("reverse", reverse);
+  }
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+}  // namespace rq::ops

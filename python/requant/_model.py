@@ -1,0 +1,147 @@
+"""Loading and running a model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from requant import _core
+
+# Threads, back end, instruction set and fixed shapes, as plain data that can be pickled.
+_Settings = tuple[int, str, str, list[tuple[bytes, list[int]]]]
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """real = scale * (stored - zero point). There is one pair, or one for each position on `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int | None
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output of a model.
+
+    A dimension that the inputs decide is its name, or None if it has none. `shape` itself is None if even
+    the rank is open, and `quantization` is None for plain numbers.
+    """
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...] | None
+    quantization: Quantization | None
+
+
+def _tensor_info(port: _core._Port) -> TensorInfo:
+    name, dtype, shape, scales, zero_points, axis = port
+    quantization = Quantization(tuple(scales), tuple(zero_points), axis if len(scales) > 1 else None)
+    return TensorInfo(name.decode(errors="surrogateescape"), dtype, shape, quantization if scales else None)
+
+
+class Model:
+    """A loaded model, as `load` returns it. Any number of threads may run one at once.
+
+    A pickle holds the model's bytes and options, so the machine that receives it needs no file. The
+    exception is an ONNX model with external data, whose pickle holds its absolute path.
+    """
+
+    def __init__(self, source: Path | bytes, settings: _Settings) -> None:
+        options = _core.options(*settings)
+        if isinstance(source, bytes):
+            self._path = None
+            self._native = _core.load_bytes(source, options)
+        else:
+            self._path = source.absolute()
+            self._native = _core.load_file(bytes(source), bytes(source.parent), options)
+        self._settings = settings
+        self._inputs = tuple(map(_tensor_info, self._native.inputs()))
+        self._outputs = tuple(map(_tensor_info, self._native.outputs()))
+        self._input_names = [info.name for info in self._inputs]
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        """What `run` takes, in the model's order."""
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        """What `run` returns, in the model's order."""
+        return self._outputs
+
+    def run(
+        self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike], *, dequantize: bool = False
+    ) -> list[NDArray[Any]]:
+        """Run the model, without holding the GIL, and return a new array for each output.
+
+        Args:
+            inputs: A list in the model's order, or a dict by name. A C-contiguous array of the input's own
+                type is read in place, and never written. Floats for a quantized input are quantized, and
+                saturate at the ends of its range. float64, int32 and int64 are converted if the values fit.
+            dequantize: Return each quantized output as its real values, in float32.
+
+        Raises:
+            Error: An input is missing, or has the wrong shape, type or values.
+        """
+        if type(inputs) is not list:
+            inputs = self._in_order(inputs)
+        return self._native.run(inputs, dequantize)
+
+    def reset(self) -> None:
+        """Clear what the model carries from one run to the next.
+
+        No supported operator carries anything, so at present this changes no result.
+        """
+        self._native.reset()
+
+    def _in_order(self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike]) -> list[ArrayLike]:
+        if isinstance(inputs, dict | Mapping):
+            try:
+                if len(inputs) == len(self._input_names):
+                    return [inputs[name] for name in self._input_names]
+            except KeyError:
+                pass
+            raise _core.Error(f"expected the inputs {self._input_names}, found {list(inputs)}")
+        if not isinstance(inputs, Sequence):
+            raise TypeError(f"expected a list or a dict of arrays, found {type(inputs).__name__}")
+        return list(inputs)
+
+    def __reduce__(self) -> tuple[Callable[..., Model], tuple[object, ...]]:
+        return Model, (self._native.content() or self._path, self._settings)
+
+    def __repr__(self) -> str:
+        return f"<requant.Model from {self._input_names} to {[info.name for info in self._outputs]}>"
+
+
+def load(
+    path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    threads: int = 1,
+    backend: str = "cpu",
+    *,
+    isa: str | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Model:
+    """Load an ONNX or TFLite model, which is recognised by its content.
+
+    Args:
+        path_or_bytes: The model's file, or what is in it. ONNX external data needs a path.
+        threads: How many threads each run uses. 0 is one for each core.
+        backend: "cpu", or "reference" for the plain and slow definition of each operator.
+        isa: An instruction set, such as "scalar" or "avx2". The default is this processor's best.
+        shapes: Fixes the shapes of inputs, by name. Otherwise each run's inputs decide what is open.
+
+    Raises:
+        Error: The file cannot be read, is damaged, or has operators that are not supported.
+    """
+    fixed = [(name.encode(errors="surrogateescape"), list(shape)) for name, shape in (shapes or {}).items()]
+    settings = (threads, backend, isa or "", fixed)
+    if isinstance(path_or_bytes, bytes | bytearray | memoryview):
+        return Model(bytes(path_or_bytes), settings)
+    return Model(Path(path_or_bytes), settings)

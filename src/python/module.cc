@@ -1,0 +1,223 @@
+// requant._core, the private native half of the Python package. python/requant is the public half.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "base/files.h"
+#include "python/arrays.h"
+#include "python/context_pool.h"
+#include "tools/convert_values.h"
+
+namespace rq::python {
+namespace {
+
+using NamedShapes = std::vector<std::pair<nb::bytes, std::vector<int64_t>>>;
+
+std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+Options options_of(int threads, std::string backend, std::string isa, const NamedShapes& shapes) {
+  Options options{std::move(backend), threads, std::move(isa)};
+  for (const auto& [name, extents] : shapes) options.shapes.emplace_back(string_of(name), Extents(extents));
+  return options;
+}
+
+nb::object describe(const Shape& shape) {
+  if (!shape.ranked()) return nb::none();
+  nb::list dims;
+  for (const Dim& dim : shape.dims()) {
+    if (dim.known()) {
+      dims.append(dim.extent());
+    } else {
+      dims.append(dim.name().empty() ? nb::none() : nb::cast(escape(dim.name())));
+    }
+  }
+  return nb::tuple(dims);
+}
+
+nb::list describe(const std::vector<PortInfo>& ports) {
+  nb::list described;
+  for (const auto& [name, type] : ports) {
+    const Quantization& quantization = type.quantization;
+    described.append(nb::make_tuple(
+        nb::bytes(name.data(), name.size()), dtype_of(type.element), describe(type.shape),
+        quantization ? quantization.scales() : std::vector<float>(),
+        quantization ? quantization.zero_points() : std::vector<int32_t>(), quantization.axis()));
+  }
+  return described;
+}
+
+/// Borrows `data`.
+Tensor tensor_over(const Type& type, const void* data) {
+  const std::span bytes(static_cast<const std::byte*>(data), static_cast<size_t>(type.byte_count()));
+  return {type, Bytes(bytes, nullptr)};
+}
+
+/// The arguments of one run, with whatever keeps their data alive.
+class Arguments {
+ public:
+  Arguments(const std::vector<PortInfo>& ports, const nb::list& arrays) {
+    if (arrays.size() != ports.size())
+      fail("expected {}, found {}", counted(ports.size(), "input"), arrays.size());
+    arrays_.reserve(ports.size());
+    inputs_.reserve(ports.size());
+    for (const nb::handle array : nb::tuple(arrays)) {
+      const PortInfo& port = ports[inputs_.size()];
+      in_context([&] { return "input " + quote(port.name); }, [&] { add(port.type, dense_array(array)); });
+    }
+  }
+
+  std::span<const Input> inputs() const { return inputs_; }
+
+ private:
+  void add(const Type& type, InputArray dense) {
+    Input& input = inputs_.emplace_back(dense.input);
+    arrays_.push_back(std::move(dense.array));
+    if (input.element == type.element) return;
+    const nb::gil_scoped_release released;
+    const Tensor given = tensor_over({input.element, input.extents}, input.data);
+    input = Input::of(converted_.emplace_back(convert_values(given, type).tensor));
+  }
+
+  std::vector<nb::object> arrays_;
+  std::vector<Tensor> converted_;
+  std::vector<Input> inputs_;
+};
+
+/// New arrays that a run writes straight into.
+class Results {
+ public:
+  explicit Results(std::span<const Type> types) : types_(types) {
+    data_.reserve(types.size());
+    for (const Type& type : types) {
+      const OutputArray output = new_array(type);
+      arrays_.append(output.array);
+      data_.push_back(output.data);
+    }
+  }
+
+  std::span<void* const> data() const { return data_; }
+
+  nb::list finish(bool dequantize) {
+    for (size_t index = 0; dequantize && index < types_.size(); ++index) {
+      if (!types_[index].quantization) continue;
+      const Tensor reals = dequantized(tensor_over(types_[index], data_[index]));
+      const OutputArray output = new_array(reals.type());
+      std::copy_n(reals.bytes().data(), reals.bytes().size(), static_cast<std::byte*>(output.data));
+      arrays_[index] = output.array;
+    }
+    return std::move(arrays_);
+  }
+
+ private:
+  std::span<const Type> types_;
+  nb::list arrays_;
+  std::vector<void*> data_;
+};
+
+class NativeModel {
+ public:
+  NativeModel(Bytes content, const std::optional<std::string>& folder, const Options& options)
+      : content_(std::move(content)), contexts_(load(content_, folder, options)) {
+    for (const PortInfo& output : model().outputs()) {
+      if (output.type.is_static()) fixed_outputs_.push_back(output.type);
+    }
+  }
+
+  const Model& model() const { return contexts_.model(); }
+  void reset() { contexts_.reset(); }
+
+  nb::list run(const nb::list& arrays, bool dequantize) {
+    const Arguments arguments(model().inputs(), arrays);
+    const ContextPool::Loan context = contexts_.borrow();
+    const auto bind = [&] { return context->bind(arguments.inputs()); };
+    // Taking the GIL back can mean a long wait, so it is given up only once where the outputs are known
+    // ahead.
+    const bool fixed = fixed_outputs_.size() == model().outputs().size();
+    Results results(fixed ? std::span<const Type>(fixed_outputs_) : without_gil(bind));
+    without_gil([&] {
+      if (fixed) require_same_sizes(bind());
+      context->run(results.data());
+    });
+    return results.finish(dequantize);
+  }
+
+  /// The file's bytes, or None if the model needs other files too.
+  nb::object content() const {
+    try {
+      without_gil([&] { read_model(content_, std::nullopt); });
+    } catch (const Error&) {
+      return nb::none();
+    }
+    return nb::bytes(content_.data(), content_.size());
+  }
+
+ private:
+  template <class Work>
+  static std::invoke_result_t<Work> without_gil(const Work& work) {
+    const nb::gil_scoped_release released;
+    return work();
+  }
+
+  static std::shared_ptr<const Model> load(const Bytes& content, const std::optional<std::string>& folder,
+                                           const Options& options) {
+    return without_gil([&] { return std::make_shared<const Model>(read_model(content, folder), options); });
+  }
+
+  void require_same_sizes(std::span<const Type> bound) const {
+    for (size_t index = 0; index < bound.size(); ++index) {
+      const Type& declared = fixed_outputs_[index];
+      if (bound[index].element != declared.element || bound[index].shape != declared.shape) {
+        fail("output {} is declared as {}, but is {}", index, declared, bound[index]);
+      }
+    }
+  }
+
+  Bytes content_;
+  ContextPool contexts_;
+  std::vector<Type> fixed_outputs_;
+};
+
+NativeModel* load_file(const nb::bytes& path, const nb::bytes& folder, const Options& options) {
+  const std::string name = string_of(path);
+  require(name.find('\0') == std::string::npos, "the path {} has a null byte", quote(name));
+  const Bytes content = read_file(name);
+  return in_context([&] { return escape(name); },
+                    [&] { return new NativeModel(content, string_of(folder), options); });
+}
+
+NativeModel* load_bytes(const nb::bytes& content, const Options& options) {
+  return new NativeModel(Bytes::copy_of(content.data(), content.size()), std::nullopt, options);
+}
+
+void define(nb::module_& module) {
+  import_numpy();
+  module.attr("__version__") = REQUANT_VERSION;
+
+  const nb::exception<Error> error(module, "Error");
+  error.attr("__module__") = "requant";
+  error.attr("__doc__") = "A bad model or input, or a failed run. The message names the cause.";
+
+  const nb::class_<Options> options(module, "Options");
+  module.def("options", options_of);
+  module.def("load_file", load_file);
+  module.def("load_bytes", load_bytes);
+  nb::class_<NativeModel>(module, "Model")
+      .def("inputs", [](const NativeModel& self) { return describe(self.model().inputs()); })
+      .def("outputs", [](const NativeModel& self) { return describe(self.model().outputs()); })
+      .def("run", &NativeModel::run)
+      .def("reset", &NativeModel::reset)
+      .def("content", &NativeModel::content);
+}
+
+}  // namespace
+}  // namespace rq::python
+
+NB_MODULE(_core, module) {
+  // Models that are still alive at exit, such as a worker's, are no leak worth a warning.
+  nanobind::set_leak_warnings(false);
+  rq::python::define(module);
+}

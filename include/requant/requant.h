@@ -1,0 +1,133 @@
+/* requant's C interface: load a quantized ONNX or TFLite model, and run it on your own buffers.
+ *
+ * A model is immutable, and any number of threads may share one. A context holds the working memory of a run,
+ * and serves one thread at a time. Nothing here is ever removed or changed; later versions only add. */
+#ifndef REQUANT_REQUANT_H
+#define REQUANT_REQUANT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define REQUANT_API __attribute__((visibility("default")))
+#else
+#define REQUANT_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct requant_model requant_model;
+typedef struct requant_context requant_context;
+
+typedef enum requant_status {
+  REQUANT_OK = 0,
+  REQUANT_FAILED = 1, /* A bad model, input or argument. */
+  REQUANT_OUT_OF_MEMORY = 2,
+  REQUANT_OUTPUT_TOO_SMALL = 3 /* requant_context_output gives the sizes that are needed. */
+} requant_status;
+
+/* Numbered as in ONNX. A boolean or a 4-bit value takes one byte. */
+typedef enum requant_type {
+  REQUANT_UNKNOWN = 0,
+  REQUANT_FLOAT32 = 1,
+  REQUANT_UINT8 = 2,
+  REQUANT_INT8 = 3,
+  REQUANT_UINT16 = 4,
+  REQUANT_INT16 = 5,
+  REQUANT_INT32 = 6,
+  REQUANT_INT64 = 7,
+  REQUANT_BOOL = 9,
+  REQUANT_FLOAT16 = 10,
+  REQUANT_FLOAT64 = 11,
+  REQUANT_UINT32 = 12,
+  REQUANT_UINT64 = 13,
+  REQUANT_UINT4 = 21,
+  REQUANT_INT4 = 22
+} requant_type;
+
+/* Start from REQUANT_OPTIONS_INIT, which sets `size` so that later versions can add fields. */
+typedef struct requant_options {
+  size_t size;
+  int threads;         /* For each context. The default is 1, and 0 is one for each core. */
+  const char* backend; /* "cpu" (also NULL) or "reference". */
+  const char* isa;     /* "scalar", "avx2", ...; NULL is this processor's best. */
+} requant_options;
+
+#define REQUANT_OPTIONS_INIT {sizeof(requant_options), 1, NULL, NULL}
+
+/* An input or output. The library owns these, and later versions may add fields at the end. */
+typedef struct requant_tensor_info {
+  const char* name;
+  requant_type type;
+  int rank;             /* -1 if the inputs decide it. */
+  const int64_t* shape; /* -1 for a dimension that the inputs decide. */
+  int64_t bytes;        /* -1 if the inputs decide it. */
+  /* real = scale * (stored - zero point). Plain numbers have no pair; several pairs run along `axis`. */
+  size_t scale_count;
+  const float* scales;
+  const int32_t* zero_points;
+  int axis;
+} requant_tensor_info;
+
+/* Dense row-major data, aligned for its type. A run never writes to it. */
+typedef struct requant_input {
+  requant_type type;
+  const void* data;
+  size_t bytes;
+  const int64_t* shape; /* NULL for the model's own, if that is fixed. */
+  int rank;
+} requant_input;
+
+/* Room for an output, aligned for its type. It must not overlap an input or another output. */
+typedef struct requant_output {
+  void* data;
+  size_t bytes;
+} requant_output;
+
+/* Such as "0.1.0". */
+REQUANT_API const char* requant_version(void);
+
+/* Why the calling thread's latest failure happened. Valid until that thread's next failure. */
+REQUANT_API const char* requant_last_error(void);
+
+/* The format is recognised by content. `options` may be NULL. On failure `*model` is set to NULL.
+ * A file is mapped, and must not be modified in place while the model lives. Memory is copied. */
+REQUANT_API requant_status requant_model_load_file(const char* path, const requant_options* options,
+                                                   requant_model** model);
+REQUANT_API requant_status requant_model_load_memory(const void* data, size_t bytes,
+                                                     const requant_options* options, requant_model** model);
+/* Takes NULL too. The model's contexts stay usable. */
+REQUANT_API void requant_model_free(requant_model* model);
+
+REQUANT_API size_t requant_model_input_count(const requant_model* model);
+REQUANT_API size_t requant_model_output_count(const requant_model* model);
+/* NULL past the end. Valid until the model is freed. */
+REQUANT_API const requant_tensor_info* requant_model_input(const requant_model* model, size_t index);
+REQUANT_API const requant_tensor_info* requant_model_output(const requant_model* model, size_t index);
+
+/* On failure `*context` is set to NULL. */
+REQUANT_API requant_status requant_context_create(const requant_model* model, requant_context** context);
+/* Takes NULL too. */
+REQUANT_API void requant_context_free(requant_context* context);
+
+/* Takes one entry for each input and output, in the model's order. A run with the same shapes as the one
+ * before allocates nothing. If an output does not fit, none is written. */
+REQUANT_API requant_status requant_context_run(requant_context* context, const requant_input* inputs,
+                                               size_t input_count, const requant_output* outputs,
+                                               size_t output_count);
+
+/* An output with the shape that the latest run gave it, or would have, had it fitted. NULL past the end.
+ * Valid until the next run. */
+REQUANT_API const requant_tensor_info* requant_context_output(const requant_context* context, size_t index);
+
+/* Clears what the model carries from one run to the next. No supported operator carries anything, so at
+ * present this changes no result. */
+REQUANT_API requant_status requant_context_reset(requant_context* context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,142 @@
+// requant for C++20: owners and exceptions over the C interface, whose header documents each call.
+#pragma once
+
+#include <requant/requant.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <iterator>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+
+namespace requant {
+
+using TensorInfo = requant_tensor_info;
+using Input = requant_input;
+using Output = requant_output;
+
+class Error : public std::runtime_error {
+ public:
+  Error(requant_status status, const char* message) : std::runtime_error(message), status_(status) {}
+  requant_status status() const noexcept { return status_; }
+
+ private:
+  requant_status status_;
+};
+
+struct Options {
+  int threads = 1;
+  std::string backend = "cpu";
+  std::string isa{};
+};
+
+namespace detail {
+
+inline void check(requant_status status) {
+  if (status != REQUANT_OK) throw Error(status, requant_last_error());
+}
+
+inline const TensorInfo& found(const TensorInfo* info) {
+  if (info == nullptr) throw std::out_of_range("the model has no input or output with this index");
+  return *info;
+}
+
+inline requant_options for_c(const Options& options) {
+  return {sizeof(requant_options), options.threads, options.backend.c_str(), options.isa.c_str()};
+}
+
+template <class T>
+constexpr requant_type type_of(const T* /*data*/) {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "expected integers, floats or booleans");
+  constexpr bool is_signed = std::is_signed_v<T>;
+  if (std::is_same_v<T, bool>) return REQUANT_BOOL;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? REQUANT_FLOAT32 : REQUANT_FLOAT64;
+  if (sizeof(T) == 1) return is_signed ? REQUANT_INT8 : REQUANT_UINT8;
+  if (sizeof(T) == 2) return is_signed ? REQUANT_INT16 : REQUANT_UINT16;
+  if (sizeof(T) == 4) return is_signed ? REQUANT_INT32 : REQUANT_UINT32;
+  return is_signed ? REQUANT_INT64 : REQUANT_UINT64;
+}
+
+struct Free {
+  void operator()(requant_model* model) const noexcept { requant_model_free(model); }
+  void operator()(requant_context* context) const noexcept { requant_context_free(context); }
+};
+
+}  // namespace detail
+
+/// Borrows a vector, array or span, and its shape if the model leaves that open.
+template <class Values>
+Input input(const Values& values, std::span<const int64_t> shape = {}) {
+  return {detail::type_of(std::data(values)), std::data(values), std::span(values).size_bytes(), shape.data(),
+          static_cast<int>(shape.size())};
+}
+
+/// Borrows a vector, array or span.
+template <class Values>
+Output output(Values&& values) {
+  return {std::data(values), std::span(values).size_bytes()};
+}
+
+/// Immutable. Any number of threads may share one.
+class Model {
+ public:
+  static Model load_file(const std::string& path, const Options& options = {}) {
+    const requant_options plain = detail::for_c(options);
+    requant_model* model = nullptr;
+    detail::check(requant_model_load_file(path.c_str(), &plain, &model));
+    return Model(model);
+  }
+
+  static Model load_memory(std::span<const std::byte> bytes, const Options& options = {}) {
+    const requant_options plain = detail::for_c(options);
+    requant_model* model = nullptr;
+    detail::check(requant_model_load_memory(bytes.data(), bytes.size(), &plain, &model));
+    return Model(model);
+  }
+
+  size_t input_count() const noexcept { return requant_model_input_count(get()); }
+  size_t output_count() const noexcept { return requant_model_output_count(get()); }
+  const TensorInfo& input(size_t index) const { return detail::found(requant_model_input(get(), index)); }
+  const TensorInfo& output(size_t index) const { return detail::found(requant_model_output(get(), index)); }
+
+  const requant_model* get() const noexcept { return model_.get(); }
+
+ private:
+  explicit Model(requant_model* model) : model_(model) {}
+
+  std::unique_ptr<requant_model, detail::Free> model_;
+};
+
+/// The working memory of a run, for one thread at a time. It may outlive its model.
+class Context {
+ public:
+  explicit Context(const Model& model) {
+    requant_context* context = nullptr;
+    detail::check(requant_context_create(model.get(), &context));
+    context_.reset(context);
+  }
+
+  void run(std::span<const Input> inputs, std::span<const Output> outputs) {
+    detail::check(requant_context_run(get(), inputs.data(), inputs.size(), outputs.data(), outputs.size()));
+  }
+  void run(std::initializer_list<Input> inputs, std::initializer_list<Output> outputs) {
+    run(std::span(inputs.begin(), inputs.size()), std::span(outputs.begin(), outputs.size()));
+  }
+
+  /// With the shape that the latest run gave it.
+  const TensorInfo& output(size_t index) const {
+    return detail::found(requant_context_output(context_.get(), index));
+  }
+  void reset() { detail::check(requant_context_reset(get())); }
+
+  requant_context* get() noexcept { return context_.get(); }
+
+ private:
+  std::unique_ptr<requant_context, detail::Free> context_;
+};
+
+}  // namespace requant

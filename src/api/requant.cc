@@ -1,0 +1,232 @@
+// The C interface. It checks what a C caller can get wrong, and lets no exception out.
+#include <requant/requant.h>
+
+#include <cstdint>
+#include <new>
+
+#include "api/described_ports.h"
+#include "base/checked.h"
+#include "runtime/context.h"
+
+struct requant_model {
+  explicit requant_model(std::shared_ptr<const rq::Model> loaded)
+      : model(std::move(loaded)), inputs(model->inputs()), outputs(model->outputs()) {}
+
+  std::shared_ptr<const rq::Model> model;
+  rq::api::DescribedPorts inputs;
+  rq::api::DescribedPorts outputs;
+};
+
+struct requant_context {
+  explicit requant_context(const requant_model& of)
+      : context(of.model),
+        inputs(of.inputs.size()),
+        output_data(of.outputs.size()),
+        outputs(of.model->outputs()) {}
+
+  rq::Context context;
+  std::vector<rq::Input> inputs;
+  std::vector<void*> output_data;
+  rq::api::DescribedPorts outputs;
+};
+
+namespace rq::api {
+namespace {
+
+class OutputTooSmall : public Error {
+ public:
+  using Error::Error;
+};
+
+constexpr const char* out_of_memory = "out of memory";
+thread_local std::string last_message;
+thread_local const char* last_error = "";
+
+requant_status failure(requant_status status, const char* message) noexcept {
+  try {
+    last_error = last_message.assign(message).c_str();
+  } catch (const std::bad_alloc&) {
+    last_error = out_of_memory;
+  }
+  return status;
+}
+
+requant_status guarded(FunctionRef<void()> body) noexcept {
+  try {
+    body();
+    return REQUANT_OK;
+  } catch (const OutputTooSmall& error) {
+    return failure(REQUANT_OUTPUT_TOO_SMALL, error.what());
+  } catch (const std::bad_alloc&) {
+    return failure(REQUANT_OUT_OF_MEMORY, out_of_memory);
+  } catch (const std::exception& error) {
+    return failure(REQUANT_FAILED, error.what());
+  } catch (...) {
+    return failure(REQUANT_FAILED, "an unknown exception");
+  }
+}
+
+template <class T>
+T* not_null(T* pointer, const char* name) {
+  if (pointer == nullptr) fail("{} is NULL", name);
+  return pointer;
+}
+
+/// Stores what `make` returns in `*handle`, or null if it fails.
+template <class Handle, class Make>
+requant_status create(Handle** handle, const Make& make) {
+  return guarded([&] {
+    *not_null(handle, "the place for the result") = nullptr;
+    *handle = make();
+  });
+}
+
+Options options_from(const requant_options* given) {
+  Options options;
+  if (given == nullptr) return options;
+  require(
+      given->size == sizeof(requant_options),
+      "expected options of size {}, found {}; start from REQUANT_OPTIONS_INIT, with a header no newer than "
+      "the library",
+      sizeof(requant_options), given->size);
+  options.threads = given->threads;
+  if (given->backend != nullptr) options.backend = given->backend;
+  if (given->isa != nullptr) options.isa = given->isa;
+  return options;
+}
+
+uintptr_t address_of(const void* data) { return reinterpret_cast<uintptr_t>(data); }
+
+void check_buffer(const void* data, size_t bytes, Element element) {
+  if (data == nullptr && bytes > 0) fail("its data is NULL");
+  if (address_of(data) % static_cast<uintptr_t>(bytes_of(element)) != 0) {
+    fail("{} data must be aligned to {} bytes", element, bytes_of(element));
+  }
+}
+
+Input checked_input(const requant_input& given, const Type& declared) {
+  Input input{element_of_public_type(given.type), {}, given.data};
+  if (input.element == Element::unknown) fail("{} is not a type", static_cast<int>(given.type));
+  if (declared.element != Element::unknown && input.element != declared.element) {
+    fail("expected {} data, found {}", declared.element, input.element);
+  }
+  if (given.shape == nullptr) {
+    if (!declared.shape.is_static()) fail("it needs a shape, since the model's is {}", declared.shape);
+    input.extents = declared.extents();
+  } else {
+    if (given.rank < 0) fail("its rank is {}", given.rank);
+    for (int axis = 0; axis < given.rank; ++axis) input.extents.push_back(Dim(given.shape[axis]).extent());
+  }
+  const int64_t needed = checked_mul(input.extents.product(), bytes_of(input.element));
+  if (std::cmp_not_equal(needed, given.bytes)) {
+    fail("{}{} takes {} bytes, found {}", input.element, input.extents, needed, given.bytes);
+  }
+  check_buffer(given.data, given.bytes, input.element);
+  return input;
+}
+
+void check_output(const requant_output& output, const Type& type, std::span<const requant_input> inputs,
+                  std::span<const requant_output> earlier) {
+  check_buffer(output.data, output.bytes, type.element);
+  const auto overlaps = [&](const auto& other) {
+    return std::max(address_of(output.data), address_of(other.data)) <
+           std::min(address_of(output.data) + output.bytes, address_of(other.data) + other.bytes);
+  };
+  if (std::any_of(inputs.begin(), inputs.end(), overlaps)) fail("it overlaps an input");
+  if (std::any_of(earlier.begin(), earlier.end(), overlaps)) fail("it overlaps another output");
+}
+
+template <class T>
+std::span<const T> entries(const T* first, size_t count, size_t expected, const char* noun) {
+  if (count != expected) fail("expected {}, found {}", counted(expected, noun), count);
+  if (first == nullptr && count > 0) fail("the list of {}s is NULL", noun);
+  return {first, count};
+}
+
+void run(requant_context& self, std::span<const requant_input> inputs,
+         std::span<const requant_output> outputs) {
+  const Model& model = self.context.model();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    self.inputs[i] = in_context([&] { return "input " + quote(model.inputs()[i].name); },
+                                [&] { return checked_input(inputs[i], model.inputs()[i].type); });
+  }
+  const std::span<const Type> types = self.context.bind(self.inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) self.outputs.set_type(i, types[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto place = [&] { return "output " + quote(model.outputs()[i].name); };
+    const int64_t needed = self.outputs.at(i)->bytes;
+    if (std::cmp_less(outputs[i].bytes, needed)) {
+      throw OutputTooSmall(rq::format("{}: {} takes {} bytes, found room for {}", place(), types[i], needed,
+                                      outputs[i].bytes));
+    }
+    in_context(place, [&] { check_output(outputs[i], types[i], inputs, outputs.first(i)); });
+    self.output_data[i] = outputs[i].data;
+  }
+  self.context.run(self.output_data);
+}
+
+}  // namespace
+}  // namespace rq::api
+
+namespace api = rq::api;
+
+const char* requant_version() { return REQUANT_VERSION; }
+
+const char* requant_last_error() { return api::last_error; }
+
+requant_status requant_model_load_file(const char* path, const requant_options* options,
+                                       requant_model** model) {
+  return api::create(model, [&] {
+    return new requant_model(rq::Model::load(api::not_null(path, "the path"), api::options_from(options)));
+  });
+}
+
+requant_status requant_model_load_memory(const void* data, size_t bytes, const requant_options* options,
+                                         requant_model** model) {
+  return api::create(model, [&] {
+    const rq::Bytes content =
+        bytes > 0 ? rq::Bytes::copy_of(api::not_null(data, "the data"), bytes) : rq::Bytes();
+    return new requant_model(rq::Model::load(content, api::options_from(options)));
+  });
+}
+
+void requant_model_free(requant_model* model) { delete model; }
+
+size_t requant_model_input_count(const requant_model* model) {
+  return model != nullptr ? model->inputs.size() : 0;
+}
+
+size_t requant_model_output_count(const requant_model* model) {
+  return model != nullptr ? model->outputs.size() : 0;
+}
+
+const requant_tensor_info* requant_model_input(const requant_model* model, size_t index) {
+  return model != nullptr ? model->inputs.at(index) : nullptr;
+}
+
+const requant_tensor_info* requant_model_output(const requant_model* model, size_t index) {
+  return model != nullptr ? model->outputs.at(index) : nullptr;
+}
+
+requant_status requant_context_create(const requant_model* model, requant_context** context) {
+  return api::create(context, [&] { return new requant_context(*api::not_null(model, "the model")); });
+}
+
+void requant_context_free(requant_context* context) { delete context; }
+
+requant_status requant_context_run(requant_context* context, const requant_input* inputs, size_t input_count,
+                                   const requant_output* outputs, size_t output_count) {
+  return api::guarded([&] {
+    requant_context& self = *api::not_null(context, "the context");
+    api::run(self, api::entries(inputs, input_count, self.inputs.size(), "input"),
+             api::entries(outputs, output_count, self.outputs.size(), "output"));
+  });
+}
+
+const requant_tensor_info* requant_context_output(const requant_context* context, size_t index) {
+  return context != nullptr ? context->outputs.at(index) : nullptr;
+}
+
+requant_status requant_context_reset(requant_context* context) {
+  return api::guarded([&] { api::not_null(context, "the context")->context.reset(); });
+}

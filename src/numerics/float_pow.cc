@@ -34,6 +34,7 @@ double exp_by_series(double x) {
 
 float pow(float base, float exponent) {
   if (exponent == 2) return base * base;
+  if (exponent == 3) return base * base * base;
   // C fixes each of these results exactly.
   if (base == 0 || !std::isfinite(base) || !std::isfinite(exponent)) return std::pow(base, exponent);
   if (base < 0 && round(exponent) != exponent) return not_a_number;

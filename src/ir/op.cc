@@ -1,5 +1,6 @@
 #include "ir/op.h"
 
+#include "ir/graph.h"
 #include "ir/relation.h"
 
 namespace rq {
@@ -26,6 +27,16 @@ Attributes Op::set_attributes() const {
 Op Op::with(const Attributes& attributes) const {
   std::shared_ptr<Erased> changed = self_->clone(false);
   Fields::assign(attributes, [&](Fields& visit) { changed->fields(visit); });
+  Op result;
+  result.self_ = std::move(changed);
+  return result;
+}
+
+Op Op::with_body(Graph body) const {
+  std::shared_ptr<Erased> changed = self_->clone(false);
+  std::shared_ptr<const Graph>* slot = changed->body_slot();
+  require(slot != nullptr, "{} takes no body", name());
+  *slot = std::make_shared<const Graph>(std::move(body));
   Op result;
   result.self_ = std::move(changed);
   return result;

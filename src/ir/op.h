@@ -8,6 +8,7 @@
 //   void infer_shape(Relation&) const;
 //   void evaluate(const Call&) const;        the definition of its result
 //   int64_t macs(const Relation&) const;     optional: multiply-adds, for static types
+//   std::shared_ptr<const Graph> body;       optional: a nested graph, which the text form shows
 //
 // The two `infer` members check everything that `evaluate` relies on, except the values in operands.
 #pragma once
@@ -21,6 +22,7 @@
 
 namespace rq {
 
+class Graph;
 class Relation;
 
 /// What passes may assume about an operator without knowing it by name.
@@ -106,6 +108,11 @@ class Op {
   /// A copy with these attributes changed.
   Op with(const Attributes& attributes) const;
 
+  /// Null for an operator without a nested graph.
+  const Graph* body() const { return self_->body(); }
+  /// Fails for such an operator.
+  Op with_body(Graph body) const;
+
  private:
   struct Erased {
     explicit Erased(const Signature& of) : signature(&of) {}
@@ -116,6 +123,8 @@ class Op {
     virtual void infer_shape(Relation& relation) const = 0;
     virtual void evaluate(const Call& call) const = 0;
     virtual int64_t macs(const Relation& relation) const = 0;
+    virtual const Graph* body() const = 0;
+    virtual std::shared_ptr<const Graph>* body_slot() = 0;
     const Signature* signature;
   };
 
@@ -140,6 +149,14 @@ class Op {
     int64_t macs(const Relation& relation) const override {
       if constexpr (requires { op.macs(relation); }) return op.macs(relation);
       return 0;
+    }
+    const Graph* body() const override {
+      if constexpr (requires { op.body; }) return op.body.get();
+      return nullptr;
+    }
+    std::shared_ptr<const Graph>* body_slot() override {
+      if constexpr (requires { op.body; }) return &op.body;
+      return nullptr;
     }
     T op;
   };

@@ -23,12 +23,16 @@ void check_arity(const Node& node) {
 
 /// A node's types, laid out for its relation.
 struct Slots {
-  Slots(const Graph& graph, const Node& node) {
+  /// `types`, unless empty, takes the place of the graph's own.
+  Slots(const Graph& graph, const Node& node, std::span<const Type> types = {}) {
+    const auto type_of = [&](ValueId id) -> const Type& {
+      return types.empty() ? graph.type(id) : types[index_of(id)];
+    };
     operands.reserve(node.operands.size());
     for (const ValueId id : node.operands) {
       Relation::Operand& operand = operands.emplace_back();
       if (id == ValueId::none) continue;
-      operand.type = &graph.type(id);
+      operand.type = &type_of(id);
       elements_known &= operand.type->element != Element::unknown;
       shapes_decidable &= operand.type->shape.ranked();
       if (node.op.signature().shape_from_values) {
@@ -36,7 +40,7 @@ struct Slots {
         shapes_decidable &= operand.value != nullptr;
       }
     }
-    for (const ValueId id : node.results) results.push_back(graph.type(id));
+    for (const ValueId id : node.results) results.push_back(type_of(id));
     shapes_decidable &= elements_known && node.late.empty();
   }
 
@@ -46,18 +50,39 @@ struct Slots {
   bool shapes_decidable = true;
 };
 
-}  // namespace
-
-std::vector<Type> inferred_results(const Graph& graph, const Node& node) {
+std::vector<Type> run_relation(const Graph& graph, const Node& node, std::span<const Type> types) {
   return in_context([&] { return describe(node); },
                     [&] {
                       check_arity(node);
-                      Slots slots(graph, node);
+                      Slots slots(graph, node, types);
                       Relation relation(slots.operands, slots.results);
                       if (slots.elements_known) node.op.infer_encoding(relation);
                       if (slots.shapes_decidable) node.op.infer_shape(relation);
                       return std::move(slots.results);
                     });
+}
+
+}  // namespace
+
+std::vector<Type> inferred_results(const Graph& graph, const Node& node) {
+  return run_relation(graph, node, {});
+}
+
+std::vector<Type> inferred_outputs(const Graph& graph, std::span<const Type* const> inputs) {
+  std::vector<Type> types(graph.value_count());
+  for (size_t i = 0; i < types.size(); ++i) types[i] = graph.type(static_cast<ValueId>(i));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Type& type = types[index_of(graph.inputs()[i].value)];
+    if (inputs[i] != nullptr) type = unify(type, *inputs[i]);
+  }
+  for (const NodeId id : graph.nodes()) {
+    std::vector<Type> results = run_relation(graph, graph[id], types);
+    for (size_t i = 0; i < results.size(); ++i) types[index_of(graph[id].results[i])] = std::move(results[i]);
+  }
+  std::vector<Type> outputs;
+  outputs.reserve(graph.outputs().size());
+  for (const Port& output : graph.outputs()) outputs.push_back(types[index_of(output.value)]);
+  return outputs;
 }
 
 std::vector<ValueId> infer_node(Graph& graph, NodeId id) {

@@ -8,6 +8,9 @@ namespace rq {
 /// The types of a node's results, after as much of its relation as its operands allow.
 std::vector<Type> inferred_results(const Graph& graph, const Node& node);
 
+/// The types of a tidy graph's outputs if its inputs were refined with these types, of which any may be null.
+std::vector<Type> inferred_outputs(const Graph& graph, std::span<const Type* const> inputs);
+
 /// Binds the node's late attributes where it can, and stores those types. Returns the results that it
 /// refined.
 std::vector<ValueId> infer_node(Graph& graph, NodeId id);

@@ -1,5 +1,6 @@
 #include <cctype>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/solver.h"
 #include "ir/text_form.h"
@@ -14,14 +15,7 @@ class Parser {
       : lexer_(text), catalogue_(catalogue) {}
 
   Graph graph() {
-    in_context([&] { return rq::format("line {}", lexer_.line()); },
-               [&] {
-                 while (!lexer_.at_end()) {
-                   if (lexer_.accept('\n')) continue;
-                   statement();
-                   if (!lexer_.at_line_end()) lexer_.fail_expecting("the end of the line");
-                 }
-               });
+    in_context([&] { return rq::format("line {}", lexer_.line()); }, [&] { statements(); });
     graph_.tidy();
     return std::move(graph_);
   }
@@ -159,6 +153,28 @@ class Parser {
     return lexer_.accept_word("as") ? lexer_.take("a name") : otherwise;
   }
 
+  /// Up to the end of the text, or of the body that is being read.
+  void statements() {
+    while (!lexer_.at_end() && (depth_ == 0 || !lexer_.at('}'))) {
+      if (lexer_.accept('\n')) continue;
+      statement();
+      if (!lexer_.at_line_end()) lexer_.fail_expecting("the end of the line");
+    }
+  }
+
+  /// After its opening brace. A body sees no value from outside.
+  Graph body() {
+    require(++depth_ <= limits::nesting, "bodies are nested past the limit of {}", limits::nesting);
+    Graph outer_graph = std::exchange(graph_, {});
+    auto outer_values = std::exchange(values_, {});
+    statements();
+    lexer_.expect('}');
+    --depth_;
+    graph_.tidy();
+    values_ = std::move(outer_values);
+    return std::exchange(graph_, std::move(outer_graph));
+  }
+
   void statement() {
     if (lexer_.accept_word("input")) {
       const std::string name = value_name();
@@ -188,7 +204,7 @@ class Parser {
 
   void attributes(Node& node) {
     Attributes set;
-    while (!lexer_.at_line_end()) {
+    while (!lexer_.at_line_end() && !lexer_.at('{')) {
       if (lexer_.accept_word("from")) {
         do {
           node.origins.push_back({lexer_.take("a node's name"), lexer_.take("its operator")});
@@ -220,6 +236,7 @@ class Parser {
     lexer_.expect('(');
     list(')', [&] { parsed.operands.push_back(lexer_.accept_word("_") ? ValueId::none : reference()); });
     attributes(parsed);
+    if (lexer_.accept('{')) parsed.op = parsed.op.with_body(body());
     const NodeId id = graph_.add_node(std::move(parsed), declared);
     for (size_t i = 0; i < names.size(); ++i) define(names[i], graph_[id].results[i]);
     infer_node(graph_, id);
@@ -229,6 +246,7 @@ class Parser {
   std::span<const Op> catalogue_;
   Graph graph_;
   std::unordered_map<std::string, ValueId> values_;
+  int depth_ = 0;
 };
 
 }  // namespace

@@ -103,7 +103,19 @@ class Printer {
                  return as_string_token(origin.name) + " " + as_token(origin.op);
                });
     }
+    if (const Graph* body = node.op.body()) print_body(*body);
     text_ += '\n';
+  }
+
+  void print_body(const Graph& body) {
+    text_ += " {\n";
+    bool at_line_start = true;
+    for (const char c : print_graph(body, options_)) {
+      if (at_line_start) text_ += "  ";
+      text_ += c;
+      at_line_start = c == '\n';
+    }
+    text_ += '}';
   }
 
   const Graph& graph_;

@@ -48,6 +48,7 @@ class Verifier {
       readers_[index_of(value)].insert(id);
     }
     for (const ValueId value : graph_[id].results) define(value, id);
+    if (const Graph* body = graph_[id].op.body()) verify(*body);
   }
 
   void check_relation(const Node& node) const {

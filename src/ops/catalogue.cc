@@ -1,10 +1,12 @@
 #include "ops/catalogue.h"
 
+#include "ops/composite.h"
+
 namespace rq::ops {
 
 std::span<const Op> catalogue() {
   static const std::vector<Op> all = [] {
-    std::vector<Op> ops;
+    std::vector<Op> ops = {Composite{}};
     for (const auto& folder : {math_operators(), nn_operators(), quant_operators(), tensor_operators()}) {
       ops.insert(ops.end(), folder.begin(), folder.end());
     }

@@ -1,5 +1,6 @@
 #include "passes/normalize.h"
 
+#include "passes/composites/spellings.h"
 #include "passes/fold_constants.h"
 #include "passes/pass.h"
 #include "passes/qdq/rules.h"
@@ -30,7 +31,7 @@ void normalize(Graph& graph) {
                                        lookup_rules, hoisting_rules>},
       {"form-open-products", apply_rule_groups<open_product_rules, requantizing_rules>},
       {"fold-constants", fold_constants},
-      {"drop-zero-fills", apply_rule_groups<padding_rules>},
+      {"unify-spellings", apply_rule_groups<padding_rules, spelling_rules>},
       {"quantize-interface", quantize_interface},
   };
   run_passes(graph, passes);

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "numerics/float_math.h"
 #include "numerics/rounding.h"
 #include "ops/math/binary.h"
 #include "ops/math/reduce.h"
@@ -117,7 +118,7 @@ ValueId form_softmax(const Unit& unit, Graph& graph) {
   }
   std::vector<int32_t> table(size_t{1} << bits_of(unit.operand(0).element));
   for (size_t difference = 0; difference < table.size(); ++difference) {
-    const double exponential = std::exp(-step * static_cast<double>(difference));
+    const float exponential = float_math::exp(-step * static_cast<float>(difference));
     table[difference] = static_cast<int32_t>(round_ties_even(exponential * 0x1p30));
     if (table[difference] == 0) break;
   }

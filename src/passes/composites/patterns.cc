@@ -1,0 +1,189 @@
+#include "passes/composites/patterns.h"
+
+#include "ops/math/reduce.h"
+#include "ops/math/softmax.h"
+#include "ops/nn/matmul.h"
+#include "passes/composites/formulas.h"
+
+namespace rq::composites {
+namespace {
+
+using namespace formulas;
+
+bool is_last_axis(int64_t axis, const Shape& shape) {
+  return axis == -1 || (shape.ranked() && axis == shape.rank() - 1);
+}
+
+bool is_plain_8_bit(const Graph& graph, ValueId value) {
+  const Type& type = graph.type(value);
+  return !type.quantization && (type.element == Element::unknown || is_8_bit(type.element));
+}
+
+bool may_be_single(const Graph& graph, ValueId value) {
+  const Shape& shape = graph.type(value).shape;
+  return !shape.ranked() || (shape.rank() <= 1 && shape.element_count().may_equal(1));
+}
+
+bool may_be_float_matrices(const Graph& graph, ValueId value) {
+  const Type& type = graph.type(value);
+  return (type.element == Element::f32 || type.element == Element::unknown) &&
+         (!type.shape.ranked() || type.shape.rank() >= 2);
+}
+
+/// With no bias, rescale or clamp.
+bool is_bare_product(const Graph& graph, ValueId value) {
+  const Node& node = *graph.producer(value);
+  const ops::MatMul& matmul = *node.op.as<ops::MatMul>();
+  return node.operand(2) == ValueId::none && !matmul.transposed_b && !matmul.rescale &&
+         matmul.clamp.is_open();
+}
+
+Pattern row_mean(const Pattern& x) {
+  return op<ops::Reduce>(x).where([](const Graph& graph, ValueId value) {
+    const Node& node = *graph.producer(value);
+    const ops::Reduce& reduce = *node.op.as<ops::Reduce>();
+    return reduce.function == ops::Reduction::mean && reduce.keep_axes && !reduce.all_but &&
+           !reduce.rescale && reduce.clamp.is_open() && reduce.axes.size() == 1 &&
+           is_last_axis(reduce.axes[0], graph.type(node.operands[0]).shape);
+  });
+}
+
+Pattern row_softmax(const Pattern& x) {
+  return op<ops::Softmax>(x).where([](const Graph& graph, ValueId value) {
+    const ops::Softmax& softmax = *graph.producer(value)->op.as<ops::Softmax>();
+    return !softmax.logarithm && softmax.beta == 1 && is_last_axis(softmax.axis, graph.type(value).shape);
+  });
+}
+
+Pattern power(const Pattern& x, float exponent) {
+  return binary(ops::BinaryFunction::pow, x, number(exponent));
+}
+
+}  // namespace
+
+CompositePattern DynamicMatMul::pattern() {
+  const Pattern a = any_value().where(is_plain_8_bit);
+  const Pattern a_scale = any_value().where(may_be_single);
+  const Pattern a_zero_point = any_value().where(may_be_single);
+  const Pattern b = constant_value().where(is_plain_8_bit);
+  const Pattern b_scale = row_constant();
+  const Pattern b_zero_point = constant_value().optional();
+  const Pattern bias = row_constant();
+  const Pattern sum =
+      op<ops::MatMul>(a, b, any_value().optional(), a_zero_point, b_zero_point).where(is_bare_product);
+  const Pattern floats =
+      op<ops::Cast>(sum).with<ops::Cast>([](const ops::Cast& cast) { return cast.to == Element::f32; });
+  // Products of the same input and equal weight scales may share one multiplication of the two.
+  const Pattern scales = times(a_scale, b_scale).shared();
+  return {.name = name,
+          .pattern = maybe_plus(times(floats, scales), bias),
+          .operands = {{"a", a},
+                       {"a_scale", a_scale},
+                       {"a_zero_point", a_zero_point},
+                       {"b", b},
+                       {"b_scale", b_scale},
+                       {"b_zero_point", b_zero_point},
+                       {"bias", bias}},
+          .when = [=](const Match& match) {
+            const Shape& weights = match.type(b).shape;
+            if (weights.rank() != 2) return false;
+            const Shape result = match.type(sum).shape.ranked() ? match.type(sum).shape : Shape{weights[1]};
+            return broadcasts_to(match, b_scale, result) && broadcasts_to(match, bias, result);
+          }};
+}
+
+CompositePattern LayerNorm::pattern() {
+  const Pattern x = any_value();
+  const Pattern epsilon = number();
+  const Pattern scale = row_constant();
+  const Pattern bias = row_constant();
+  const Pattern centred = binary(ops::BinaryFunction::sub, x, row_mean(x));
+  const Pattern variance = row_mean(either({power(centred, 2), times(centred, centred)}));
+  const Pattern standard = over(centred, unary(ops::UnaryFunction::sqrt, plus(variance, epsilon)));
+  return {.name = name,
+          .pattern = maybe_plus(maybe_times(standard, scale), bias),
+          .operands = {{"x", x}, {"epsilon", epsilon}, {"scale", scale}, {"bias", bias}},
+          .when = [=](const Match& match) {
+            const Shape& shape = match.type(x).shape;
+            return constants_keep_rank(match, x, 1) && broadcasts_to(match, scale, shape, 1) &&
+                   broadcasts_to(match, bias, shape, 1);
+          }};
+}
+
+CompositePattern GeluTanh::pattern() {
+  const Pattern x = any_value();
+  const Pattern slope = number();
+  const Pattern cube_before = number();
+  const Pattern cube_after = number();
+  const Pattern x_factor = number();
+  const Pattern gate_factor = number();
+  const Pattern result_factor = number();
+  const Pattern cube =
+      maybe_times(either({power(x, 3), times(x, times(x, maybe_times(x, cube_before)))}), cube_after);
+  const Pattern gate = plus(unary(ops::UnaryFunction::tanh, times(plus(x, cube), slope)), number(1));
+  return {
+      .name = name,
+      .pattern = maybe_times(times(maybe_times(gate, gate_factor), maybe_times(x, x_factor)), result_factor),
+      .operands = {{"x", x},
+                   {"slope", slope},
+                   {"cube_before", cube_before},
+                   {"cube_after", cube_after},
+                   {"x_factor", x_factor},
+                   {"gate_factor", gate_factor},
+                   {"result_factor", result_factor}},
+      .when = [x](const Match& match) { return constants_keep_rank(match, x); }};
+}
+
+CompositePattern HardSwish::pattern() {
+  const Pattern x = any_value();
+  const Pattern gate_divisor = number();
+  const Pattern gate_factor = number();
+  const Pattern result_divisor = number();
+  const Pattern result_factor = number();
+  const Pattern ramp = op<ops::Clip>(plus(x, number(3))).with<ops::Clip>([](const ops::Clip& clip) {
+    return clip.clamp == ops::Clamp{0, 6};
+  });
+  const Pattern gate = maybe_times(maybe_over(ramp, gate_divisor), gate_factor);
+  return {.name = name,
+          .pattern = maybe_times(maybe_over(times(gate, x), result_divisor), result_factor),
+          .operands = {{"x", x},
+                       {"gate_divisor", gate_divisor},
+                       {"gate_factor", gate_factor},
+                       {"result_divisor", result_divisor},
+                       {"result_factor", result_factor}},
+          .when = [x](const Match& match) { return constants_keep_rank(match, x); }};
+}
+
+CompositePattern Attention::pattern() {
+  const Pattern query = any_value().where(may_be_float_matrices);
+  const Pattern key = any_value().where(may_be_float_matrices);
+  const Pattern value = any_value().where(may_be_float_matrices);
+  const Pattern divisor = number();
+  const Pattern factor = number();
+  const Pattern mask = any_value();
+  const Pattern scores = op<ops::MatMul>(query, key).where(is_bare_product);
+  const Pattern weights = row_softmax(maybe_plus(maybe_times(maybe_over(scores, divisor), factor), mask));
+  return {.name = name,
+          .pattern = op<ops::MatMul>(weights, value).where(is_bare_product),
+          .operands = {{"query", query},
+                       {"key", key},
+                       {"value", value},
+                       {"divisor", divisor},
+                       {"factor", factor},
+                       {"mask", mask}},
+          .when = [=](const Match& match) {
+            const Shape& shape = match.type(scores).shape;
+            return !shape.ranked() ||
+                   (broadcasts_to(match, divisor, shape) && broadcasts_to(match, factor, shape) &&
+                    broadcasts_to(match, mask, shape));
+          }};
+}
+
+std::span<const CompositePattern> all() {
+  static const std::vector<CompositePattern> patterns = {Attention::pattern(), DynamicMatMul::pattern(),
+                                                         LayerNorm::pattern(), GeluTanh::pattern(),
+                                                         HardSwish::pattern()};
+  return patterns;
+}
+
+}  // namespace rq::composites

@@ -1,0 +1,40 @@
+#include "passes/composites/spellings.h"
+
+#include <numbers>
+
+#include "passes/composites/formulas.h"
+
+namespace rq {
+namespace {
+
+Rule unary_spelling(std::string_view name, const Pattern& x, Pattern spelling, ops::UnaryFunction function) {
+  return {.name = name,
+          .pattern = std::move(spelling),
+          .when = [x](const Match& match) { return formulas::constants_keep_rank(match, x); },
+          .to =
+              [x, function](const Match& match, Builder& builder) {
+                return builder.add(ops::Unary{function}, {match[x]}, builder.type(match.root()));
+              }};
+}
+
+}  // namespace
+
+std::vector<Rule> spelling_rules() {
+  using namespace formulas;
+  using enum ops::UnaryFunction;
+  constexpr float root_two = std::numbers::sqrt2_v<float>;
+  const Pattern x = any_value();
+  const Pattern half = number(0.5F);
+  const Pattern scaled = either({over(x, number(root_two)), times(x, number(root_two / 2))});
+  const Pattern gate = plus(unary(erf, scaled), number(1));
+  const Pattern with_erf =
+      either({times(times(x, gate), half), times(times(x, half), gate), times(x, times(gate, half))});
+
+  const Pattern ramp = unary(hard_sigmoid, x).with<ops::Unary>([](const ops::Unary& op) {
+    return op.alpha == 1.0F / 6 && op.beta == 0.5F;
+  });
+  return {unary_spelling("spell-gelu", x, with_erf, gelu),
+          unary_spelling("spell-hard-swish", x, times(x, ramp), hard_swish)};
+}
+
+}  // namespace rq

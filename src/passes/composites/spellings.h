@@ -1,0 +1,15 @@
+// Exporters spell some activations out of several nodes. `normalize` makes these one `Unary`.
+#pragma once
+
+#include <vector>
+
+#include "ir/rewrite.h"
+
+namespace rq {
+
+/// x * hard_sigmoid(x) with the slope 1/6 becomes `hard_swish`, exactly. Every spelling of GELU with erf
+/// becomes `gelu`: exactly for PyTorch's, and to within an ulp of erf's argument for the others. TFLite has
+/// no erf, so none of its graphs changes.
+std::vector<Rule> spelling_rules();
+
+}  // namespace rq

@@ -1,0 +1,150 @@
+// Functions of one element.
+#include "formats/onnx/translators.h"
+
+namespace rq::onnx {
+namespace {
+
+template <UnaryFunction Function>
+Outputs read_unary(NodeReader& node) {
+  return {node.unary(Function, node.input(0))};
+}
+
+Outputs read_relu(NodeReader& node) { return {node.add(ops::Clip{{.min = 0}}, {node.input(0)})}; }
+
+Outputs read_clip(NodeReader& node) {
+  constexpr float open = std::numeric_limits<float>::infinity();
+  const ops::Clip clip{{node.real("min", -open), node.real("max", open)}};
+  return {node.add_late(clip, {node.input(0)},
+                        {{"min", node.optional_input(1)}, {"max", node.optional_input(2)}})};
+}
+
+Outputs read_leaky_relu(NodeReader& node) {
+  return {node.add(ops::Unary{UnaryFunction::leaky_relu, node.real("alpha", 0.01F)}, {node.input(0)})};
+}
+
+Outputs read_thresholded_relu(NodeReader& node) {
+  const ValueId x = node.input(0);
+  const ValueId passes = node.binary(BinaryFunction::greater, x, node.like(x, node.real("alpha", 1)));
+  return {node.where(passes, x, node.like(x, 0))};
+}
+
+Outputs read_hard_sigmoid(NodeReader& node) {
+  const ops::Unary op{UnaryFunction::hard_sigmoid, node.real("alpha", 0.2F), node.real("beta", 0.5F)};
+  return {node.add(op, {node.input(0)})};
+}
+
+Outputs read_elu(NodeReader& node) {
+  return {node.add(ops::Unary{UnaryFunction::elu, node.real("alpha", 1)}, {node.input(0)})};
+}
+
+Outputs read_selu(NodeReader& node) {
+  const ValueId elu =
+      node.add(ops::Unary{UnaryFunction::elu, node.real("alpha", 1.67326319F)}, {node.input(0)});
+  return {node.scaled(elu, node.real("gamma", 1.05070102F))};
+}
+
+Outputs read_celu(NodeReader& node) {
+  const ValueId x = node.input(0);
+  const float alpha = node.real("alpha", 1);
+  NodeReader::refuse_if(alpha <= 0, "an alpha that is not positive");
+  return {
+      node.scaled(node.add(ops::Unary{UnaryFunction::elu, 1}, {node.over(x, node.like(x, alpha))}), alpha)};
+}
+
+Outputs read_softsign(NodeReader& node) {
+  const ValueId x = node.input(0);
+  return {node.over(x, node.plus(node.unary(UnaryFunction::abs, x), node.like(x, 1)))};
+}
+
+Outputs read_mish(NodeReader& node) {
+  const ValueId x = node.input(0);
+  return {node.times(x, node.unary(UnaryFunction::tanh, node.unary(UnaryFunction::softplus, x)))};
+}
+
+/// x sigmoid(alpha x).
+Outputs gated_by_sigmoid(NodeReader& node, float default_alpha) {
+  const ValueId x = node.input(0);
+  return {
+      node.times(x, node.unary(UnaryFunction::sigmoid, node.scaled(x, node.real("alpha", default_alpha))))};
+}
+
+Outputs read_swish(NodeReader& node) { return gated_by_sigmoid(node, 1); }
+Outputs read_quick_gelu(NodeReader& node) { return gated_by_sigmoid(node, 1.702F); }
+
+Outputs read_gelu(NodeReader& node) {
+  const bool approximate = node.choice("approximate", enum_names("none", "tanh")) == 1;
+  return {node.unary(approximate ? UnaryFunction::gelu_tanh : UnaryFunction::gelu, node.input(0))};
+}
+
+template <UnaryFunction Function>
+Outputs read_biased(NodeReader& node) {
+  return {node.unary(Function, node.plus_optional(node.input(0), node.optional_input(1)))};
+}
+
+Outputs read_tan(NodeReader& node) {
+  const ValueId sine = node.unary(UnaryFunction::sin, node.input(0));
+  return {node.over(sine, node.unary(UnaryFunction::cos, node.input(0)))};
+}
+
+Outputs read_is_nan(NodeReader& node) {
+  return {node.binary(BinaryFunction::not_equal, node.input(0), node.input(0))};
+}
+
+Outputs read_is_inf(NodeReader& node) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const ValueId x = node.input(0);
+  const auto equals = [&](bool detected, double value) {  // Nothing equals NaN.
+    return node.binary(BinaryFunction::equal, x,
+                       node.like(x, detected ? value : std::numeric_limits<double>::quiet_NaN()));
+  };
+  const ValueId positive = equals(node.flag("detect_positive", true), infinity);
+  return {node.binary(BinaryFunction::logical_or, positive,
+                      equals(node.flag("detect_negative", true), -infinity))};
+}
+
+}  // namespace
+
+std::vector<Translator> activation_translators() {
+  using enum UnaryFunction;
+  return {
+      {"Abs", read_unary<abs>},
+      {"Ceil", read_unary<ceil>},
+      {"Celu", read_celu, "an alpha that is not positive"},
+      {"Clip", read_clip},
+      {"Cos", read_unary<cos>},
+      {"Elu", read_elu},
+      {"Erf", read_unary<erf>},
+      {"Exp", read_unary<exp>},
+      {"Floor", read_unary<floor>},
+      {"Gelu", read_gelu},
+      {"HardSigmoid", read_hard_sigmoid},
+      {"HardSwish", read_unary<hard_swish>},
+      {"IsInf", read_is_inf},
+      {"IsNaN", read_is_nan},
+      {"LeakyRelu", read_leaky_relu},
+      {"Log", read_unary<log>},
+      {"Mish", read_mish},
+      {"Neg", read_unary<neg>},
+      {"Not", read_unary<logical_not>},
+      {"Reciprocal", read_unary<reciprocal>},
+      {"Relu", read_relu},
+      {"Round", read_unary<round>},
+      {"Selu", read_selu},
+      {"Sigmoid", read_unary<sigmoid>},
+      {"Sign", read_unary<sign>},
+      {"Sin", read_unary<sin>},
+      {"Softplus", read_unary<softplus>},
+      {"Softsign", read_softsign},
+      {"Sqrt", read_unary<sqrt>},
+      {"Swish", read_swish},
+      {"Tan", read_tan},
+      {"Tanh", read_unary<tanh>},
+      {"ThresholdedRelu", read_thresholded_relu},
+      {"BiasGelu", read_biased<gelu>, "", microsoft},
+      {"FastGelu", read_biased<gelu_tanh>, "", microsoft},
+      {"Gelu", read_unary<gelu>, "", microsoft},
+      {"QuickGelu", read_quick_gelu, "", microsoft},
+  };
+}
+
+}  // namespace rq::onnx

@@ -1,0 +1,79 @@
+// Arithmetic, comparisons and casts, element by element.
+#include "formats/onnx/translators.h"
+
+namespace rq::onnx {
+namespace {
+
+template <BinaryFunction Function>
+Outputs read_binary(NodeReader& node) {
+  return {node.binary(Function, node.input(0), node.input(1))};
+}
+
+template <BinaryFunction Function>
+Outputs read_variadic(NodeReader& node) {
+  ValueId result = node.input(0);
+  for (size_t i = 1; i < node.input_count(); ++i) result = node.binary(Function, result, node.input(i));
+  return {result};
+}
+
+Outputs read_mean(NodeReader& node) {
+  const ValueId sum = read_variadic<BinaryFunction::add>(node)[0];
+  return {node.over(sum, node.like(sum, static_cast<double>(node.input_count())))};
+}
+
+Outputs read_mod(NodeReader& node) {
+  const BinaryFunction function = node.flag("fmod") ? BinaryFunction::mod : BinaryFunction::floor_mod;
+  return {node.binary(function, node.input(0), node.input(1))};
+}
+
+/// The exponent may be of any type; the result has the base's.
+Outputs read_pow(NodeReader& node) {
+  const ValueId base = node.input(0);
+  const ValueId exponent = node.input(1);
+  const Element result = node.element(base);
+  const Element common = is_integer(result) && is_float(node.element(exponent)) ? Element::f64 : result;
+  return {node.cast(node.binary(BinaryFunction::pow, node.cast(base, common), node.cast(exponent, common)),
+                    result)};
+}
+
+Outputs read_where(NodeReader& node) { return {node.where(node.input(0), node.input(1), node.input(2))}; }
+
+Outputs cast_first_input(NodeReader& node, Element to) {
+  node.ignore({"saturate", "round_mode"});  // They concern 8-bit floats.
+  return {node.cast(node.input(0), to)};
+}
+
+Outputs read_cast(NodeReader& node) { return cast_first_input(node, element_for(node.integer("to"))); }
+Outputs read_cast_like(NodeReader& node) { return cast_first_input(node, node.element(node.input(1))); }
+
+}  // namespace
+
+std::vector<Translator> arithmetic_translators() {
+  using enum BinaryFunction;
+  return {
+      {"Add", read_binary<add>},
+      {"And", read_binary<logical_and>},
+      {"Cast", read_cast},
+      {"CastLike", read_cast_like},
+      {"Div", read_binary<div>},
+      {"Equal", read_binary<equal>},
+      {"Greater", read_binary<greater>},
+      {"GreaterOrEqual", read_binary<greater_equal>},
+      {"Less", read_binary<less>},
+      {"LessOrEqual", read_binary<less_equal>},
+      {"Max", read_variadic<max>},
+      {"Mean", read_mean},
+      {"Min", read_variadic<min>},
+      {"Mod", read_mod},
+      {"Mul", read_binary<mul>},
+      {"Or", read_binary<logical_or>},
+      {"PRelu", read_binary<prelu>},
+      {"Pow", read_pow},
+      {"Sub", read_binary<sub>},
+      {"Sum", read_variadic<add>},
+      {"Where", read_where},
+      {"Xor", read_binary<logical_xor>},
+  };
+}
+
+}  // namespace rq::onnx

@@ -1,0 +1,44 @@
+#include "formats/onnx/composer.h"
+
+#include "ops/tensor/concat.h"
+#include "ops/tensor/reshape.h"
+#include "ops/tensor/shape_of.h"
+#include "ops/tensor/transpose.h"
+
+namespace rq::onnx {
+
+ValueId Composer::scalar(Element element, double value) {
+  require(element != Element::unknown, "expected an input with a known element type");
+  return constant(
+      Tensor::make({element, Shape::scalar()}, [&](const View& out) { out.set_number(0, value); }));
+}
+
+ValueId Composer::cast(ValueId x, Element to) { return element(x) == to ? x : add(ops::Cast{to}, {x}); }
+
+ValueId Composer::reshape(ValueId x, const Extents& shape) { return add(ops::Reshape{shape}, {x}); }
+
+ValueId Composer::reshape(ValueId x, ValueId shape) {
+  return add_late(ops::Reshape{}, {x}, {{"shape", shape}});
+}
+
+ValueId Composer::transpose(ValueId x, const Axes& order) {
+  return order == Axes::iota(order.size()) ? x : add(ops::Transpose{order}, {x});
+}
+
+ValueId Composer::shape_of(ValueId x, int64_t start, int64_t end) {
+  return add(ops::ShapeOf{start, end}, {x});
+}
+
+ValueId Composer::along_axis(ValueId vector, ValueId x, int64_t axis) {
+  const int rank = shape(x).ranked() ? shape(x).rank() : limits::rank;
+  const int position = normalize_axis(axis, rank);
+  if (shape(x).ranked() || axis < 0) {
+    Extents column = Extents::filled(rank - position, 1);
+    column[0] = -1;
+    return reshape(vector, column);
+  }
+  const ValueId ones = add(ops::Clip{{.min = 1, .max = 1}}, {shape_of(x, axis + 1)});
+  return reshape(vector, add(ops::Concat{}, {integer_list({-1}), ones}));
+}
+
+}  // namespace rq::onnx

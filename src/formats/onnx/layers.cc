@@ -1,0 +1,193 @@
+// Convolutions, matrix products, pools, softmax and resampling.
+#include "formats/onnx/layers.h"
+
+#include "formats/onnx/translators.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/resize.h"
+
+namespace rq::onnx {
+namespace {
+
+constexpr ops::Layout onnx_layout = ops::Layout::channels_first;
+
+ops::Window window_of(NodeReader& node) {
+  ops::Window window{.strides = node.extents("strides"), .dilations = node.extents("dilations")};
+  const Extents pads = node.extents("pads");
+  require(pads.size() % 2 == 0, "expected two pads for each spatial axis, found {}", pads);
+  switch (node.choice("auto_pad", enum_names("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"))) {
+    case 0:
+      window.before = pads.slice(0, pads.size() / 2);
+      window.after = pads.slice(pads.size() / 2, pads.size());
+      break;
+    case 1: window.padding = ops::Padding::same_upper; break;
+    case 2: window.padding = ops::Padding::same_lower; break;
+    default: break;
+  }
+  return window;
+}
+
+ops::Window pool_window_of(NodeReader& node) {
+  ops::Window window = window_of(node);
+  window.ceil = node.flag("ceil_mode");
+  return window;
+}
+
+Outputs read_conv(NodeReader& node) {
+  return {node.add(conv_of(node), {node.input(0), node.input(1), node.optional_input(2)})};
+}
+
+/// From ONNX's [in, out / groups, kernel...] to [out, in / groups, kernel...].
+ValueId outputs_first(NodeReader& node, ValueId weights, int64_t groups) {
+  const int rank = node.rank(weights);
+  require(rank >= 3, "expected weights with at least 3 axes, found {}", node.type(weights));
+  if (groups == 1) {
+    Axes order = Axes::iota(rank);
+    std::swap(order[0], order[1]);
+    return node.transpose(weights, order);
+  }
+  node.needs(node.shape(weights).is_static(), "groups with weights of an unknown shape");
+  Extents extents = node.shape(weights).extents();
+  require(groups > 0 && extents[0] > 0 && extents[0] % groups == 0,
+          "expected input channels that divide into {} groups, found {}", groups, extents[0]);
+  const int64_t inputs = extents[0] / groups;
+  const int64_t outputs = extents[1];
+  if (inputs == 1 && outputs == 1) return weights;
+  const ValueId grouped = node.reshape(weights, {groups, inputs, outputs, extents.slice(2, rank).product()});
+  extents[0] = groups * outputs;
+  extents[1] = inputs;
+  return node.reshape(node.transpose(grouped, {0, 2, 1, 3}), extents);
+}
+
+Outputs read_conv_transpose(NodeReader& node) {
+  const ops::Conv conv = conv_of(node);
+  const ValueId weights = outputs_first(node, node.input(1), conv.groups);
+  const int rank = node.rank(node.input(1));
+  const Extents listed = node.extents("output_shape");  // Some exporters include the batch and the channels.
+  const ops::ConvTranspose op{.layout = onnx_layout,
+                              .window = conv.window,
+                              .output_padding = node.extents("output_padding"),
+                              .output_extents = listed.size() == rank ? listed.slice(2, rank) : listed,
+                              .groups = conv.groups};
+  return {node.add(op, {node.input(0), weights, node.optional_input(2)})};
+}
+
+Outputs read_matmul(NodeReader& node) { return {node.add(ops::MatMul{}, {node.input(0), node.input(1)})}; }
+
+Outputs read_gemm(NodeReader& node) {
+  const ValueId a = node.flag("transA") ? node.transpose(node.input(0), {1, 0}) : node.input(0);
+  const ValueId b = node.input(1);
+  const bool transposed_b = node.flag("transB");
+  const float alpha = node.real("alpha", 1);
+  const float beta = node.real("beta", 1);
+  const bool adds = node.optional_input(2) != ValueId::none && beta != 0;
+  const ValueId c = adds ? node.scaled(node.input(2), beta) : ValueId::none;
+  if (alpha == 1) return {matmul_plus(node, a, b, c, transposed_b)};
+  return {node.plus_optional(node.scaled(node.add(ops::MatMul{transposed_b}, {a, b}), alpha), c)};
+}
+
+Outputs read_max_pool(NodeReader& node) {
+  node.ignore({"storage_order"});  // It concerns the indices.
+  NodeReader::refuse_if(node.wants_output(1), "the output of indices");
+  return {node.add(ops::MaxPool{onnx_layout, node.extents("kernel_shape"), pool_window_of(node)},
+                   {node.input(0)})};
+}
+
+Outputs read_average_pool(NodeReader& node) {
+  return {node.add(average_pool_of(node, onnx_layout), {node.input(0)})};
+}
+
+template <ops::Reduction Function>
+Outputs read_global_pool(NodeReader& node) {
+  return {node.add(global_pool(Function, onnx_layout), {node.input(0)})};
+}
+
+template <bool Logarithm>
+Outputs read_softmax(NodeReader& node) {
+  ops::Softmax op = softmax_of(node, node.opset());
+  op.logarithm = Logarithm;
+  return {node.add(op, {node.input(0)})};
+}
+
+ops::ResizeMode resize_mode_of(NodeReader& node) {
+  const bool nearest = node.choice("mode", enum_names("nearest", "linear", "bilinear")) == 0;
+  return nearest ? ops::ResizeMode::nearest : ops::ResizeMode::linear;
+}
+
+/// Resize was the same until opset 11.
+Outputs read_upsample(NodeReader& node) {
+  const ops::Resize op{.mode = resize_mode_of(node),
+                       .scales = node.reals("scales"),
+                       .coordinates = ops::Coordinates::asymmetric,
+                       .nearest = ops::Nearest::floor};
+  return {node.add_late(op, {node.input(0)}, {{"scales", node.optional_input(1)}})};
+}
+
+Outputs read_resize(NodeReader& node) {
+  if (node.opset() < 11) return read_upsample(node);
+  // These concern the cubic mode and tf_crop_and_resize, as does the region of interest.
+  node.ignore({"cubic_coeff_a", "exclude_outside", "extrapolation_value"});
+  node.optional_input(1);
+  NodeReader::refuse_if(node.flag("antialias"), "antialias");
+  node.choice("keep_aspect_ratio_policy", enum_names("stretch"));
+  const ops::Resize op{
+      .mode = resize_mode_of(node),
+      .axes = node.extents("axes"),
+      .coordinates = node.choice("coordinate_transformation_mode", ops::Coordinates::half_pixel),
+      .nearest = node.choice("nearest_mode", ops::Nearest::round_prefer_floor)};
+  return {node.add_late(op, {node.input(0)},
+                        {{"scales", node.optional_input(2)}, {"sizes", node.optional_input(3)}})};
+}
+
+}  // namespace
+
+ops::Conv conv_of(NodeReader& node) {
+  node.ignore({"kernel_shape"});  // The weights say the same.
+  return {.layout = onnx_layout, .window = window_of(node), .groups = node.integer("group", 1)};
+}
+
+ops::AveragePool average_pool_of(NodeReader& node, ops::Layout layout) {
+  return {.layout = layout,
+          .kernel = node.extents("kernel_shape"),
+          .window = pool_window_of(node),
+          .counts_padding = node.flag("count_include_pad")};
+}
+
+ops::Reduce global_pool(ops::Reduction function, ops::Layout layout) {
+  return {
+      .function = function, .axes = {0, layout == onnx_layout ? 1 : -1}, .all_but = true, .keep_axes = true};
+}
+
+ops::Softmax softmax_of(NodeReader& node, int64_t opset) {
+  return {.axis = node.integer("axis", opset < 13 ? 1 : -1), .through_last = opset < 13};
+}
+
+ValueId matmul_plus(NodeReader& node, ValueId a, ValueId b, ValueId c, bool transposed_b) {
+  const ops::MatMul op{transposed_b};
+  if (c != ValueId::none && node.shape(b).rank() == 2) {
+    const Dim columns = node.shape(b)[transposed_b ? 0 : 1];
+    if (columns.known() && node.shape(c) == Shape{columns}) return node.add(op, {a, b, c});
+    if (columns.known() && node.shape(c) == Shape{1, columns}) {
+      return node.add(op, {a, b, node.reshape(c, Extents{columns.extent()})});
+    }
+  }
+  return node.plus_optional(node.add(op, {a, b}), c);
+}
+
+std::vector<Translator> layer_translators() {
+  return {
+      {"AveragePool", read_average_pool},
+      {"Conv", read_conv},
+      {"ConvTranspose", read_conv_transpose},
+      {"Gemm", read_gemm},
+      {"GlobalAveragePool", read_global_pool<ops::Reduction::mean>},
+      {"GlobalMaxPool", read_global_pool<ops::Reduction::max>},
+      {"LogSoftmax", read_softmax<true>},
+      {"MatMul", read_matmul},
+      {"MaxPool", read_max_pool, "the output of indices"},
+      {"Resize", read_resize, "cubic, antialias, tf_crop_and_resize, keep_aspect_ratio_policy"},
+      {"Softmax", read_softmax<false>},
+      {"Upsample", read_upsample},
+  };
+}
+
+}  // namespace rq::onnx

@@ -1,0 +1,279 @@
+#include "formats/onnx/messages.h"
+
+#include <cstring>
+#include <protozero/pbf_reader.hpp>
+
+#include "base/error.h"
+
+namespace rq::onnx {
+namespace {
+
+using protozero::pbf_reader;
+
+// A field is matched by its number and its wire type together, so one of the wrong type is skipped as
+// unknown.
+constexpr uint32_t varint_field(uint32_t number) {
+  return protozero::tag_and_type(number, protozero::pbf_wire_type::varint);
+}
+constexpr uint32_t bytes_field(uint32_t number) {
+  return protozero::tag_and_type(number, protozero::pbf_wire_type::length_delimited);
+}
+constexpr uint32_t float_field(uint32_t number) {
+  return protozero::tag_and_type(number, protozero::pbf_wire_type::fixed32);
+}
+constexpr uint32_t double_field(uint32_t number) {
+  return protozero::tag_and_type(number, protozero::pbf_wire_type::fixed64);
+}
+
+std::string_view text_in(pbf_reader& field) {
+  const protozero::data_view view = field.get_view();
+  return {view.data(), view.size()};
+}
+
+std::string_view domain_in(pbf_reader& field) {
+  const std::string_view domain = text_in(field);
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+/// A repeated number comes either packed or one to a field.
+void append_integers(pbf_reader& field, std::vector<int64_t>& values) {
+  if (field.wire_type() == protozero::pbf_wire_type::varint) {
+    values.push_back(field.get_int64());
+    return;
+  }
+  for (const int64_t value : field.get_packed_int64()) values.push_back(value);
+}
+
+void append_packed_floats(std::string_view packed, std::vector<float>& values) {
+  require(packed.size() % sizeof(float) == 0, "a list of floats has {} bytes", packed.size());
+  for (size_t i = 0; i < packed.size(); i += sizeof(float)) {
+    std::memcpy(&values.emplace_back(), &packed[i], sizeof(float));
+  }
+}
+
+template <class T>
+void append_bytes_of(T value, std::string& bytes) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+}
+
+/// An empty message takes two bytes in the file and far more here, so their number is limited.
+template <class T>
+void append_message(T message, std::vector<T>& messages) {
+  require(std::ssize(messages) < limits::nodes, "a list is past the limit of {} entries", limits::nodes);
+  messages.push_back(std::move(message));
+}
+
+void parse_external_entry(pbf_reader entry, TensorMessage& tensor) {
+  std::string_view key;
+  std::string_view value;
+  while (entry.next()) {
+    switch (entry.tag_and_type()) {
+      case bytes_field(1): key = text_in(entry); break;
+      case bytes_field(2): value = text_in(entry); break;
+      default: entry.skip();
+    }
+  }
+  if (key == "location") tensor.location = value;
+  if (key == "offset") tensor.offset = value;
+  if (key == "length") tensor.length = value;
+}
+
+TensorMessage parse_tensor_fields(pbf_reader message) {
+  TensorMessage tensor;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case varint_field(1):
+      case bytes_field(1): append_integers(message, tensor.dims); break;
+      case varint_field(2): tensor.data_type = message.get_int64(); break;
+      case float_field(4): append_bytes_of(message.get_fixed32(), tensor.float_bytes); break;
+      case double_field(10): append_bytes_of(message.get_fixed64(), tensor.float_bytes); break;
+      case bytes_field(4):  // floats
+      case bytes_field(10): tensor.float_bytes.append(text_in(message)); break;
+      case varint_field(5):  // 32 bits or fewer
+      case bytes_field(5):
+      case varint_field(7):  // int64
+      case bytes_field(7):
+      case varint_field(11):  // uint32 and uint64
+      case bytes_field(11): append_integers(message, tensor.integers); break;
+      case bytes_field(8): tensor.name = text_in(message); break;
+      case bytes_field(9): tensor.raw = text_in(message); break;
+      case bytes_field(13): parse_external_entry(message.get_message(), tensor); break;
+      case varint_field(14): tensor.external = message.get_int64() == 1; break;
+      default: message.skip();
+    }
+  }
+  return tensor;
+}
+
+/// Only its name is wanted, to refuse it by.
+TensorMessage parse_sparse_tensor(pbf_reader message) {
+  TensorMessage values;
+  while (message.next(1, protozero::pbf_wire_type::length_delimited))
+    values = parse_tensor_fields(message.get_message());
+  values.sparse = true;
+  return values;
+}
+
+AttributeMessage parse_attribute(pbf_reader message) {
+  AttributeMessage attribute;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes_field(1): attribute.name = text_in(message); break;
+      case float_field(2):
+      case float_field(7): attribute.floats.push_back(message.get_float()); break;
+      case bytes_field(7): append_packed_floats(text_in(message), attribute.floats); break;
+      case varint_field(3):
+      case varint_field(8):
+      case bytes_field(8): append_integers(message, attribute.integers); break;
+      case bytes_field(4): attribute.text = text_in(message); break;
+      case bytes_field(5): attribute.tensor = text_in(message); break;
+      default: message.skip();
+    }
+  }
+  return attribute;
+}
+
+NodeMessage parse_node(pbf_reader message) {
+  NodeMessage node;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes_field(1): append_message(text_in(message), node.inputs); break;
+      case bytes_field(2): append_message(text_in(message), node.outputs); break;
+      case bytes_field(3): node.name = text_in(message); break;
+      case bytes_field(4): node.op_type = text_in(message); break;
+      case bytes_field(5): append_message(parse_attribute(message.get_message()), node.attributes); break;
+      case bytes_field(7): node.domain = domain_in(message); break;
+      default: message.skip();
+    }
+  }
+  return node;
+}
+
+/// Some exporters write -1 or "?" for a dimension that they do not know.
+Dim parse_dim(pbf_reader message) {
+  Dim dim;
+  while (message.next()) {
+    if (message.tag_and_type() == varint_field(1)) {
+      const int64_t extent = message.get_int64();
+      dim = extent < 0 ? Dim() : Dim(extent);
+    } else if (message.tag_and_type() == bytes_field(2)) {
+      const std::string_view name = text_in(message);
+      dim = name == "?" ? Dim() : Dim::named(std::string(name));
+    } else {
+      message.skip();
+    }
+  }
+  return dim;
+}
+
+Shape parse_shape(pbf_reader message) {
+  std::vector<Dim> dims;
+  while (message.next(1, protozero::pbf_wire_type::length_delimited)) {
+    append_message(parse_dim(message.get_message()), dims);
+  }
+  return dims;
+}
+
+void parse_tensor_type(pbf_reader message, PortMessage& port) {
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case varint_field(1): port.data_type = message.get_int64(); break;
+      case bytes_field(2): port.shape = parse_shape(message.get_message()); break;
+      default: message.skip();
+    }
+  }
+}
+
+void parse_port_type(pbf_reader message, PortMessage& port) {
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes_field(1): parse_tensor_type(message.get_message(), port); continue;
+      case bytes_field(4): port.other_kind = "sequence"; break;
+      case bytes_field(5): port.other_kind = "map"; break;
+      case bytes_field(8): port.other_kind = "sparse tensor"; break;
+      case bytes_field(9): port.other_kind = "optional"; break;
+      default: break;
+    }
+    message.skip();
+  }
+}
+
+PortMessage parse_port(pbf_reader message) {
+  PortMessage port;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes_field(1): port.name = text_in(message); break;
+      case bytes_field(2):
+        in_context([&] { return "the type of " + quote(port.name); },
+                   [&] { parse_port_type(message.get_message(), port); });
+        break;
+      default: message.skip();
+    }
+  }
+  return port;
+}
+
+/// The types declared for inner values are not read: they are often stale, and we infer our own.
+void parse_graph_fields(pbf_reader message, ModelMessage& model) {
+  model.has_graph = true;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes_field(1): append_message(parse_node(message.get_message()), model.nodes); break;
+      case bytes_field(5):
+        append_message(parse_tensor_fields(message.get_message()), model.initializers);
+        break;
+      case bytes_field(11): append_message(parse_port(message.get_message()), model.inputs); break;
+      case bytes_field(12): append_message(parse_port(message.get_message()), model.outputs); break;
+      case bytes_field(15):
+        append_message(parse_sparse_tensor(message.get_message()), model.initializers);
+        break;
+      default: message.skip();
+    }
+  }
+}
+
+void parse_opset(pbf_reader message, ModelMessage& model) {
+  std::string_view domain;
+  int64_t version = 0;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes_field(1): domain = domain_in(message); break;
+      case varint_field(2): version = message.get_int64(); break;
+      default: message.skip();
+    }
+  }
+  model.has_opsets = true;
+  if (domain.empty()) model.opset = version;
+}
+
+ModelMessage parse_model_fields(pbf_reader message) {
+  ModelMessage model;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes_field(7): parse_graph_fields(message.get_message(), model); break;
+      case bytes_field(8): parse_opset(message.get_message(), model); break;
+      default: message.skip();
+    }
+  }
+  return model;
+}
+
+template <class Message>
+Message parse_checked(std::string_view bytes, Message (*parse)(pbf_reader)) {
+  try {
+    return parse(pbf_reader(bytes.data(), bytes.size()));
+  } catch (const protozero::end_of_buffer_exception&) {
+    fail("the ONNX file is truncated or damaged: a field runs past the end of its {} bytes", bytes.size());
+  } catch (const protozero::exception&) {
+    fail("the ONNX file is damaged: it is not a valid protobuf message");
+  }
+}
+
+}  // namespace
+
+ModelMessage parse_model_message(std::string_view bytes) { return parse_checked(bytes, parse_model_fields); }
+TensorMessage parse_tensor_message(std::string_view bytes) {
+  return parse_checked(bytes, parse_tensor_fields);
+}
+
+}  // namespace rq::onnx

@@ -1,0 +1,74 @@
+// The parts of ONNX's protobuf messages that we use. Every view points into the file's bytes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/shape.h"
+
+namespace rq::onnx {
+
+struct TensorMessage {
+  std::string_view name;
+  int64_t data_type = 0;
+  std::vector<int64_t> dims;
+  /// The values are in one of these three, unless they are external.
+  std::optional<std::string_view> raw;
+  std::string float_bytes;
+  std::vector<int64_t> integers;
+
+  bool external = false;
+  std::string_view location;
+  std::string_view offset;
+  std::string_view length;
+  bool sparse = false;
+};
+
+struct AttributeMessage {
+  std::string_view name;
+  /// A single number is a list of one.
+  std::vector<int64_t> integers;
+  std::vector<float> floats;
+  std::string_view text;
+  /// Still encoded; see `parse_tensor_message`.
+  std::string_view tensor;
+};
+
+struct NodeMessage {
+  std::string_view name;
+  std::string_view op_type;
+  /// Empty for the standard operators.
+  std::string_view domain;
+  /// An empty name is an omitted input or output.
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeMessage> attributes;
+};
+
+/// A graph's input or output.
+struct PortMessage {
+  std::string_view name;
+  int64_t data_type = 0;
+  Shape shape;
+  /// "sequence", "map" and so on; empty for a tensor.
+  std::string_view other_kind;
+};
+
+struct ModelMessage {
+  /// Of the standard operators; 0 if the model names none.
+  int64_t opset = 0;
+  bool has_opsets = false;
+  bool has_graph = false;
+  std::vector<NodeMessage> nodes;
+  std::vector<TensorMessage> initializers;
+  std::vector<PortMessage> inputs;
+  std::vector<PortMessage> outputs;
+};
+
+/// Subgraphs are skipped, so nothing recurses.
+ModelMessage parse_model_message(std::string_view bytes);
+TensorMessage parse_tensor_message(std::string_view bytes);
+
+}  // namespace rq::onnx

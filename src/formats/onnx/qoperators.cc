@@ -1,0 +1,134 @@
+// QOperator nodes. Each is read as the dequantize, float operator and quantize that it stands for, so that
+// it later becomes the same quantized node as that group does.
+#include "formats/onnx/layers.h"
+#include "formats/onnx/translators.h"
+#include "ops/nn/matmul.h"
+#include "ops/quant/quantize.h"
+#include "ops/tensor/concat.h"
+#include "ops/tensor/expand.h"
+
+namespace rq::onnx {
+namespace {
+
+ValueId scale_input(NodeReader& node, size_t index) { return node.cast(node.input(index), Element::f32); }
+
+/// From the integers, the scale and the zero point at `first` and after it.
+ValueId dequantized_input(NodeReader& node, size_t first, int64_t axis = 1) {
+  return node.add(ops::Dequantize{{axis}},
+                  {node.input(first), scale_input(node, first + 1), node.optional_input(first + 2)});
+}
+
+/// By the scale at `first` and the zero point after it. Without that, the element type is input `like`'s.
+Outputs quantized_output(NodeReader& node, ValueId real, size_t first, size_t like = 0) {
+  const ValueId zero_point = node.optional_input(first + 1);
+  const Element element = node.element(zero_point == ValueId::none ? node.input(like) : zero_point);
+  return {node.add(ops::Quantize{}, {real, scale_input(node, first), zero_point}, {element})};
+}
+
+/// A bias is in the units of the integer sum.
+ValueId dequantized_bias(NodeReader& node, ValueId bias, ValueId x_scale, ValueId weight_scale) {
+  if (bias == ValueId::none) return bias;
+  const int64_t axis = std::max(0, node.shape(bias).rank() - 1);
+  return node.add(ops::Dequantize{{axis}}, {bias, node.times(x_scale, weight_scale)});
+}
+
+Outputs read_qlinear_conv(NodeReader& node) {
+  const ValueId x = dequantized_input(node, 0);
+  const ValueId weights = dequantized_input(node, 3, 0);
+  const ValueId bias =
+      dequantized_bias(node, node.optional_input(8), scale_input(node, 1), scale_input(node, 4));
+  return quantized_output(node, node.add(conv_of(node), {x, weights, bias}), 6);
+}
+
+Outputs read_qlinear_matmul(NodeReader& node) {
+  return quantized_output(
+      node, node.add(ops::MatMul{}, {dequantized_input(node, 0, -2), dequantized_input(node, 3, -1)}), 6);
+}
+
+/// Alpha multiplies the integer sum with C in it, so it is part of A's scale.
+Outputs read_qgemm(NodeReader& node) {
+  const bool transposed_b = node.flag("transB");
+  const ValueId a_scale = node.scaled(scale_input(node, 1), node.real("alpha", 1));
+  const ValueId rows = node.flag("transA") ? node.transpose(node.input(0), {1, 0}) : node.input(0);
+  const ValueId a = node.add(ops::Dequantize{}, {rows, a_scale, node.optional_input(2)});
+  const ValueId b = dequantized_input(node, 3, transposed_b ? 0 : 1);
+  ValueId c = node.optional_input(6);
+  if (c != ValueId::none && (node.shape(c).rank() == 0 || node.shape(c).back().is(1))) {
+    const int64_t columns = transposed_b ? 0 : 1;  // Each may have its own scale.
+    const bool known = node.shape(b).rank() == 2 && node.shape(b)[columns].known();
+    const ValueId row = known ? node.integer_list({node.shape(b)[columns].extent()})
+                              : node.shape_of(node.input(3), columns, columns + 1);
+    c = node.add_late(ops::Expand{}, {c}, {{"shape", row}});
+  }
+  const ValueId y =
+      matmul_plus(node, a, b, dequantized_bias(node, c, a_scale, scale_input(node, 4)), transposed_b);
+  return node.optional_input(7) == ValueId::none ? Outputs{y} : quantized_output(node, y, 7);
+}
+
+template <BinaryFunction Function>
+Outputs read_qlinear_binary(NodeReader& node) {
+  return quantized_output(
+      node, node.add(ops::Binary{Function}, {dequantized_input(node, 0), dequantized_input(node, 3)}), 6);
+}
+
+Outputs around_one_input(NodeReader& node, Op op) {
+  return quantized_output(node, node.add(std::move(op), {dequantized_input(node, 0)}), 3);
+}
+
+Outputs read_qlinear_sigmoid(NodeReader& node) {
+  return around_one_input(node, ops::Unary{UnaryFunction::sigmoid});
+}
+
+Outputs read_qlinear_leaky_relu(NodeReader& node) {
+  return around_one_input(node, ops::Unary{UnaryFunction::leaky_relu, node.real("alpha", 0.01F)});
+}
+
+Outputs read_qlinear_softmax(NodeReader& node) {
+  return around_one_input(node, softmax_of(node, node.integer("opset")));
+}
+
+ops::Layout pool_layout_of(NodeReader& node) {
+  return node.flag("channels_last") ? ops::Layout::channels_last : ops::Layout::channels_first;
+}
+
+Outputs read_qlinear_average_pool(NodeReader& node) {
+  return around_one_input(node, average_pool_of(node, pool_layout_of(node)));
+}
+
+Outputs read_qlinear_global_average_pool(NodeReader& node) {
+  return around_one_input(node, global_pool(ops::Reduction::mean, pool_layout_of(node)));
+}
+
+Outputs read_qlinear_concat(NodeReader& node) {
+  std::vector<ValueId> parts;
+  for (size_t first = 2; first < node.input_count(); first += 3)
+    parts.push_back(dequantized_input(node, first));
+  return quantized_output(node, node.add(ops::Concat{node.integer("axis")}, parts), 0, 2);
+}
+
+Outputs read_qlinear_where(NodeReader& node) {
+  const ValueId chosen =
+      node.add(ops::Where{}, {node.input(0), dequantized_input(node, 1), dequantized_input(node, 4)});
+  return quantized_output(node, chosen, 7, 1);
+}
+
+}  // namespace
+
+std::vector<Translator> qoperator_translators() {
+  return {
+      {"QLinearConv", read_qlinear_conv},
+      {"QLinearMatMul", read_qlinear_matmul},
+      {"QGemm", read_qgemm, "", microsoft},
+      {"QLinearAdd", read_qlinear_binary<BinaryFunction::add>, "", microsoft},
+      {"QLinearAveragePool", read_qlinear_average_pool, "", microsoft},
+      {"QLinearConcat", read_qlinear_concat, "", microsoft},
+      {"QLinearGlobalAveragePool", read_qlinear_global_average_pool, "", microsoft},
+      {"QLinearLeakyRelu", read_qlinear_leaky_relu, "", microsoft},
+      {"QLinearMul", read_qlinear_binary<BinaryFunction::mul>, "", microsoft},
+      {"QLinearSigmoid", read_qlinear_sigmoid, "", microsoft},
+      {"QLinearSoftmax", read_qlinear_softmax, "", microsoft},
+      {"QLinearWhere", read_qlinear_where, "", microsoft},
+  };
+}
+
+}  // namespace rq::onnx

@@ -1,0 +1,136 @@
+// Quantizing, dequantizing, and the integer products of dynamically quantized and weight-only models.
+#include "base/checked.h"
+#include "base/integers.h"
+#include "formats/onnx/layers.h"
+#include "formats/onnx/translators.h"
+#include "ops/nn/matmul.h"
+#include "ops/quant/dynamic_quantize.h"
+#include "ops/quant/quantize.h"
+#include "ops/tensor/expand.h"
+#include "ops/tensor/slice.h"
+
+namespace rq::onnx {
+namespace {
+
+ops::ParameterAxis parameter_axis_of(NodeReader& node) {
+  return {node.integer("axis", 1), node.integer("block_size", 0)};
+}
+
+/// An attribute of 0 means that it is not set.
+Element output_element_or(NodeReader& node, Element otherwise) {
+  const int64_t data_type = node.integer("output_dtype", 0);
+  return data_type == 0 ? otherwise : element_for(data_type);
+}
+
+Outputs read_quantize_linear(NodeReader& node) {
+  node.ignore({"saturate"});  // It concerns 8-bit floats.
+  const int64_t precision = node.integer("precision", 0);
+  NodeReader::refuse_if(precision != 0 && element_for(precision) != Element::f32,
+                        "a precision other than float");
+  const ValueId zero_point = node.optional_input(2);
+  const Element element =
+      output_element_or(node, zero_point == ValueId::none ? Element::u8 : node.element(zero_point));
+  return {
+      node.add(ops::Quantize{.parameters = parameter_axis_of(node)},
+               {node.cast(node.input(0), Element::f32), node.cast(node.input(1), Element::f32), zero_point},
+               {element})};
+}
+
+Outputs read_dequantize_linear(NodeReader& node) {
+  const ValueId scale = node.input(1);
+  const Element element = output_element_or(node, node.element(scale));
+  const ValueId real = node.add(ops::Dequantize{parameter_axis_of(node)},
+                                {node.input(0), node.cast(scale, Element::f32), node.optional_input(2)});
+  return {node.cast(real, element)};
+}
+
+Outputs quantize_dynamically(NodeReader& node, ValueId x) {
+  return node.add_multi(ops::DynamicQuantize{}, {x}, std::vector<Type>(3));
+}
+
+Outputs read_dynamic_quantize_linear(NodeReader& node) { return quantize_dynamically(node, node.input(0)); }
+
+Outputs integer_product(NodeReader& node, Op op) {
+  return {node.add(std::move(op), {node.input(0), node.input(1), ValueId::none, node.optional_input(2),
+                                   node.optional_input(3)})};
+}
+
+Outputs read_conv_integer(NodeReader& node) { return integer_product(node, conv_of(node)); }
+Outputs read_matmul_integer(NodeReader& node) { return integer_product(node, ops::MatMul{}); }
+
+/// Each factor is its integers, its scale and its zero point. These are the nodes that ONNX Runtime's
+/// quantizer writes, and that its optimizer fuses.
+ValueId scaled_integer_matmul(NodeReader& node, const Outputs& a, const Outputs& b, ValueId bias) {
+  const ValueId sums = node.add(ops::MatMul{}, {a[0], b[0], ValueId::none, a[2], b[2]});
+  const ValueId scale = node.times(a[1], b[1]);
+  return node.plus_optional(node.times(node.cast(sums, node.element(scale)), scale), bias);
+}
+
+Outputs read_matmul_integer_to_float(NodeReader& node) {
+  return {scaled_integer_matmul(node, {node.input(0), node.input(2), node.optional_input(4)},
+                                {node.input(1), node.input(3), node.optional_input(5)},
+                                node.optional_input(6))};
+}
+
+Outputs read_dynamic_quantize_matmul(NodeReader& node) {
+  return {scaled_integer_matmul(node, quantize_dynamically(node, node.input(0)),
+                                {node.input(1), node.input(2), node.optional_input(3)},
+                                node.optional_input(4))};
+}
+
+/// The bytes of a constant as `rows` rows of `stored` values, of which the first `wanted` count.
+ValueId unpacked_rows(NodeReader& node, ValueId packed, Element element, int64_t rows, int64_t stored,
+                      int64_t wanted) {
+  const Constant& bytes = node.graph()[packed].constant;
+  node.needs(static_cast<bool>(bytes), "weights or zero points that are not constant");
+  NodeReader::refuse_if(node.element(packed) != Element::u8, "weights or zero points that are not uint8");
+  const auto storage = element == Element::u4 ? Constant::Storage::nibbles : Constant::Storage::plain;
+  const ValueId all = node.constant(Constant({element, {rows, stored}}, storage, bytes.stored()));
+  node.graph().set_name(all, node.graph()[packed].name);
+  return stored == wanted ? all : node.add(ops::Slice{.starts = {0}, .ends = {wanted}, .axes = {1}}, {all});
+}
+
+/// The weights are [N, K], with K padded to whole blocks and each row of zero points to whole bytes.
+Outputs read_matmul_n_bits(NodeReader& node) {
+  node.ignore({"accuracy_level"});  // It allows a less accurate product.
+  const int64_t bits = node.integer("bits", 4);
+  NodeReader::refuse_if(bits != 4 && bits != 8, "weights of other than 4 or 8 bits");
+  NodeReader::refuse_if(node.optional_input(4) != ValueId::none, "g_idx");
+  const Element element = bits == 4 ? Element::u4 : Element::u8;
+  const int64_t columns = node.integer("N");
+  const int64_t depth = node.integer("K");
+  const int64_t block = node.integer("block_size");
+  require(columns > 0 && depth > 0 && block > 0 && block % 2 == 0,
+          "expected a positive N and K and an even block_size, found {}, {} and {}", columns, depth, block);
+  const int64_t blocks = ceil_div(depth, block);
+
+  const ValueId weights =
+      unpacked_rows(node, node.input(1), element, columns, checked_mul(blocks, block), depth);
+  const ValueId scales = node.reshape(node.cast(node.input(2), Element::f32), {columns, blocks});
+  const ValueId zero_points =
+      node.optional_input(3) == ValueId::none
+          ? node.add(ops::Expand{{columns, blocks}}, {node.scalar(element, bits == 4 ? 8 : 128)})
+          : unpacked_rows(node, node.input(3), element, columns, round_up(blocks, 8 / bits), blocks);
+  const ValueId real = node.add(ops::Dequantize{{.axis = 1, .block = block}}, {weights, scales, zero_points});
+  const ValueId a = node.input(0);
+  return {matmul_plus(node, a, node.cast(real, node.element(a)), node.optional_input(5), true)};
+}
+
+}  // namespace
+
+std::vector<Translator> quantization_translators() {
+  return {
+      {"ConvInteger", read_conv_integer},
+      {"DequantizeLinear", read_dequantize_linear},
+      {"DynamicQuantizeLinear", read_dynamic_quantize_linear},
+      {"MatMulInteger", read_matmul_integer},
+      {"QuantizeLinear", read_quantize_linear, "a precision other than float"},
+      {"DequantizeLinear", read_dequantize_linear, "", microsoft},
+      {"DynamicQuantizeMatMul", read_dynamic_quantize_matmul, "", microsoft},
+      {"MatMulIntegerToFloat", read_matmul_integer_to_float, "", microsoft},
+      {"MatMulNBits", read_matmul_n_bits, "other than 4 or 8 bits, float zero points, g_idx", microsoft},
+      {"QuantizeLinear", read_quantize_linear, "", microsoft},
+  };
+}
+
+}  // namespace rq::onnx

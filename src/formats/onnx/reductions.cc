@@ -1,0 +1,87 @@
+// Reductions and other operators that run along an axis.
+#include "formats/onnx/translators.h"
+#include "ops/math/reduce.h"
+
+namespace rq::onnx {
+namespace {
+
+using ops::Reduction;
+
+/// Of x, over the node's axes.
+ValueId reduced(NodeReader& node, Reduction function, ValueId x, bool keep_axes, ops::Clamp clamp = {}) {
+  const ops::Reduce op{.function = function,
+                       .empty_is_none = node.flag("noop_with_empty_axes"),
+                       .keep_axes = keep_axes,
+                       .clamp = clamp};
+  return node.add_late(op, {x}, {{"axes", node.attribute_or_input("axes", 1)}});
+}
+
+bool keeps_axes(NodeReader& node) { return node.flag("keepdims", true); }
+ValueId summed(NodeReader& node, ValueId x) { return reduced(node, Reduction::sum, x, keeps_axes(node)); }
+
+template <Reduction Function>
+Outputs read_reduce(NodeReader& node) {
+  return {reduced(node, Function, node.input(0), keeps_axes(node))};
+}
+
+Outputs read_reduce_l1(NodeReader& node) {
+  return {summed(node, node.unary(UnaryFunction::abs, node.input(0)))};
+}
+
+Outputs read_reduce_sum_square(NodeReader& node) {
+  return {summed(node, node.times(node.input(0), node.input(0)))};
+}
+
+Outputs read_reduce_l2(NodeReader& node) {
+  const ValueId squares = read_reduce_sum_square(node)[0];
+  const Element element = node.element(squares);
+  const ValueId real = is_integer(element) ? node.cast(squares, Element::f64) : squares;
+  return {node.cast(node.unary(UnaryFunction::sqrt, real), element)};
+}
+
+Outputs read_reduce_log_sum(NodeReader& node) {
+  return {node.unary(UnaryFunction::log, summed(node, node.input(0)))};
+}
+
+/// The largest element is taken out first, so that exp cannot overflow. It is kept finite, or an infinite
+/// one would be subtracted from itself.
+Outputs read_reduce_log_sum_exp(NodeReader& node) {
+  const ValueId x = node.input(0);
+  double finite = std::numeric_limits<float>::max();
+  if (node.element(x) == Element::f16) finite = 65504;
+  if (node.element(x) == Element::f64) finite = std::numeric_limits<double>::max();
+  const ValueId largest = reduced(node, Reduction::max, x, true, {-finite, finite});
+  const ValueId sum = summed(node, node.unary(UnaryFunction::exp, node.minus(x, largest)));
+  const ValueId logarithm = node.unary(UnaryFunction::log, sum);
+  return {node.plus(logarithm, keeps_axes(node) ? largest : reduced(node, Reduction::max, largest, false))};
+}
+
+template <bool Smallest>
+Outputs read_arg_extreme(NodeReader& node) {
+  const ops::ArgExtreme op{.axis = node.integer("axis", 0),
+                           .smallest = Smallest,
+                           .last_of_equals = node.flag("select_last_index"),
+                           .keep_axis = keeps_axes(node)};
+  return {node.add(op, {node.input(0)})};
+}
+
+}  // namespace
+
+std::vector<Translator> reduction_translators() {
+  return {
+      {"ArgMax", read_arg_extreme<false>},
+      {"ArgMin", read_arg_extreme<true>},
+      {"ReduceL1", read_reduce_l1},
+      {"ReduceL2", read_reduce_l2},
+      {"ReduceLogSum", read_reduce_log_sum},
+      {"ReduceLogSumExp", read_reduce_log_sum_exp},
+      {"ReduceMax", read_reduce<Reduction::max>},
+      {"ReduceMean", read_reduce<Reduction::mean>},
+      {"ReduceMin", read_reduce<Reduction::min>},
+      {"ReduceProd", read_reduce<Reduction::product>},
+      {"ReduceSum", read_reduce<Reduction::sum>},
+      {"ReduceSumSquare", read_reduce_sum_square},
+  };
+}
+
+}  // namespace rq::onnx

@@ -1,0 +1,134 @@
+#include "formats/onnx/tensor_data.h"
+
+#include <bit>
+#include <filesystem>
+
+#include "base/files.h"
+#include "base/integers.h"
+#include "formats/unsupported.h"
+#include "ir/fields.h"
+
+namespace rq::onnx {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "ONNX weights are read in place");
+
+struct DataType {
+  std::string_view name;
+  Element element = Element::unknown;
+};
+
+/// Indexed by ONNX's number for the type.
+constexpr std::array<DataType, 29> data_types = {{
+    {"undefined"},
+    {"float", Element::f32},
+    {"uint8", Element::u8},
+    {"int8", Element::i8},
+    {"uint16", Element::u16},
+    {"int16", Element::i16},
+    {"int32", Element::i32},
+    {"int64", Element::i64},
+    {"string"},
+    {"bool", Element::boolean},
+    {"float16", Element::f16},
+    {"double", Element::f64},
+    {"uint32", Element::u32},
+    {"uint64", Element::u64},
+    {"complex64"},
+    {"complex128"},
+    {"bfloat16"},
+    {"float8e4m3fn"},
+    {"float8e4m3fnuz"},
+    {"float8e5m2"},
+    {"float8e5m2fnuz"},
+    {"uint4", Element::u4},
+    {"int4", Element::i4},
+    {"float4e2m1"},
+    {"float8e8m0"},
+    {"uint2"},
+    {"int2"},
+    {"float6e2m3"},
+    {"float6e3m2"},
+}};
+
+/// Each holds one element's bits, or one byte of packed 4-bit values.
+Bytes narrowed_integers(const std::vector<int64_t>& values, int64_t width) {
+  std::string bytes;
+  bytes.reserve(values.size() * width);
+  for (const int64_t& value : values) bytes.append(reinterpret_cast<const char*>(&value), width);
+  return Bytes::copy_of(bytes);
+}
+
+/// A model must not be able to read its user's other files, so the path is checked before and after links are
+/// followed.
+std::string path_inside(const std::string& folder, std::string_view location) {
+  namespace fs = std::filesystem;
+  require(!location.empty() && location.find('\0') == std::string_view::npos, "expected the name of a file");
+  const fs::path relative(location);
+  require(!relative.has_root_path() && std::find(relative.begin(), relative.end(), "..") == relative.end(),
+          "the path is outside the model's folder; expected a relative path without '..'");
+  std::error_code error;
+  const fs::path root = fs::canonical(folder, error);
+  const fs::path file = error ? fs::path() : fs::canonical(root / relative, error);
+  require(!error, "cannot open it in {}: {}", quote(folder), error.message());
+  require(std::mismatch(root.begin(), root.end(), file.begin(), file.end()).first == root.end(),
+          "a symbolic link leads outside the model's folder; copy the file there instead");
+  require(fs::is_regular_file(file, error), "expected a regular file");
+  return file.string();
+}
+
+int64_t byte_position(std::string_view text, std::string_view name, int64_t if_absent) {
+  int64_t value = if_absent;
+  if (!text.empty()) in_context([&] { return name; }, [&] { parse_word(text, value); });
+  require(value >= 0, "expected its {} to be 0 or more, found {}", name, value);
+  return value;
+}
+
+}  // namespace
+
+Element element_for(int64_t data_type) {
+  if (data_type < 0 || data_type >= std::ssize(data_types)) {
+    throw Unsupported(rq::format("element type number {}", data_type));
+  }
+  const auto& [name, element] = data_types[data_type];
+  if (element == Element::unknown) throw Unsupported(rq::format("element type {}", name));
+  return element;
+}
+
+Constant TensorData::constant(const TensorMessage& tensor) {
+  if (tensor.sparse) throw Unsupported("a sparse initializer");
+  const Element element = element_for(tensor.data_type);
+  const bool packed = bits_of(element) == 4;
+  const auto read = [&] {
+    const Type type = validated({element, Extents(tensor.dims)});
+    Bytes stored;
+    if (tensor.external) {
+      in_context([&] { return "external data " + quote(tensor.location); },
+                 [&] { stored = external_bytes(tensor, ceil_div(type.byte_count(), packed ? 2 : 1)); });
+    } else if (tensor.raw) {
+      stored = model_.slice_at(tensor.raw->data(), tensor.raw->size());
+    } else if (element == Element::f32 || element == Element::f64) {
+      stored = Bytes::copy_of(tensor.float_bytes);
+    } else {
+      stored = narrowed_integers(tensor.integers, bytes_of(element));
+    }
+    return Constant(type, packed ? Constant::Storage::nibbles : Constant::Storage::plain, stored);
+  };
+  return in_context([&] { return "tensor " + quote(tensor.name); }, read);
+}
+
+Bytes TensorData::external_bytes(const TensorMessage& tensor, int64_t expected_size) {
+  if (!folder_) fail("a model that is loaded from memory has no folder to look in; load it by its path");
+  const std::string path = path_inside(*folder_, tensor.location);
+  auto file = files_.find(path);
+  if (file == files_.end()) file = files_.emplace(path, read_file(path)).first;
+  const int64_t size = std::ssize(file->second);
+  const int64_t offset = byte_position(tensor.offset, "offset", 0);
+  const int64_t length = byte_position(tensor.length, "length", expected_size);
+  require(offset <= size && length <= size - offset,
+          "expected {} bytes at offset {}, but the file has only {}; it may be truncated", length, offset,
+          size);
+  return file->second.slice(offset, length);
+}
+
+}  // namespace rq::onnx

@@ -1,0 +1,30 @@
+// Turning a file's tensors into constants.
+#pragma once
+
+#include <map>
+
+#include "formats/onnx/messages.h"
+#include "ir/constant.h"
+
+namespace rq::onnx {
+
+/// For one of ONNX's data types. Throws `Unsupported`, with its name, for a type that we do not compute with.
+Element element_for(int64_t data_type);
+
+/// Weights are used where they lie, in the model or in a mapped file beside it.
+class TensorData {
+ public:
+  TensorData(Bytes model, std::optional<std::string> folder)
+      : model_(std::move(model)), folder_(std::move(folder)) {}
+
+  Constant constant(const TensorMessage& tensor);
+
+ private:
+  Bytes external_bytes(const TensorMessage& tensor, int64_t expected_size);
+
+  Bytes model_;
+  std::optional<std::string> folder_;
+  std::map<std::string, Bytes> files_;
+};
+
+}  // namespace rq::onnx

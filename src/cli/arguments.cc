@@ -93,6 +93,8 @@ void add_inspect(CLI::App& app, Request& request) {
         request.ir = stage == "lowered" ? Stage::lowered : Stage::normalized;
       });
   parser.add_flag("--json", request.json, "Prints JSON")->excludes(ir);
+  parser.add_flag("--integers-only", request.integers_only, "Fails if any operator computes in float")
+      ->excludes(ir);
   add_model_options(parser, request.options);
   parser.footer("Example:\n  requant inspect model.onnx --shape image=1,3,224,224");
 }

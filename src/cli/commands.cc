@@ -58,6 +58,7 @@ void inspect_command(const std::shared_ptr<const Model>& model, const Request& r
   } else {
     const Inspection inspection = inspect(model);
     print_result(request.json ? to_json(inspection) : to_text(inspection, result_style()));
+    if (request.integers_only) require_integers(inspection.coverage);
   }
 }
 

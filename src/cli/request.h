@@ -29,6 +29,7 @@ struct Request {
 
   BenchOptions bench;
   std::optional<Stage> ir;
+  bool integers_only = false;
 };
 
 /// Gives a status instead if it has already answered: with help, the version or a complaint.

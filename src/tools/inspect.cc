@@ -1,6 +1,7 @@
 #include "tools/inspect.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 #include <tuple>
@@ -71,6 +72,12 @@ std::string quantization_in_words(const Quantization& quantization) {
   return rq::format("{} along axis {}", counted(quantization.size(), "scale"), quantization.axis());
 }
 
+/// Rounded down, so that 100% means all of it.
+std::optional<std::string> integer_share_in_words(const Coverage& coverage) {
+  if (!coverage.integer_share) return std::nullopt;
+  return rq::format("{:.1f}% of the work", std::floor(*coverage.integer_share * 1000) / 10);
+}
+
 std::string port_table(const Inspection& inspection, Style style) {
   Table table{{""}, {"name"}, {"type"}, {"shape"}, {"quantization"}};
   const auto add = [&](const char* role, const std::vector<PortInfo>& ports) {
@@ -90,7 +97,9 @@ Inspection inspect(const std::shared_ptr<const Model>& model) {
   Inspection inspection{model->format(), model->backend_description(), model->inputs(), model->outputs()};
   inspection.weight_bytes = stored_weight_bytes(model->graph());
   const std::optional<std::vector<Extents>> shapes = assumed_input_shapes(*model);
-  inspection.operators = operator_uses(shapes ? model->specialized(*shapes) : model->graph());
+  const Graph graph = shapes ? model->specialized(*shapes) : model->graph();
+  inspection.operators = operator_uses(graph);
+  inspection.coverage = coverage_of(graph);
   if (shapes) {
     int64_t macs = 0;
     for (const OperatorUse& use : inspection.operators) macs = checked_add(macs, use.macs);
@@ -114,13 +123,14 @@ std::string to_text(const Inspection& inspection, Style style) {
   Table totals{{""}, {""}};
   totals.add({"format", escape(inspection.format)});
   totals.add({"MACs", inspection.macs ? grouped(*inspection.macs) + batch : unknown});
+  totals.add({"in integers", integer_share_in_words(inspection.coverage).value_or(unknown)});
   totals.add({"weights", grouped(inspection.weight_bytes) + " bytes"});
   totals.add({"arena", inspection.arena_bytes
                            ? rq::format("{} bytes on {}{}", grouped(*inspection.arena_bytes),
                                         inspection.backend, batch)
                            : unknown});
-  return rq::format("{}\n{}\n{}", port_table(inspection, style), operators.render(style),
-                    totals.render(style));
+  return rq::format("{}\n{}\n{}{}", port_table(inspection, style), operators.render(style),
+                    totals.render(style), to_text(inspection.coverage.float_operators, style));
 }
 
 std::string ir_text(const Model& model, Stage stage, FunctionRef<void(const std::string&)> note) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "runtime/model.h"
+#include "tools/coverage.h"
 #include "tools/table.h"
 
 namespace rq {
@@ -22,6 +23,7 @@ struct Inspection {
   std::vector<PortInfo> outputs;
   /// The costliest first.
   std::vector<OperatorUse> operators{};
+  Coverage coverage{};
   int64_t weight_bytes = 0;
   /// Both are empty while the shape of an input is unknown.
   std::optional<int64_t> macs{};

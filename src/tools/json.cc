@@ -46,6 +46,15 @@ Json json_of(const std::vector<PortInfo>& ports) {
   return list;
 }
 
+Json json_of(const std::vector<FloatOperator>& operators) {
+  Json list = Json::array();
+  for (const auto& [origin, obstacle, work] : operators) {
+    list.push_back(
+        {{"node", origin.name}, {"op", origin.op}, {"reason", obstacle.reason}, {"remedy", obstacle.remedy}});
+  }
+  return list;
+}
+
 Json json_of(const StepTime& time) {
   Json nodes = Json::array();
   for (const Origin& origin : time.step.origins) nodes.push_back(origin.name);
@@ -77,12 +86,15 @@ std::string to_json(const Inspection& inspection) {
   for (const auto& [op, count, macs] : inspection.operators) {
     operators.push_back({{"op", op}, {"count", count}, {"macs", inspection.macs ? Json(macs) : Json()}});
   }
+  const std::optional<double>& share = inspection.coverage.integer_share;
   return dumped({{"format", inspection.format},
                  {"backend", inspection.backend},
                  {"inputs", json_of(inspection.inputs)},
                  {"outputs", json_of(inspection.outputs)},
                  {"operators", operators},
                  {"macs", json_of(inspection.macs)},
+                 {"integer_share", share ? Json(*share) : Json()},
+                 {"float_operators", json_of(inspection.coverage.float_operators)},
                  {"weight_bytes", inspection.weight_bytes},
                  {"arena_bytes", json_of(inspection.arena_bytes)}});
 }

@@ -1,0 +1,44 @@
+// How much of a model runs in integers, and why the rest does not.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph.h"
+#include "tools/table.h"
+
+namespace rq {
+
+struct Obstacle {
+  std::string_view reason;
+  std::string_view remedy;
+};
+
+/// A node of the model file that computes in float.
+struct FloatOperator {
+  Origin origin;
+  Obstacle obstacle;
+  int64_t work = 0;
+};
+
+/// Work is the multiply-adds of a product, and the elements of the largest tensor for any other operator.
+/// Conversions between floats and integers, and operators that only change or read a shape, count as neither.
+struct Coverage {
+  /// In [0, 1]. Empty while a shape is unknown.
+  std::optional<double> integer_share{};
+  /// In running order.
+  std::vector<FloatOperator> float_operators{};
+};
+
+/// Takes a normalized graph.
+Coverage coverage_of(const Graph& graph);
+
+/// The operators, grouped by their obstacle, with the costliest first and long lists cut.
+std::string to_text(const std::vector<FloatOperator>& operators, Style style);
+
+/// Fails, naming the first one, if any operator computes in float.
+void require_integers(const Coverage& coverage);
+
+}  // namespace rq

@@ -1,7 +1,11 @@
 # What the command and Python share above the core: data files and reports. Only this needs stb, JSON and zlib.
 add_library(requant_tools STATIC EXCLUDE_FROM_ALL)
 requant_add_layers(requant_tools data tools)
-target_link_libraries(requant_tools PUBLIC requant_core)
+target_sources(requant_tools PRIVATE src/data/stb_image.c)
+set_source_files_properties(src/data/stb_image.c PROPERTIES COMPILE_OPTIONS "-fvisibility=hidden;-fwrapv")
+find_package(ZLIB REQUIRED)
+target_link_libraries(requant_tools PUBLIC requant_core PRIVATE ZLIB::ZLIB)
+requant_use_headers(requant_tools stb/stb_image.h libstb-dev)
 requant_use_headers(requant_tools nlohmann/json.hpp nlohmann-json3-dev)
 
 if(REQUANT_CLI)

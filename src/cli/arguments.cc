@@ -1,6 +1,7 @@
 // The only file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 
 #include "cli/request.h"
 #include "cli/terminal.h"
@@ -25,6 +26,24 @@ std::pair<std::string, Extents> parse_shape(const std::string& text) {
     at = next;
   }
   return {text.substr(0, equals), extents};
+}
+
+/// "127.5" or "1/58.4,1/57.1,1/57.4".
+std::vector<double> parse_numbers(const char* option, const std::string& text) {
+  std::vector<double> numbers;
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data();; ++at) {
+    double number = 0;
+    double divisor = 1;
+    std::from_chars_result read = std::from_chars(at, end, number);
+    if (read.ec == std::errc() && *read.ptr == '/') read = std::from_chars(read.ptr + 1, end, divisor);
+    at = read.ptr;
+    if (read.ec != std::errc() || !std::isfinite(number / divisor) || (at != end && *at != ',')) {
+      throw CLI::ValidationError(option, "expected numbers such as 127.5 or 1/255, found " + quote(text));
+    }
+    numbers.push_back(number / divisor);
+    if (at == end) return numbers;
+  }
 }
 
 CLI::App& add_command(CLI::App& app, Request& request, Command command, const char* name,
@@ -56,29 +75,59 @@ void add_model_options(CLI::App& parser, Options& options) {
       ->group(group);
 }
 
-void add_input_options(CLI::App& parser, Request& request) {
-  parser.add_option("-i,--input", request.inputs, "A .npy file; unnamed ones go in the model's order")
+CLI::Option* add_input_option(CLI::App& parser, Request& request) {
+  return parser.add_option("-i,--input", request.inputs, ".npy, .npz, .pb, .bin, .csv, PNG, JPEG or BMP")
       ->type_name("[NAME=]FILE");
+}
+
+void add_reading_options(CLI::App& parser, InputOptions& reading) {
+  const std::string group = "Reading inputs";
+  const auto add_numbers = [&](const char* name, std::vector<double>& numbers, const char* help) {
+    const auto set = [name, &numbers](const std::string& text) { numbers = parse_numbers(name, text); };
+    parser.add_option_function<std::string>(name, set, help)->type_name("X[,Y,Z]")->group(group);
+  };
+  add_numbers("--mean", reading.mean, "A picture gives the real values (pixel - mean) x scale");
+  add_numbers("--scale", reading.scale, "A fraction such as 1/255 will do");
+  parser.add_flag("--bgr", reading.bgr, "Gives a picture's channels as blue, green, red")->group(group);
+  const auto set_values = [&reading](const std::string& word) {
+    reading.values = word == "real" ? Values::real : Values::stored;
+  };
+  parser
+      .add_option_function<std::string>("--values", set_values,
+                                        "For a quantized input; by default floats are real, integers stored")
+      ->check(CLI::IsMember({"real", "stored"}).description(""))
+      ->type_name("real|stored")
+      ->group(group);
 }
 
 void add_run(CLI::App& app, Request& request) {
   CLI::App& parser = add_command(app, request, Command::run, "run", "Run a model on input files");
-  add_input_options(parser, request);
+  CLI::Option* input = add_input_option(parser, request);
+  parser.add_option("--data", request.data, "Runs each sample in a file, or in a folder of them")
+      ->type_name("PATH")
+      ->excludes(input);
   parser.add_option("-o,--output", request.output_folder, "Writes DIR/output_0.npy, output_1.npy, ...")
       ->type_name("DIR");
+  parser.add_option("--labels", request.labels, "Prints the top classes, named by the lines of FILE")
+      ->type_name("FILE");
+  add_reading_options(parser, request.reading);
   add_model_options(parser, request.options);
-  parser.footer("Example:\n  requant run model.onnx -i tokens=a.npy -i mask=b.npy -o results");
+  parser.footer(
+      "Examples:\n"
+      "  requant run mobilenet.tflite -i photo.jpg --labels labels.txt\n"
+      "  requant run model.onnx -i tokens=a.npy -i mask=b.npy -o results");
 }
 
 void add_bench(CLI::App& app, Request& request) {
   CLI::App& parser = add_command(app, request, Command::bench, "bench",
                                  "Time a model, making up the inputs that are not given");
-  add_input_options(parser, request);
+  add_input_option(parser, request);
   parser.add_flag("--profile", request.bench.profile, "Times each layer too");
   parser.add_option("--runs", request.bench.runs, "The default is as many as fit in a second")
       ->check(CLI::Range(1, 100'000'000).description(""))
       ->type_name("N");
   parser.add_flag("--json", request.json, "Prints JSON");
+  add_reading_options(parser, request.reading);
   add_model_options(parser, request.options);
   parser.footer("Example:\n  requant bench model.tflite --threads 1 --profile");
 }
@@ -103,6 +152,7 @@ void add_inspect(CLI::App& app, Request& request) {
 
 std::variant<Request, ExitStatus> parse_arguments(int count, const char* const* arguments) {
   Request request;
+  request.reading.note = print_note;
   CLI::App app("requant runs quantized ONNX and TFLite models, with the same answer everywhere.", "requant");
   app.set_version_flag("--version", "requant " REQUANT_VERSION);
   app.require_subcommand(0, 1);

@@ -1,12 +1,9 @@
-#include <filesystem>
-
-#include "base/files.h"
 #include "cli/request.h"
 #include "cli/terminal.h"
-#include "data/npy.h"
 #include "runtime/context.h"
 #include "tools/json.h"
 #include "tools/made_up_inputs.h"
+#include "tools/results.h"
 
 namespace rq::cli {
 namespace {
@@ -14,10 +11,8 @@ namespace {
 /// `otherwise` supplies each input that the command line has no file for.
 std::vector<Tensor> inputs_for(const Model& model, const Request& request,
                                Tensor (*otherwise)(const PortInfo&)) {
-  InputOptions reading = request.reading;
-  reading.note = print_note;
   std::vector<Tensor> inputs;
-  for (const std::optional<Tensor>& given : read_inputs(model.inputs(), request.inputs, reading)) {
+  for (const std::optional<Tensor>& given : read_inputs(model.inputs(), request.inputs, request.reading)) {
     inputs.push_back(given ? *given : otherwise(model.inputs()[inputs.size()]));
   }
   return inputs;
@@ -27,21 +22,31 @@ Tensor refuse_missing_input(const PortInfo& input) {
   fail("no file for input {}, which is {}; give one with -i", quote(input.name), input.type);
 }
 
-void write_outputs(const std::string& folder, std::span<const Tensor> outputs) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail("cannot create the folder {}: {}", quote(folder), error.message());
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    write_file(rq::format("{}/output_{}.npy", folder, index), write_npy(outputs[index]));
-  }
+void run_once(const std::shared_ptr<const Model>& model, const Request& request) {
+  const std::vector<Tensor> outputs = Context(model).run(inputs_for(*model, request, refuse_missing_input));
+  const std::string text = request.labels.empty()
+                               ? output_table(model->outputs(), outputs, result_style())
+                               : Classes(request.labels, outputs).ranking(outputs, result_style());
+  if (!request.output_folder.empty()) write_outputs(request.output_folder, outputs);
+  print_result(text);
 }
 
-void run_command(const std::shared_ptr<const Model>& model, const Request& request) {
-  const std::vector<Tensor> outputs = Context(model).run(inputs_for(*model, request, refuse_missing_input));
-  if (!request.output_folder.empty()) write_outputs(request.output_folder, outputs);
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    print_result(rq::format("{}: {}\n", escape(model->outputs()[index].name), outputs[index].type()));
-  }
+void run_on_data(const std::shared_ptr<const Model>& model, const Request& request) {
+  Context context(model);
+  std::optional<Classes> classes;
+  OutputStack stack;
+  ProgressBar bar;
+  for_each_sample(model->inputs(), request.data, request.reading, [&](const Sample& sample) {
+    const auto place = [&] { return escape(sample.name); };
+    context.reset();
+    const std::vector<Tensor> outputs = in_context(place, [&] { return context.run(sample.inputs); });
+    if (!request.output_folder.empty()) in_context(place, [&] { stack.add(outputs); });
+    if (!request.labels.empty() && !classes) classes.emplace(request.labels, outputs);
+    print_result(
+        rq::format("{}\t{}\n", place(), classes ? classes->best(outputs) : join(outputs, "\t", preview)));
+    bar.show(sample.done);
+  });
+  if (!request.output_folder.empty()) write_outputs(request.output_folder, stack.stacked());
 }
 
 void bench_command(const std::shared_ptr<const Model>& model, const Request& request) {
@@ -67,7 +72,7 @@ void inspect_command(const std::shared_ptr<const Model>& model, const Request& r
 void execute(const Request& request) {
   const std::shared_ptr<const Model> model = Model::load(request.model, request.options);
   switch (request.command) {
-    case Command::run: run_command(model, request); break;
+    case Command::run: (request.data.empty() ? run_once : run_on_data)(model, request); break;
     case Command::bench: bench_command(model, request); break;
     case Command::inspect: inspect_command(model, request); break;
   }

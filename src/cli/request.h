@@ -24,7 +24,9 @@ struct Request {
   bool json = false;
 
   std::vector<std::string> inputs;
+  std::string data;
   InputOptions reading;
+  std::string labels;
   std::string output_folder;
 
   BenchOptions bench;

@@ -39,7 +39,7 @@ void print_message(const std::string& line) {
 Style result_style() { return style_for(STDOUT_FILENO); }
 
 void print_result(std::string_view text) {
-  erase_bar();
+  if (bar_is_showing && is_terminal(STDOUT_FILENO)) erase_bar();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     fail("cannot write the result: {}", std::generic_category().message(errno));
   }

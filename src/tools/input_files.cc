@@ -1,38 +1,183 @@
 #include "tools/input_files.h"
 
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
 #include "base/files.h"
-#include "data/npy.h"
+#include "tools/fit_data.h"
 
 namespace rq {
+namespace {
+
+std::string quoted_names(const auto& named) {
+  return join(named, ", ", [](const auto& one) { return quote(one.name); });
+}
+
+/// Collects what files hold for each of a model's inputs.
+class InputBinder {
+ public:
+  InputBinder(std::span<const PortInfo> inputs, SampleCount wanted, const InputOptions& options)
+      : inputs_(inputs), wanted_(wanted), options_(options), bound_(inputs.size()) {}
+
+  const std::vector<std::optional<Samples>>& bound() const { return bound_; }
+
+  /// `input` is the one that the user named, if any.
+  void add_file(const std::string& path, std::optional<size_t> input) {
+    const Bytes bytes = read_file(path);
+    in_context([&] { return escape(path); },
+               [&] {
+                 const std::vector<DataItem> items = read_data(bytes, path);
+                 if (input) {
+                   bind(*input, items.size() == 1 ? items.front() : item_for(items, inputs_[*input]));
+                 } else {
+                   bind_unnamed(items);
+                 }
+               });
+  }
+
+ private:
+  static const DataItem& item_for(const std::vector<DataItem>& items, const PortInfo& input) {
+    for (const DataItem& item : items) {
+      if (item.name == input.name) return item;
+    }
+    fail("expected an array named {}, found {}", quote(input.name), quoted_names(items));
+  }
+
+  void bind_unnamed(const std::vector<DataItem>& items) {
+    bool by_name = false;
+    for (const DataItem& item : items) {
+      for (size_t index = 0; index < inputs_.size(); ++index) {
+        if (item.name.empty() || item.name != inputs_[index].name) continue;
+        bind(index, item);
+        by_name = true;
+      }
+    }
+    if (by_name) return;
+    // numpy.savez calls its positional arguments arr_0, arr_1, ...
+    const bool positional =
+        items.size() == 1 || std::all_of(items.begin(), items.end(),
+                                         [](const DataItem& item) { return item.name.starts_with("arr_"); });
+    require(positional, "expected arrays named like the inputs ({}), found {}", quoted_names(inputs_),
+            quoted_names(items));
+    for (const DataItem& item : items) {
+      const auto free = std::find(bound_.begin(), bound_.end(), std::nullopt);
+      require(free != bound_.end(), "the model has {}, and this is one too many",
+              counted(inputs_.size(), "input"));
+      bind(static_cast<size_t>(free - bound_.begin()), item);
+    }
+  }
+
+  void bind(size_t index, const DataItem& item) {
+    require(!bound_[index], "input {} is given twice", quote(inputs_[index].name));
+    bound_[index] = fit_data(item, inputs_[index], wanted_, options_);
+  }
+
+  std::span<const PortInfo> inputs_;
+  SampleCount wanted_;
+  const InputOptions& options_;
+  std::vector<std::optional<Samples>> bound_;
+};
+
+/// Names and paths may both hold '=', so an argument is named only if it starts with an input's name.
+std::optional<size_t> input_named_by(const std::string& argument, std::span<const PortInfo> inputs) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (argument.starts_with(inputs[index].name + "=")) return index;
+  }
+  const size_t equals = argument.find('=');
+  std::error_code ignored;
+  if (equals != std::string::npos && !std::filesystem::exists(argument, ignored)) {
+    fail("the model has no input {}; it has {}", quote(argument.substr(0, equals)), quoted_names(inputs));
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> data_files_at(const std::string& path, const InputOptions& options) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return {path};
+  std::vector<std::string> files;
+  std::vector<std::string> others;
+  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    std::error_code ignored;
+    if (name.starts_with('.') || name == "__MACOSX") {
+      entry.disable_recursion_pending();
+    } else if (!entry->is_directory(ignored)) {
+      (has_data_extension(name) ? files : others).push_back(entry->path().string());
+    }
+  }
+  if (error) fail("cannot list {}: {}", quote(path), error.message());
+  require(!files.empty(), "the folder {} has no .npy, .npz, .pb, .bin, .csv, PNG, JPEG or BMP file",
+          quote(path));
+  if (!others.empty()) {
+    options.note(rq::format("skipped {} of other kinds, such as {}", counted(others.size(), "file"),
+                            quote(others.front())));
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+/// As many for each input.
+std::vector<Samples> samples_in_file(std::span<const PortInfo> inputs, const std::string& path,
+                                     const InputOptions& options) {
+  InputBinder binder(inputs, SampleCount::any, options);
+  binder.add_file(path, std::nullopt);
+  std::vector<Samples> all;
+  for (const std::optional<Samples>& samples : binder.bound()) {
+    const std::string name = quote(inputs[all.size()].name);
+    if (!samples) fail("{}: it has nothing for input {}; several inputs need .npz files", escape(path), name);
+    all.push_back(*samples);
+    require(all.back().count == all.front().count, "{}: it has {} for input {}, but {} for {}", escape(path),
+            counted(all.front().count, "sample"), quote(inputs.front().name), all.back().count, name);
+  }
+  return all;
+}
+
+}  // namespace
 
 std::vector<std::optional<Tensor>> read_inputs(std::span<const PortInfo> inputs,
                                                std::span<const std::string> arguments,
                                                const InputOptions& options) {
-  std::vector<std::optional<Tensor>> tensors(inputs.size());
-  const auto read = [&](size_t index, const std::string& path) {
-    const Bytes bytes = read_file(path);
-    in_context(
-        [&] { return rq::format("{} for input {}", quote(path), quote(inputs[index].name)); },
-        [&] { tensors[index] = convert_values(read_npy(bytes), inputs[index].type, options.values).tensor; });
-  };
+  InputBinder binder(inputs, SampleCount::one, options);
   std::vector<std::string> unnamed;
   for (const std::string& argument : arguments) {
-    size_t index = 0;
-    while (index < inputs.size() && !argument.starts_with(inputs[index].name + "=")) ++index;
-    if (index == inputs.size()) {
-      unnamed.push_back(argument);
+    if (const std::optional<size_t> index = input_named_by(argument, inputs)) {
+      binder.add_file(argument.substr(inputs[*index].name.size() + 1), index);
     } else {
-      read(index, argument.substr(inputs[index].name.size() + 1));
+      unnamed.push_back(argument);
     }
   }
-  size_t next = 0;
-  for (const std::string& path : unnamed) {
-    while (next < inputs.size() && tensors[next]) ++next;
-    require(next < inputs.size(), "the model has {}, and {} is one too many", counted(inputs.size(), "input"),
-            quote(path));
-    read(next, path);
+  for (const std::string& path : unnamed) binder.add_file(path, std::nullopt);
+
+  std::vector<std::optional<Tensor>> tensors;
+  for (const std::optional<Samples>& samples : binder.bound()) {
+    tensors.push_back(samples ? std::optional((*samples)[0]) : std::nullopt);
   }
   return tensors;
+}
+
+void for_each_sample(std::span<const PortInfo> inputs, const std::string& path, const InputOptions& options,
+                     FunctionRef<void(const Sample&)> visit) {
+  std::set<std::string> said;
+  InputOptions without_repeats = options;
+  without_repeats.note = [&](const std::string& sentence) {
+    if (said.insert(sentence).second) options.note(sentence);
+  };
+
+  const std::vector<std::string> files = data_files_at(path, options);
+  for (size_t file = 0; file < files.size(); ++file) {
+    const std::vector<Samples> all = samples_in_file(inputs, files[file], without_repeats);
+    const int64_t count = all.front().count;
+    for (int64_t index = 0; index < count; ++index) {
+      Sample sample{count == 1 ? files[file] : rq::format("{}[{}]", files[file], index), {}};
+      for (const Samples& samples : all) sample.inputs.push_back(samples[index]);
+      const double within_file = static_cast<double>(index + 1) / static_cast<double>(count);
+      sample.done = (static_cast<double>(file) + within_file) / static_cast<double>(files.size());
+      visit(sample);
+    }
+  }
 }
 
 }  // namespace rq

@@ -1,0 +1,70 @@
+#include "data/labels.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "base/error.h"
+#include "data/text_lines.h"
+
+namespace rq {
+namespace {
+
+std::string bare_label(std::string_view text) {
+  text = trimmed(text);
+  const bool in_quotes = text.starts_with('"') && text.find('"', 1) == text.size() - 1;
+  return std::string(in_quotes ? text.substr(1, text.size() - 2) : text);
+}
+
+/// Empty unless every line is a distinct number, a separator and a name: "7 cat", "7: cat", "7,cat".
+std::map<int64_t, std::string> indexed_labels(const std::vector<std::string>& lines) {
+  std::map<int64_t, std::string> labels;
+  for (std::string_view line : lines) {
+    int64_t index = 0;
+    const auto [end, error] = std::from_chars(line.data(), line.data() + line.size(), index);
+    line.remove_prefix(static_cast<size_t>(end - line.data()));
+    std::string_view name = trimmed(line);
+    // The point of "7. cat" is a separator, but that of "7.5 mm" is not.
+    if (name.find_first_of(":,;|") == 0 || name.starts_with(". ") || name.starts_with(") "))
+      name.remove_prefix(1);
+    const bool separated = name.size() < line.size() && !trimmed(name).empty();
+    if (error != std::errc() || index < 0 || !separated) return {};
+    if (!labels.emplace(index, bare_label(name)).second) return {};
+  }
+  return labels;
+}
+
+}  // namespace
+
+std::vector<std::string> read_labels(const Bytes& bytes, int64_t classes) {
+  std::vector<std::string> lines = text_lines(bytes);
+  for (std::string& line : lines) line = bare_label(line);
+  std::vector<std::string> filled = lines;
+  std::erase(filled, "");
+
+  const std::map<int64_t, std::string> indexed = indexed_labels(filled);
+  if (!indexed.empty()) {
+    const int64_t first = indexed.begin()->first;
+    const int64_t last = indexed.rbegin()->first;
+    const int64_t base = first == 1 && last == classes && std::ssize(indexed) == classes ? 1 : 0;
+    if (last - base == classes - 1) {
+      std::vector<std::string> labels(static_cast<size_t>(classes));
+      for (const auto& [index, name] : indexed) labels[static_cast<size_t>(index - base)] = name;
+      return labels;
+    }
+    // Otherwise the numbers can only be part of the names, as in "30 km/h".
+    require(std::ssize(filled) == classes, "expected labels for {} classes, found indices from {} to {}",
+            classes, first, last);
+  }
+
+  if (std::ssize(filled) == classes) return filled;
+  while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  if (std::ssize(lines) == classes) return lines;
+  const char* hint = "";
+  if (std::ssize(filled) == classes + 1)
+    hint = "; is the first line a header, or a background class that this model lacks?";
+  if (std::ssize(filled) == classes - 1) hint = "; does this model start with a background class?";
+  fail("expected {}, one for each class, found {}{}", counted(classes, "label"), filled.size(), hint);
+}
+
+}  // namespace rq

@@ -1,0 +1,53 @@
+// Kernels over runs of elements. None reads or writes past its operands, and no result may overlap one.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/output_stage.h"
+
+namespace rq::kernels {
+
+/// One operand of a broadcast operation.
+struct Operand {
+  const void* data = nullptr;
+  int64_t row_step = 0;  ///< In elements.
+  bool varies = true;    ///< False if one element serves a whole row.
+};
+
+/// Rows of a dense result.
+struct Pairs {
+  Operand a{};
+  Operand b{};
+  void* out = nullptr;
+  int64_t rows = 1;
+  int64_t columns = 0;
+};
+
+/// One operand's share of a sum: x * weight + offset, or if there is a block, `Stage::fixed_signed` of that.
+struct AddTerm {
+  int32_t weight = 0;
+  int32_t offset = 0;
+  const int32_t* block = nullptr;
+  bool negated = false;  ///< Only with a block.
+};
+
+/// Every stage here has a single block, with the same values in all lanes.
+struct ByteAdd {
+  AddTerm a{};
+  AddTerm b{};
+  OutputStage stage{};
+};
+
+struct ByteMul {
+  int32_t a_zero_point = 0;
+  int32_t b_zero_point = 0;
+  OutputStage stage{};
+};
+
+struct QuantizeFloats {
+  float scale = 1;
+  bool ties_away = false;
+  ByteRange range{};
+};
+
+}  // namespace rq::kernels

@@ -1,0 +1,190 @@
+// Elementwise kernels that read or write bytes.
+#include "kernels/loops/stage.h"
+
+namespace rq::kernels::REQUANT_ISA {
+namespace {
+
+/// Calls `body(i)` for runs of `Width` elements that cover `count`, which is at least `Width`. The last run
+/// overlaps the one before, which is harmless since results never alias operands.
+template <int Width, class Body>
+REQUANT_INLINE void for_each_run(int64_t count, const Body& body) {
+  for (int64_t i = 0;; i = min(i + Width, count - Width)) {
+    body(i);
+    if (i == count - Width) return;
+  }
+}
+
+/// `map(from, to)` converts `vector_bytes` elements. A shorter input goes through local copies.
+template <class In, class Out, class Map>
+REQUANT_INLINE void map_elements(const In* in, Out* out, int64_t count, const Map& map) {
+  In short_in[vector_bytes] = {};
+  Out short_out[vector_bytes];
+  const bool is_short = count < vector_bytes;
+  if (is_short) copy_short<sizeof short_in>(short_in, in, count * int64_t{sizeof(In)});
+  const In* from = is_short ? short_in : in;
+  Out* to = is_short ? short_out : out;
+  for_each_run<vector_bytes>(max<int64_t>(count, vector_bytes),
+                             [&](int64_t i) REQUANT_LAMBDA { map(from + i, to + i); });
+  if (is_short) copy_short<sizeof short_out>(out, short_out, count * int64_t{sizeof(Out)});
+}
+
+/// One row of an operand, as something that whole vectors can be loaded from.
+class ByteRow {
+ public:
+  REQUANT_INLINE ByteRow(const Operand& operand, int64_t row, int64_t columns)
+      : data_(static_cast<const uint8_t*>(operand.data) + row * operand.row_step) {
+    if (operand.varies && columns >= vector_bytes) return;
+    local_ = operand.varies ? load_up_to<U8>(data_, columns) : splat<U8>(*data_);
+    data_ = reinterpret_cast<const uint8_t*>(&local_);
+    mask_ = 0;
+  }
+  ByteRow(const ByteRow&) = delete;
+  ByteRow& operator=(const ByteRow&) = delete;
+
+  REQUANT_INLINE const uint8_t* at(int64_t column) const { return data_ + (column & mask_); }
+
+ private:
+  const uint8_t* data_;
+  int64_t mask_ = -1;
+  U8 local_;
+};
+
+/// `combine(a, b)` gives the sums that enter the stage.
+template <class Combine>
+REQUANT_INLINE void combine_bytes(const Pairs pairs, const OutputStage& stage, const Combine& combine) {
+  const Narrower narrower(stage.range);
+  const int32_t* const block = stage.blocks;
+  with_byte_stage(stage.kind, [&](auto tag) REQUANT_LAMBDA {
+    for (int64_t row = 0; row < pairs.rows; ++row) {
+      const ByteRow a(pairs.a, row, pairs.columns);
+      const ByteRow b(pairs.b, row, pairs.columns);
+      uint8_t* out = static_cast<uint8_t*>(pairs.out) + row * pairs.columns;
+      for_each_run<vector_bytes>(max<int64_t>(pairs.columns, vector_bytes), [&](int64_t i) REQUANT_LAMBDA {
+        const U8 bytes = narrower.of_quarters([&](int q) REQUANT_LAMBDA {
+          return apply_stage<decltype(tag)::kind>(
+              combine(load_bytes_as_i32(a.at(i) + q * lanes), load_bytes_as_i32(b.at(i) + q * lanes)), block);
+        });
+        store_up_to(out + i, bytes, pairs.columns);
+      });
+    }
+  });
+}
+
+REQUANT_INLINE I32 add_term(I32 x, const AddTerm& term) {
+  const I32 scaled = x * term.weight + term.offset;
+  if (term.block == nullptr) return scaled;
+  const I32 rescaled = apply_stage<Stage::fixed_signed>(scaled, term.block);
+  return term.negated ? -rescaled : rescaled;
+}
+
+}  // namespace
+
+void add(const Pairs& pairs, const ByteAdd& shared_add) {
+  const ByteAdd add = shared_add;
+  if (add.a.block == nullptr && add.b.block == nullptr) {
+    // The sum fits in 32 bits, though a part of it may not.
+    const auto offset = static_cast<uint32_t>(add.a.offset) + static_cast<uint32_t>(add.b.offset);
+    return combine_bytes(pairs, add.stage, [&](I32 a, I32 b) REQUANT_LAMBDA {
+      return as<I32>(as<U32>(a * add.a.weight) + as<U32>(b * add.b.weight) + offset);
+    });
+  }
+  combine_bytes(pairs, add.stage,
+                [&](I32 a, I32 b) REQUANT_LAMBDA { return add_term(a, add.a) + add_term(b, add.b); });
+}
+
+void mul(const Pairs& pairs, const ByteMul& shared_mul) {
+  const ByteMul mul = shared_mul;
+  // With the upper half of one factor cleared, the two-term dot product is a plain 16-bit multiplication.
+  const I16 a_zero = as<I16>(splat<I32>(mul.a_zero_point));
+  const I16 b_zero = as<I16>(splat<I32>(mul.b_zero_point));
+  combine_bytes(pairs, mul.stage,
+                [&](I32 a, I32 b) REQUANT_LAMBDA { return dot2(as<I16>(a) - a_zero, as<I16>(b) - b_zero); });
+}
+
+void lookup(const uint8_t* in, const uint8_t* table, uint8_t* out, int64_t count) {
+  if (!has_byte_shuffle || count < 2 * vector_bytes) {
+    for (int64_t i = 0; i < count; ++i) out[i] = table[in[i]];
+    return;
+  }
+  // A shuffle gives 0 for a negative index. So within one half of the table, row k answers for every index of
+  // at least 16 k, and holds its difference from the row before.
+  Block steps[16];
+  for (int64_t k = 0; k < 16; ++k)
+    steps[k] = load<Block>(table + 16 * k) ^ (k % 8 == 0 ? Block{} : load<Block>(table + 16 * k - 16));
+  for_each_run<vector_bytes>(count, [&](int64_t i) REQUANT_LAMBDA {
+    const U8 x = load<U8>(in + i);
+    U8 indices = x & 0x7f;
+    U8 low{};
+    U8 high{};
+    unroll<8>([&](int k) REQUANT_LAMBDA {
+      low ^= pick_bytes(reinterpret_cast<const uint8_t*>(&steps[k]), indices);
+      high ^= pick_bytes(reinterpret_cast<const uint8_t*>(&steps[k + 8]), indices);
+      indices -= 16;
+      pin(indices);
+    });
+    store(out + i, as<I8>(x) < 0 ? high : low);
+  });
+}
+
+void flip_and_clamp(const uint8_t* in, uint8_t before, ByteRange range, uint8_t after, uint8_t* out,
+                    int64_t count) {
+  const Narrower narrower(range);
+  map_elements(in, out, count, [&](const uint8_t* from, uint8_t* to) REQUANT_LAMBDA {
+    store(to, narrower.clamp(load<U8>(from) ^ before) ^ after);
+  });
+}
+
+void quantize(const float* in, const QuantizeFloats& shared_job, uint8_t* out, int64_t count) {
+  const QuantizeFloats job = shared_job;
+  const Narrower narrower(job.range);
+  const auto run = [&](const auto& round) REQUANT_LAMBDA {
+    map_elements(in, out, count, [&](const float* from, uint8_t* to) REQUANT_LAMBDA {
+      store(to, narrower.of_quarters([&](int q) REQUANT_LAMBDA {
+        const F32 x = load<F32>(from + q * lanes) / job.scale;
+        const F32 bounded = min(max(x, splat<F32>(-512.0F)), splat<F32>(512.0F));
+        return round(
+            as<F32>(as<I32>(bounded) & (x == x)));  // NOLINT(misc-redundant-expression): NaN becomes 0
+      }));
+    });
+  };
+  if (!job.ties_away) return run([](F32 x) REQUANT_LAMBDA { return round_to_int(x); });
+  // The float just under one half carries a tie over the next integer, and nothing smaller.
+  run([](F32 x) REQUANT_LAMBDA {
+    return __builtin_convertvector(x + as<F32>((as<I32>(x) & INT32_MIN) | as<int32_t>(0x1.fffffep-2F)), I32);
+  });
+}
+
+void dequantize(const uint8_t* in, float scale, int32_t zero_point, float* out, int64_t count) {
+  map_elements(in, out, count, [&](const uint8_t* from, float* to) REQUANT_LAMBDA {
+    unroll<4>([&](int q) REQUANT_LAMBDA {
+      store(to + q * lanes, to_float(load_bytes_as_i32(from + q * lanes) - zero_point) * scale);
+    });
+  });
+}
+
+void arg_max(const uint8_t* in, uint8_t flip, int64_t rows, int64_t columns, void* out, int64_t index_bytes) {
+  // The smallest key, with the inverted value above the position, is the first of the largest values.
+  constexpr int width = 2 * lanes;
+  const auto invert = static_cast<uint16_t>((flip ^ 0xff) << 8);
+  U16 positions;
+  for (int i = 0; i < width; ++i) positions[i] = static_cast<uint16_t>(invert | i);
+  for (int64_t row = 0; row < rows; ++row, in += columns) {
+    uint16_t best = UINT16_MAX;
+    if (columns < width) {
+      for (int i = 0; i < columns; ++i) best = min(best, static_cast<uint16_t>((in[i] << 8 | i) ^ invert));
+    } else {
+      U16 keys = splat<U16>(best);
+      for_each_run<width>(columns, [&](int64_t i) REQUANT_LAMBDA {
+        keys = min(keys, as<U16>(load_bytes_as_i16(in + i)) << 8 ^ (positions + static_cast<uint16_t>(i)));
+      });
+      best = smallest(keys);
+    }
+    if (index_bytes == 8) {
+      static_cast<int64_t*>(out)[row] = best & 0xff;
+    } else {
+      static_cast<int32_t*>(out)[row] = best & 0xff;
+    }
+  }
+}
+
+}  // namespace rq::kernels::REQUANT_ISA

@@ -1,0 +1,90 @@
+// Float convolutions and matrix products: the only kernels whose results depend on the instruction set.
+#include "kernels/loops/row_cursor.h"
+
+namespace rq::kernels::REQUANT_ISA {
+namespace {
+
+constexpr int float_columns = float_tile_vectors * lanes;
+
+REQUANT_INLINE F32 clamp_floats(F32 x, float low, float high) {
+  return min(max(x, splat<F32>(low)), splat<F32>(high));
+}
+
+template <int Height>
+void float_tile(const FloatGemm& job, RowCursor& cursor, float* out) {
+  const uint8_t* rows[Height];
+  cursor.next(rows);
+  const float* weights = job.weights;
+  for (int64_t first = 0; first < job.columns; first += float_columns) {
+    F32 sums[Height][float_tile_vectors];
+    const auto for_each_sum = [&](const auto& body) REQUANT_LAMBDA {
+      unroll<Height>([&](int r) REQUANT_LAMBDA {
+        unroll<float_tile_vectors>([&](int v) REQUANT_LAMBDA { body(sums[r][v], r, v * lanes); });
+      });
+    };
+    for_each_sum([&](F32& sum, int, int column) REQUANT_LAMBDA { sum = load<F32>(weights + column); });
+    weights += float_columns;
+    for (int64_t k = 0; k < job.words; ++k, weights += float_columns) {
+      for_each_sum([&](F32& sum, int r, int column) REQUANT_LAMBDA {
+        sum =
+            multiply_add(splat<F32>(load<float>(rows[r] + job.offsets[k])), load<F32>(weights + column), sum);
+        pin(sum);
+      });
+    }
+    for_each_sum([&](F32& sum, int r, int column) REQUANT_LAMBDA {
+      const int64_t left = job.columns - first - column;
+      if (left > 0)
+        store_up_to(out + r * job.out_step + first + column, clamp_floats(sum, job.min, job.max), 4 * left);
+    });
+  }
+}
+
+}  // namespace
+
+void float_gemm(const FloatGemm& job) {
+  RowCursor cursor(job.rows);
+  int64_t done = 0;
+  const auto take = [&](auto height) {
+    for (; job.rows.count - done >= height; done += height)
+      float_tile<height.value>(job, cursor, job.out + done * job.out_step);
+  };
+  take(Index<6>());
+  take(Index<2>());
+  take(Index<1>());
+}
+
+void float_depthwise(const FloatDepthwise& shared_job) {
+  const FloatDepthwise job = shared_job;
+  const Band& band = job.band;
+  const int64_t pixel_bytes = 4 * band.channels;
+  const int64_t pixel_step = band.x.stride * pixel_bytes;
+  const auto tile = [&](const uint8_t* in, const float* weights, uint8_t* out, int64_t pixels,
+                        int64_t bytes) REQUANT_LAMBDA {
+    F32 sums[band_tile];
+    unroll<band_tile>([&](int p) REQUANT_LAMBDA { sums[p] = load<F32>(weights); });
+    for (int64_t ky = 0; ky < band.y.kernel; ++ky) {
+      for (int64_t kx = 0; kx < band.x.kernel; ++kx) {
+        weights += band.channels;
+        const uint8_t* tap =
+            in + ky * band.y.dilation * band.in_row_bytes + kx * band.x.dilation * pixel_bytes;
+        unroll<band_tile>([&](int p) REQUANT_LAMBDA {
+          sums[p] = multiply_add(load<F32>(tap + p * pixel_step), load<F32>(weights), sums[p]);
+        });
+      }
+    }
+    unroll<band_tile>([&](int p) REQUANT_LAMBDA {
+      if (p < pixels) store_up_to(out + p * pixel_bytes, clamp_floats(sums[p], job.min, job.max), bytes);
+    });
+  };
+  for (int64_t y = 0; y < band.out_rows; ++y) {
+    for (int64_t x = 0; x < band.out_width; x += band_tile) {
+      const uint8_t* in = band.in + y * band.y.stride * band.in_row_bytes + x * pixel_step;
+      uint8_t* out = band.out + (y * band.out_width + x) * pixel_bytes;
+      for (int64_t c = 0; c < band.channels; c += lanes) {
+        tile(in + 4 * c, job.weights + c, out + 4 * c, band.out_width - x, pixel_bytes - 4 * c);
+      }
+    }
+  }
+}
+
+}  // namespace rq::kernels::REQUANT_ISA

@@ -1,0 +1,122 @@
+#include "kernels/loops/isa.h"
+
+namespace rq::kernels::REQUANT_ISA {
+namespace {
+
+using WordBlock [[gnu::vector_size(16)]] = uint32_t;
+
+REQUANT_INLINE void zip(Block a, Block b, Block& low, Block& high) {
+  low = __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+  high = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+}
+
+REQUANT_INLINE void zip(WordBlock a, WordBlock b, WordBlock& low, WordBlock& high) {
+  low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+  high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+}
+
+/// A square with one `V` to a side. Each round of zipping the two halves rotates the bits of every element's
+/// index by one, and log2(side) rounds swap its row with its column.
+template <class V, class T>
+REQUANT_INLINE void transpose_square(const T* in, int64_t in_step, T* out, int64_t out_step) {
+  constexpr int side = sizeof(V) / sizeof(T);
+  V rows[side];
+  unroll<side>([&](int i) REQUANT_LAMBDA { rows[i] = load<V>(in + i * in_step); });
+  unroll<__builtin_ctz(side)>([&](int) REQUANT_LAMBDA {
+    V zipped[side];
+    unroll<side / 2>(
+        [&](int i) REQUANT_LAMBDA { zip(rows[i], rows[i + side / 2], zipped[2 * i], zipped[2 * i + 1]); });
+    unroll<side>([&](int i) REQUANT_LAMBDA { rows[i] = zipped[i]; });
+  });
+  unroll<side>([&](int i) REQUANT_LAMBDA { store(out + i * out_step, rows[i]); });
+}
+
+/// With the count fixed, the compiler turns this into shuffles: planes of a picture become its pixels.
+template <int Planes, class T>
+void interleave_planes(const T* __restrict in, int64_t in_step, T* __restrict out, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    for (int p = 0; p < Planes; ++p) out[i * Planes + p] = in[p * in_step + i];
+  }
+}
+
+template <class V, class T>
+void transpose_elements(const T* in, int64_t in_step, T* out, int64_t out_step, int64_t rows,
+                        int64_t columns) {
+  constexpr int64_t side = sizeof(V) / sizeof(T);
+  if (columns == out_step && columns == 2) return interleave_planes<2>(in, in_step, out, rows);
+  if (columns == out_step && columns == 3) return interleave_planes<3>(in, in_step, out, rows);
+  if (rows < side || columns < side) {
+    for (int64_t r = 0; r < rows; ++r) {
+      for (int64_t c = 0; c < columns; ++c) out[r * out_step + c] = in[c * in_step + r];
+    }
+    return;
+  }
+  // A cache line's worth of result rows at a time. The last squares overlap the ones before.
+  for (int64_t band = 0; band < rows; band += 4 * side) {
+    for (int64_t column = 0; column < columns; column += side) {
+      for (int64_t row = band; row < min(rows, band + 4 * side); row += side) {
+        const int64_t r = min(row, rows - side);
+        const int64_t c = min(column, columns - side);
+        transpose_square<V>(in + c * in_step + r, in_step, out + r * out_step + c, out_step);
+      }
+    }
+  }
+}
+
+/// Calls `body(copy)`, where `copy(to, from)` moves `bytes` bytes. A short run takes two moves that may
+/// overlap.
+template <class Body>
+REQUANT_INLINE void with_copier(int64_t bytes, const Body& body) {
+  const auto in_two = [&](auto size) REQUANT_LAMBDA {
+    body([&](uint8_t* to, const uint8_t* from) REQUANT_LAMBDA {
+      __builtin_memcpy(to, from, size.value);
+      __builtin_memcpy(to + bytes - size.value, from + bytes - size.value, size.value);
+    });
+  };
+  if (bytes > 128)
+    return body([&](uint8_t* to, const uint8_t* from) REQUANT_LAMBDA { __builtin_memcpy(to, from, bytes); });
+  if (bytes > 64) return in_two(Index<64>());
+  if (bytes > 32) return in_two(Index<32>());
+  if (bytes > 16) return in_two(Index<16>());
+  if (bytes > 8) return in_two(Index<8>());
+  if (bytes > 4) return in_two(Index<4>());
+  if (bytes > 1) return in_two(Index<2>());
+  if (bytes == 1) body([](uint8_t* to, const uint8_t* from) REQUANT_LAMBDA { *to = *from; });
+}
+
+}  // namespace
+
+void copy_rows(const void* in, int64_t in_step, void* out, int64_t out_step, int64_t rows, int64_t bytes) {
+  with_copier(bytes, [&](const auto& copy) REQUANT_LAMBDA {
+    for (int64_t r = 0; r < rows; ++r)
+      copy(static_cast<uint8_t*>(out) + r * out_step, static_cast<const uint8_t*>(in) + r * in_step);
+  });
+}
+
+void gather_rows(const void* in, const int32_t* offsets, void* out, int64_t rows, int64_t bytes) {
+  with_copier(bytes, [&](const auto& copy) REQUANT_LAMBDA {
+    for (int64_t r = 0; r < rows; ++r)
+      copy(static_cast<uint8_t*>(out) + r * bytes, static_cast<const uint8_t*>(in) + offsets[r]);
+  });
+}
+
+void widen(const uint8_t* __restrict in, uint8_t flip, int32_t zero_point, int16_t* __restrict out,
+           int64_t count) {
+  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<int16_t>((in[i] ^ flip) - zero_point);
+}
+
+void transpose(const void* in, int64_t in_step, void* out, int64_t out_step, int64_t rows, int64_t columns,
+               int64_t element_bytes) {
+  if (element_bytes == 1) {
+    return transpose_elements<Block>(static_cast<const uint8_t*>(in), in_step, static_cast<uint8_t*>(out),
+                                     out_step, rows, columns);
+  }
+  transpose_elements<WordBlock>(static_cast<const uint32_t*>(in), in_step, static_cast<uint32_t*>(out),
+                                out_step, rows, columns);
+}
+
+void every_other_byte(const uint8_t* __restrict in, uint8_t* __restrict out, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) out[i] = in[2 * i];
+}
+
+}  // namespace rq::kernels::REQUANT_ISA

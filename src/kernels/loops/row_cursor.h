@@ -1,0 +1,28 @@
+#pragma once
+
+#include "kernels/loops/isa.h"
+
+namespace rq::kernels::REQUANT_ISA {
+
+/// Hands out the starts of successive rows.
+class RowCursor {
+ public:
+  explicit RowCursor(const Rows& rows) : rows_(rows), column_(rows.start) {}
+
+  template <int Count>
+  REQUANT_INLINE void next(const uint8_t* (&starts)[Count]) {
+    unroll<Count>([&](int r) REQUANT_LAMBDA {
+      if (column_ == rows_.width) {
+        column_ = 0;
+        rows_.first_line += rows_.line_step;
+      }
+      starts[r] = rows_.first_line + column_++ * rows_.step;
+    });
+  }
+
+ private:
+  Rows rows_;
+  int64_t column_;
+};
+
+}  // namespace rq::kernels::REQUANT_ISA

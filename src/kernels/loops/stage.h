@@ -1,0 +1,87 @@
+// The output stages of kernels/output_stage.h, on vectors.
+#pragma once
+
+#include <array>
+#include <type_traits>
+
+#include "kernels/loops/isa.h"
+
+namespace rq::kernels::REQUANT_ISA {
+
+template <class V = I32>
+REQUANT_INLINE V stage_values(const int32_t* block, int row) {
+  return load<V>(block + row * lanes);
+}
+
+/// Everything but the zero point and the clamp. For `Stage::real` the result holds the bits of floats.
+template <Stage Kind>
+REQUANT_INLINE I32 apply_stage(I32 sum, const int32_t* block) {
+  using namespace stage_row;
+  if constexpr (Kind == Stage::fixed) {
+    return multiply_high(sum, block + multiplier * lanes, block + addend * lanes) >>
+           stage_values(block, shift);
+  } else if constexpr (Kind == Stage::fixed_signed) {
+    const I32 raised = as<I32>(as<U32>(sum) << stage_values<U32>(block, left));
+    const I32 high = multiply_high(raised, block + multiplier * lanes, block + addend * lanes);
+    return (high + (high < stage_values(block, threshold))) >> stage_values(block, shift);  // true is -1
+  } else if constexpr (Kind == Stage::float32) {
+    return round_to_int(to_float(sum) * stage_values<F32>(block, multiplier));
+  } else if constexpr (Kind == Stage::real) {
+    return as<I32>(to_float(sum) * stage_values<F32>(block, multiplier) + stage_values<F32>(block, offset));
+  } else {
+    return sum;
+  }
+}
+
+/// A `ByteRange`, broadcast once outside the loops.
+class Narrower {
+ public:
+  explicit Narrower(ByteRange range)
+      : min_(splat<U8>(range.min)), max_(splat<U8>(range.max)), zero_point_(range.zero_point) {}
+
+  REQUANT_INLINE U8 clamp(U8 bytes) const { return min(max(bytes, min_), max_); }
+  /// In the order of `narrow`.
+  REQUANT_INLINE U8 operator()(I32 a, I32 b, I32 c, I32 d) const {
+    return clamp(narrow(a, b, c, d, zero_point_));
+  }
+  /// One vector of bytes in order, from `quarter(0)` to `quarter(3)`.
+  template <class Quarter>
+  REQUANT_INLINE U8 of_quarters(const Quarter& quarter) const {
+    return in_order((*this)(quarter(0), quarter(1), quarter(2), quarter(3)));
+  }
+
+ private:
+  U8 min_;
+  U8 max_;
+  int16_t zero_point_;
+};
+
+/// Stores part `Part` of a vector cut into pieces of `Bytes` bytes, or its first `count` bytes if those are
+/// fewer.
+template <int Bytes, int Part>
+REQUANT_INLINE void store_part(uint8_t* to, U8 bytes, int64_t count) {
+  if constexpr (Bytes == 4) {
+    store_up_to(to, as<U32>(bytes)[Part], count);
+  } else if constexpr (Bytes == 8) {
+    using Doubles [[gnu::vector_size(vector_bytes)]] = double;  // stored straight from a vector register
+    store_up_to(to, as<Doubles>(bytes)[Part], count);
+  } else {
+    using Piece = std::conditional_t<Bytes == sizeof(Block), Block, std::array<Block, Bytes / sizeof(Block)>>;
+    store_up_to(to, load<Piece>(reinterpret_cast<const uint8_t*>(&bytes) + Part * Bytes), count);
+  }
+}
+
+template <Stage Kind>
+struct StageTag {
+  static constexpr Stage kind = Kind;
+};
+
+/// Calls `body` with the tag of a stage that gives bytes.
+template <class Body>
+REQUANT_INLINE void with_byte_stage(Stage kind, const Body& body) {
+  if (kind == Stage::fixed) return body(StageTag<Stage::fixed>());
+  if (kind == Stage::fixed_signed) return body(StageTag<Stage::fixed_signed>());
+  body(StageTag<Stage::float32>());
+}
+
+}  // namespace rq::kernels::REQUANT_ISA

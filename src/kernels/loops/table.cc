@@ -1,0 +1,14 @@
+#include "kernels/loops/isa.h"
+
+namespace rq::kernels::REQUANT_ISA {
+
+#define REQUANT_ENTRY(name, ...) .name = (name),
+extern const Kernels table = {.isa = REQUANT_ISA_NAME,
+                              .lanes = lanes,
+                              .panel_columns = panel_columns,
+                              .float_panel_columns = float_tile_vectors * lanes,
+                              .has_dot_product = has_dot_product,
+                              REQUANT_KERNELS(REQUANT_ENTRY)};
+#undef REQUANT_ENTRY
+
+}  // namespace rq::kernels::REQUANT_ISA

@@ -1,0 +1,38 @@
+// Linear resizing in two passes, which is exact in integers: along each input row, then between two rows.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/output_stage.h"
+
+namespace rq::kernels {
+
+struct BlendTap {
+  int32_t low = 0;  ///< Offsets in bytes.
+  int32_t high = 0;
+  int32_t weight = 0;  ///< Of `high`, out of 2^fraction_bits.
+};
+
+struct BlendColumns {
+  const uint8_t* in = nullptr;  ///< May be read a vector past its end.
+  const BlendTap* taps = nullptr;
+  int64_t width = 0;
+  int64_t channels = 0;
+  int32_t fraction_bits = 0;
+  int32_t origin = 0;      ///< Subtracted from each input.
+  int32_t* out = nullptr;  ///< May be written, and later read, four vectors past its end.
+};
+
+struct BlendRows {
+  const int32_t* low = nullptr;
+  const int32_t* high = nullptr;
+  int32_t weight = 0;
+  int32_t fraction_bits = 0;
+  /// If 0, the sum is shifted down by twice `fraction_bits` with ties away from zero. Else `Stage::float32`.
+  float multiplier = 0;
+  ByteRange range{};
+  uint8_t* out = nullptr;
+  int64_t count = 0;
+};
+
+}  // namespace rq::kernels

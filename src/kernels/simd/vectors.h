@@ -1,0 +1,102 @@
+// Vector types, as the compiler's own: arithmetic, shifts and comparisons on them need no wrapper.
+// An instruction set's header defines REQUANT_LANES and includes this, then adds what operators cannot say.
+#pragma once
+
+#include <cstdint>
+
+#define REQUANT_INLINE [[gnu::always_inline]] inline
+#define REQUANT_LAMBDA __attribute__((always_inline))
+
+namespace rq::kernels::REQUANT_ISA {
+
+inline constexpr int lanes = REQUANT_LANES;
+inline constexpr int vector_bytes = 4 * lanes;
+
+using U8 [[gnu::vector_size(vector_bytes)]] = uint8_t;
+using I8 [[gnu::vector_size(vector_bytes)]] = int8_t;
+using U16 [[gnu::vector_size(vector_bytes)]] = uint16_t;
+using I16 [[gnu::vector_size(vector_bytes)]] = int16_t;
+using U32 [[gnu::vector_size(vector_bytes)]] = uint32_t;
+using I32 [[gnu::vector_size(vector_bytes)]] = int32_t;
+using F32 [[gnu::vector_size(vector_bytes)]] = float;
+/// Shuffles and packs work within blocks of 16 bytes.
+using Block [[gnu::vector_size(16)]] = uint8_t;
+
+template <class To, class From>
+REQUANT_INLINE To as(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class T>
+REQUANT_INLINE T load(const void* from) {
+  T value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+REQUANT_INLINE void store(void* to, T value) {
+  __builtin_memcpy(to, &value, sizeof value);
+}
+
+/// Copies fewer than `Limit` bytes, a power of two, without calling the library.
+template <int Limit>
+REQUANT_INLINE void copy_short(void* to, const void* from, int64_t count) {
+  if constexpr (Limit > 1) {
+    const int64_t part = count & (Limit / 2);
+    if (part != 0) __builtin_memcpy(to, from, Limit / 2);
+    copy_short<Limit / 2>(static_cast<char*>(to) + part, static_cast<const char*>(from) + part, count);
+  }
+}
+
+/// The first `bytes` bytes, or all if there are enough. The rest of the result is zero.
+template <class T>
+REQUANT_INLINE T load_up_to(const void* from, int64_t bytes) {
+  if (bytes >= int64_t{sizeof(T)}) return load<T>(from);
+  T value{};
+  copy_short<sizeof(T)>(&value, from, bytes);
+  return value;
+}
+
+template <class T>
+REQUANT_INLINE void store_up_to(void* to, T value, int64_t bytes) {
+  if (bytes >= int64_t{sizeof(T)}) return store(to, value);
+  const T copy = value;
+  copy_short<sizeof(T)>(to, &copy, bytes);
+}
+
+template <class V, class T>
+REQUANT_INLINE V splat(T value) {
+  return value - V{};
+}
+
+/// For scalars too: the standard library's would be shared between instruction sets. If `a` is NaN, so is the
+/// result.
+template <class T>
+REQUANT_INLINE T min(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+REQUANT_INLINE T max(T a, T b) {
+  return b > a ? b : a;
+}
+
+REQUANT_INLINE F32 to_float(I32 x) { return __builtin_convertvector(x, F32); }
+
+template <int Value>
+struct Index {
+  static constexpr int value = Value;
+  constexpr operator int() const { return Value; }
+};
+
+/// Calls `body(i)` for i from 0 to Count - 1, each a constant, so that arrays indexed by it stay in
+/// registers.
+template <int Count, class Body>
+REQUANT_INLINE void unroll(const Body& body) {
+  if constexpr (Count > 0) {
+    unroll<Count - 1>(body);
+    body(Index<Count - 1>());
+  }
+}
+
+}  // namespace rq::kernels::REQUANT_ISA

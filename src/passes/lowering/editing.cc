@@ -1,0 +1,35 @@
+#include "passes/lowering/editing.h"
+
+#include "ops/quant/dynamic_quantize.h"
+#include "ops/quant/lookup.h"
+#include "ops/quant/quantize.h"
+
+namespace rq::lowering {
+
+bool is_rearranged_constant(const Graph& graph, ValueId value) {
+  constexpr int longest_chain = 8;
+  for (int i = 0;
+       i < longest_chain && graph.producer(value) != nullptr && graph.producer(value)->operands.size() == 1;
+       ++i) {
+    value = graph.producer(value)->operands[0];
+  }
+  return static_cast<bool>(graph[value].constant);
+}
+
+bool maps_first_operand(const Graph& graph, const Node& node) {
+  if (node.op.is<ops::Lookup, ops::Reinterpret, ops::DynamicQuantize>()) return true;
+  return node.op.is<ops::Quantize, ops::Dequantize, ops::Requantize>() &&
+         std::all_of(node.operands.begin() + 1, node.operands.end(), [&](ValueId parameter) {
+           return parameter == ValueId::none || graph.type(parameter).element_count() == 1;
+         });
+}
+
+bool touches_empty_tensor(const Graph& graph, const Node& node) {
+  const auto is_empty = [&](ValueId value) {
+    return value != ValueId::none && graph.type(value).element_count() == 0;
+  };
+  return std::any_of(node.operands.begin(), node.operands.end(), is_empty) ||
+         std::any_of(node.results.begin(), node.results.end(), is_empty);
+}
+
+}  // namespace rq::lowering

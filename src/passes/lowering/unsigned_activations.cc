@@ -1,0 +1,135 @@
+// Adding 128 to the stored values and to the zero point changes no real value, and no difference from the
+// zero point. So an operator gives the same result, 128 higher, once its clamp is raised too.
+#include <numeric>
+
+#include "ops/math/reduce.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/fixed_point_softmax.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/pool.h"
+#include "ops/nn/products.h"
+#include "ops/nn/resize.h"
+#include "ops/quant/binary.h"
+#include "ops/quant/lookup.h"
+#include "ops/quant/quantize.h"
+#include "ops/quant/table_softmax.h"
+#include "ops/tensor/concat.h"
+#include "ops/tensor/pad.h"
+#include "passes/lowering/editing.h"
+#include "passes/lowering/lowering.h"
+
+namespace rq {
+namespace {
+
+using namespace ops;
+
+constexpr int32_t sign_offset = 128;
+
+Type unsigned_encoding(const Type& type) {
+  return {Element::u8,
+          {},
+          Quantization::per_tensor(type.quantization.scale(), type.quantization.zero_point() + sign_offset)};
+}
+
+/// How many leading operands are activations, or 0 if the operator cares about their sign.
+size_t activation_count(const Graph& graph, const Node& node) {
+  const Op& op = node.op;
+  if (op.is<Conv, MatMul>()) {
+    if (node.operands.size() > products::x_zero_point) return 0;
+    const ValueId weights = node.operands[products::weights];
+    const bool are_filters = op.is<Conv>() || (lowering::is_rearranged_constant(graph, weights) &&
+                                               graph.type(weights).shape.rank() == 2);
+    return are_filters ? 1 : 2;
+  }
+  if (op.is<QuantizedAdd, QuantizedMul, Concat, Pad>()) return node.operands.size();
+  if (op.is<Quantize, Dequantize>()) return node.operands.size() == 1 ? 1 : 0;
+  if (const auto* resize = op.as<Resize>()) return resize->mode == ResizeMode::linear ? 0 : 1;
+  if (const auto* reduce = op.as<Reduce>()) return reduce->rescale ? 1 : 0;
+  const bool moves = op.kind() == Kind::movement || op.kind() == Kind::view;
+  return moves || op.is<MaxPool, AveragePool, ArgExtreme, TableSoftmax, FixedPointSoftmax>() ? 1 : 0;
+}
+
+/// The operator for a result that is 128 higher.
+template <class... Clamped>
+Op raised(const Op& op) {
+  Op result = op;
+  const auto attempt = [&]<class T>(const T* found) {
+    if (found == nullptr) return;
+    T changed = *found;
+    changed.clamp = {changed.clamp.min + sign_offset, changed.clamp.max + sign_offset};
+    if constexpr (requires { changed.origin; }) changed.origin += sign_offset;
+    result = std::move(changed);
+  };
+  (attempt(op.as<Clamped>()), ...);
+  return result;
+}
+
+class SignWalk {
+ public:
+  explicit SignWalk(Graph& graph) : graph_(graph), unsigned_forms_(graph.value_count(), ValueId::none) {}
+
+  void visit(const Node& node) {
+    const size_t count =
+        lowering::is_rearranged_constant(graph_, node.result()) ? 0 : activation_count(graph_, node);
+    const std::span activations(node.operands.data(), count);
+    const auto is_signed_byte = [&](ValueId value) { return graph_.type(value).element == Element::i8; };
+    const auto has_many_scales = [&](ValueId value) { return graph_.type(value).quantization.size() > 1; };
+    if (count == 0 || std::any_of(activations.begin(), activations.end(), has_many_scales) ||
+        has_many_scales(node.result()))
+      return;
+    const bool raises = is_signed_byte(node.result());
+    if (!raises && std::none_of(activations.begin(), activations.end(), is_signed_byte)) return;
+
+    std::vector<ValueId> operands = node.operands;
+    for (size_t i = 0; i < count; ++i) {
+      if (is_signed_byte(operands[i])) operands[i] = unsigned_form(operands[i]);
+    }
+    std::vector<Type> declared;
+    for (const ValueId result : node.results)
+      declared.push_back(raises ? unsigned_encoding(graph_.type(result)) : graph_.type(result));
+    const Op op = raises ? raised<Conv, MatMul, QuantizedAdd, QuantizedMul, Quantize, Resize, Reduce, MaxPool,
+                                  AveragePool, TableSoftmax>(node.op)
+                         : node.op;
+    const std::vector<ValueId> old_results = node.results;
+    const std::vector<ValueId> results =
+        Builder(graph_, node.origins).add_multi(op, std::move(operands), declared);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (graph_[old_results[i]].use_count() == 0) continue;
+      graph_.set_name(results[i], graph_[old_results[i]].name);
+      const ValueId replacement = raises ? flipped(results[i], graph_.type(old_results[i])) : results[i];
+      graph_.replace(old_results[i], replacement);
+      unsigned_forms_.resize(graph_.value_count(), ValueId::none);
+      if (raises) unsigned_forms_[index_of(replacement)] = results[i];
+    }
+  }
+
+ private:
+  ValueId unsigned_form(ValueId value) {
+    ValueId& form = unsigned_forms_[index_of(value)];
+    if (form == ValueId::none) form = flipped(value, unsigned_encoding(graph_.type(value)));
+    return form;
+  }
+
+  /// A table runs from its type's smallest value, so in either direction it simply counts.
+  ValueId flipped(ValueId value, const Type& to) {
+    const Tensor table = Tensor::make(to.with_shape({256}), [&](const View& entries) {
+      const std::span<uint8_t> bytes = entries.as<uint8_t>();
+      std::iota(bytes.begin(), bytes.end(), static_cast<uint8_t>(range_of(to.element).min));
+    });
+    return Builder(graph_).add(Lookup{}, {value, graph_.add_constant(table)});
+  }
+
+  Graph& graph_;
+  std::vector<ValueId> unsigned_forms_;
+};
+
+}  // namespace
+
+void to_unsigned_activations(Graph& graph) {
+  SignWalk walk(graph);
+  for (const NodeId id : graph.nodes()) {
+    if (graph.is_live(id)) walk.visit(graph[id]);
+  }
+}
+
+}  // namespace rq

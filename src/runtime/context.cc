@@ -4,10 +4,9 @@
 #include "runtime/planner.h"
 
 namespace rq {
-namespace {
 
 /// One plan with its inputs bound. Most models have one stage.
-struct Stage {
+struct BoundStage {
   std::shared_ptr<const Plan> plan;
   std::vector<const void*> inputs;
   /// Only where another stage follows: the results, also as pointers and as that stage's inputs.
@@ -15,7 +14,7 @@ struct Stage {
   std::vector<void*> result_data;
   std::vector<Input> next_inputs;
 
-  explicit Stage(std::shared_ptr<const Plan> made) : plan(std::move(made)) {
+  explicit BoundStage(std::shared_ptr<const Plan> made) : plan(std::move(made)) {
     if (!plan->rest) return;
     for (const Type& type : plan->results) {
       result_data.push_back(results.emplace_back(type.byte_count()).data());
@@ -24,12 +23,10 @@ struct Stage {
   }
 };
 
-}  // namespace
-
 struct Context::State {
   explicit State(std::shared_ptr<const Model> of) : model(std::move(of)), threads(model->options().threads) {}
 
-  void execute(const Stage& stage, std::span<void* const> outputs) {
+  void execute(const BoundStage& stage, std::span<void* const> outputs) {
     const Executable& executable = *stage.plan->executable;
     if (std::ssize(arena) < executable.arena_bytes()) {
       arena = {};
@@ -43,7 +40,7 @@ struct Context::State {
   std::shared_ptr<const Model> model;
   ThreadPool threads;
   Buffer arena;
-  std::vector<Stage> stages;
+  std::vector<BoundStage> stages;
   bool bound = false;
   std::vector<StepTime>* profile = nullptr;
 };
@@ -55,16 +52,16 @@ Context::~Context() = default;
 const Model& Context::model() const { return *state_->model; }
 
 std::span<const Type> Context::bind(std::span<const Input> inputs) {
-  std::vector<Stage>& stages = state_->stages;
+  std::vector<BoundStage>& stages = state_->stages;
   state_->bound = false;
   Planner* planner = model().planner_.get();
   for (size_t index = 0;; ++index) {
     if (index == stages.size() || !stages[index].plan->key.fits(inputs)) {
-      Stage fresh(planner->plan(inputs));
+      BoundStage fresh(planner->plan(inputs));
       stages.erase(stages.begin() + static_cast<ptrdiff_t>(index), stages.end());
       stages.push_back(std::move(fresh));
     }
-    Stage& stage = stages[index];
+    BoundStage& stage = stages[index];
     stage.inputs.clear();
     for (const Input& input : inputs) stage.inputs.push_back(input.data);
     if (!stage.plan->rest) break;
@@ -111,7 +108,8 @@ void Context::reset() { state_->bound = false; }
 
 int64_t Context::arena_bytes() const {
   int64_t bytes = 0;
-  for (const Stage& stage : state_->stages) bytes = std::max(bytes, stage.plan->executable->arena_bytes());
+  for (const BoundStage& stage : state_->stages)
+    bytes = std::max(bytes, stage.plan->executable->arena_bytes());
   return bytes;
 }
 

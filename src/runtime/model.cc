@@ -1,9 +1,11 @@
 #include "runtime/model.h"
 
+#include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "base/files.h"
 #include "base/thread_pool.h"
 #include "ir/solver.h"
+#include "kernels/dispatch.h"
 #include "passes/normalize.h"
 #include "runtime/planner.h"
 
@@ -18,7 +20,9 @@ Options resolved(Options options) {
 }
 
 std::unique_ptr<Backend> make_backend(const Options& options) {
-  if (options.backend == "cpu" || options.backend == "reference") return make_reference_backend();
+  if (options.backend == "cpu")
+    return make_cpu_backend({&kernels::select_kernels(options.isa), options.threads});
+  if (options.backend == "reference") return make_reference_backend();
   fail("expected the back end cpu or reference, found {}", quote(options.backend));
 }
 

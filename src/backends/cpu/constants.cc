@@ -1,0 +1,82 @@
+#include "backends/cpu/constants.h"
+
+#include "backends/cpu/copy_plan.h"
+#include "ops/layout/strided_copy.h"
+
+namespace rq::cpu {
+
+PackedKey& PackedKey::add(const Bytes& bytes) {
+  // Lowering makes small constants afresh for each plan, so those count by value.
+  constexpr size_t small = 256;
+  if (bytes.size() <= small) return add(bytes.text());
+  held_.push_back(bytes);
+  return add(bytes.size(), bytes.data());
+}
+
+std::shared_ptr<const void> PackedCache::find_or_make(PackedKey key,
+                                                      FunctionRef<std::shared_ptr<const void>()> make) {
+  if (const auto found = entries_.find(key.text()); found != entries_.end()) return found->second->packed;
+  std::shared_ptr<const void> packed = make();
+  if (!packed) return packed;
+  auto entry = std::make_unique<Entry>(Entry{std::move(key), packed});
+  const std::string_view text = entry->key.text();
+  entries_.emplace(text, std::move(entry));
+  return packed;
+}
+
+void PackedCache::drop_unused() {
+  std::erase_if(entries_, [](const auto& entry) { return entry.second->packed.use_count() == 1; });
+}
+
+Constants::Constants(const Graph& graph, const kernels::Kernels& kernels)
+    : graph_(graph), kernels_(kernels), depths_(graph.value_count(), -1) {
+  // The graph was folded before it was lowered, so real chains are short. The bound keeps recursion shallow.
+  constexpr int deepest = 12;
+  for (size_t i = 0; i < depths_.size(); ++i) {
+    if (graph[static_cast<ValueId>(i)].constant) depths_[i] = 0;
+  }
+  for (const NodeId id : graph.nodes()) {
+    const std::vector<ValueId> reads = graph[id].reads();
+    int depth = 0;
+    for (const ValueId operand : reads)
+      depth = std::max(depth, contains(operand) ? depths_[index_of(operand)] : deepest);
+    if (depth < deepest && graph[id].results.size() == 1) depths_[index_of(graph[id].result())] = depth + 1;
+  }
+}
+
+Tensor Constants::value(ValueId id) const {
+  if (const Tensor* stored = graph_.constant(id)) return *stored;
+  const Node& node = *graph_.producer(id);
+  std::vector<Tensor> tensors;
+  tensors.reserve(node.operands.size());
+  std::vector<ConstView> operands;
+  for (const ValueId operand : node.operands) {
+    operands.push_back(operand == ValueId::none ? ConstView() : tensors.emplace_back(value(operand)).view());
+  }
+  const auto* copy = node.op.as<ops::StridedCopy>();
+  if (node.op.kind() == Kind::view || (copy != nullptr && copy->is_identity(operands[0].size())))
+    return tensors[0].retyped(graph_.type(id));
+  return Tensor::make(graph_.type(id), [&](const View& result) {
+    if (copy != nullptr) {
+      CopyPlan(*copy, bytes_of(result.element())).run(kernels_, operands[0].data(), result.data());
+    } else {
+      node.op.evaluate({operands, {&result, 1}});
+    }
+  });
+}
+
+void Constants::identify(ValueId id, PackedKey& key) const {
+  const Type& type = graph_.type(id);
+  key.add(type.element).add(to_text(type.shape));
+  if (type.quantization.zero_point_range() != IntegerRange{}) key.add(type.quantization.zero_points());
+  if (graph_[id].constant) {
+    key.add(graph_[id].constant.stored());
+    return;
+  }
+  const Node& node = *graph_.producer(id);
+  key.add(node.op.name());
+  for (const Attribute& attribute : node.op.attributes()) key.add(join(attribute.words));
+  for (const ValueId operand : node.reads()) identify(operand, key);
+}
+
+}  // namespace rq::cpu

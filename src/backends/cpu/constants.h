@@ -1,0 +1,76 @@
+// Constants, and the packed forms of them that a model's plans share.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/graph.h"
+#include "kernels/kernels.h"
+
+namespace rq::cpu {
+
+/// Names one packed form. Constants enter it by address, so it keeps them alive.
+class PackedKey {
+ public:
+  explicit PackedKey(std::string_view kind) : text_(kind) {}
+
+  template <class... Values>
+    requires(std::is_scalar_v<Values> && ...)
+  PackedKey& add(Values... values) {
+    (text_.append(reinterpret_cast<const char*>(&values), sizeof(Values)), ...);
+    return *this;
+  }
+  template <class T>
+  PackedKey& add(const std::vector<T>& values) {
+    return add(std::string_view(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)));
+  }
+  PackedKey& add(std::string_view text) {
+    add(text.size()).text_.append(text);
+    return *this;
+  }
+  PackedKey& add(const Bytes& bytes);
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+  std::vector<Bytes> held_;
+};
+
+/// An entry lasts while a plan uses it.
+class PackedCache {
+ public:
+  /// A null result is not kept.
+  std::shared_ptr<const void> find_or_make(PackedKey key, FunctionRef<std::shared_ptr<const void>()> make);
+  void drop_unused();
+
+ private:
+  struct Entry {
+    PackedKey key;
+    std::shared_ptr<const void> packed;
+  };
+  std::unordered_map<std::string_view, std::unique_ptr<Entry>> entries_;
+};
+
+/// Lowering does not fold the nodes that it puts on weights, such as a change of layout. They are evaluated
+/// here, when a step asks. So a second plan finds its weights packed and evaluates nothing, and no
+/// rearranged copy outlives the packing.
+class Constants {
+ public:
+  Constants(const Graph& graph, const kernels::Kernels& kernels);
+
+  const Graph& graph() const { return graph_; }
+  bool contains(ValueId value) const { return depths_[index_of(value)] >= 0; }
+  Tensor value(ValueId id) const;
+  /// Adds what tells this constant from any other of the model.
+  void identify(ValueId id, PackedKey& key) const;
+
+ private:
+  const Graph& graph_;
+  const kernels::Kernels& kernels_;
+  std::vector<int> depths_;  ///< The nodes between a value and stored constants, or -1.
+};
+
+}  // namespace rq::cpu

@@ -1,0 +1,44 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include "backends/cpu/program.h"
+#include "passes/lowering/lowering.h"
+#include "passes/pass.h"
+
+namespace rq {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const cpu::Target& target) : target_(target) {}
+
+  std::string description() const override { return rq::format("cpu ({})", target_.kernels->isa); }
+
+  void lower(Graph& graph) override {
+    static constexpr Pass passes[] = {
+        {"channels-last", to_channels_last},
+        {"simplify-products", simplify_products},
+        {"unsigned-activations", to_unsigned_activations},
+        {"merge-tables", merge_tables},
+        {"merge-moves", merge_moves},
+    };
+    run_passes(graph, passes);
+  }
+
+  std::unique_ptr<Executable> compile(const Graph& graph) override {
+    std::unique_ptr<Executable> program = cpu::compile_program(graph, target_, cache_);
+    cache_.drop_unused();
+    return program;
+  }
+
+ private:
+  cpu::Target target_;
+  cpu::PackedCache cache_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(const cpu::Target& target) {
+  return std::make_unique<CpuBackend>(target);
+}
+
+}  // namespace rq

@@ -1,0 +1,202 @@
+#include "backends/cpu/packing/filters.h"
+
+#include <numeric>
+
+#include "ops/nn/products.h"
+
+namespace rq::cpu {
+namespace {
+
+namespace operand = ops::products;
+
+/// Reads one output channel at a time, and notes what its sum can be.
+class FilterReader {
+ public:
+  FilterReader(const Site& site, const ops::Rescale& rescale, const ops::Clamp& clamp)
+      : site_(site),
+        rescale_(rescale),
+        range_(byte_range(site.result(), clamp)),
+        weights_(site.constant(operand::weights)) {
+    if (site.has(operand::bias)) biases_ = site.constant(operand::bias).view().integers();
+    if (site.has(operand::weights_zero_point))
+      zero_points_ = site.constant(operand::weights_zero_point).view().integers();
+  }
+
+  /// The weights, less their zero point.
+  ChannelSum read(int64_t channel, std::span<int16_t> weights) const {
+    const int offset = is_signed(weights_.type().element) ? 128 : 0;
+    const auto zero_point = zero_points_.empty()
+                                ? weights_.type().quantization.zero_point(channel)
+                                : static_cast<int32_t>(zero_points_[zero_points_.size() == 1 ? 0 : channel]);
+    const auto* stored =
+        reinterpret_cast<const uint8_t*>(weights_.bytes().data()) + channel * std::ssize(weights);
+    site_.kernels().widen(stored, static_cast<uint8_t>(offset), zero_point + offset, weights.data(),
+                          std::ssize(weights));
+
+    const int64_t bias = biases_.empty() ? 0 : biases_[channel];
+    const bool zero_point_is_known = !site_.has(operand::x_zero_point);
+    ChannelSum sum =
+        sum_of_products(weights, zero_point_is_known ? site_.type(operand::x).quantization.zero_point() : 0,
+                        bias, rescale_ ? rescale_.at(channel) : Multiplier());
+    if (!zero_point_is_known && std::abs(bias) <= INT32_MAX) {
+      const int64_t spread = sum.range.max - sum.range.min;
+      sum.range = {bias - spread, bias + spread};
+    }
+    if (rescale_ && simplify_if_constant(sum, rescale_.rounding, range_))
+      std::fill(weights.begin(), weights.end(), 0);
+    return sum;
+  }
+
+  std::optional<StageBlocks> stage(std::span<const ChannelSum> slots) const {
+    const int lanes = site_.kernels().lanes;
+    return rescale_ ? StageBlocks::for_bytes(slots, rescale_.rounding, range_, lanes)
+                    : StageBlocks::for_sums(slots, lanes);
+  }
+
+ private:
+  const Site& site_;
+  const ops::Rescale& rescale_;
+  kernels::ByteRange range_;
+  Tensor weights_;
+  std::vector<int64_t> biases_;
+  std::vector<int64_t> zero_points_;
+};
+
+PackedKey arithmetic_key(std::string_view kind, const Site& site, const ops::Rescale& rescale,
+                         const ops::Clamp& clamp) {
+  PackedKey key(kind);
+  key.add(site.type(operand::x).quantization.zero_point(), site.has(operand::x_zero_point),
+          site.result().quantization.zero_point(), clamp.min, clamp.max, rescale.rounding)
+      .add(rescale.multipliers);
+  return key;
+}
+
+/// Calls `place(channel, k, value)` with k = 0 for the bias, and 1 onward for the weights.
+template <class Place>
+void for_each_float_weight(const Site& site, const Place& place) {
+  const Tensor tensor = site.constant(operand::weights);
+  const std::span<const float> weights = tensor.view().as<float>();
+  const int64_t channels = site.extents(operand::weights)[0];
+  const int64_t depth = std::ssize(weights) / channels;
+  const std::vector<float> biases =
+      site.has(operand::bias) ? site.constant(operand::bias).view().floats() : std::vector<float>(channels);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    place(channel, 0, biases[channel]);
+    for (int64_t k = 0; k < depth; ++k) place(channel, 1 + k, weights[channel * depth + k]);
+  }
+}
+
+bool has_constant_filters(const Site& site) {
+  return site.is_constant(operand::weights) && site.is_constant_or_omitted(operand::bias) &&
+         site.is_constant_or_omitted(operand::weights_zero_point);
+}
+
+}  // namespace
+
+bool has_byte_filters(const Site& site, const ops::Clamp& clamp) {
+  const bool gives_sums = site.result().element == Element::i32 && clamp.is_open();
+  return site.element(operand::x) == Element::u8 && has_constant_filters(site) &&
+         bits_of(site.element(operand::weights)) <= 8 && (gives_sums || site.result().element == Element::u8);
+}
+
+bool has_float_filters(const Site& site) {
+  return site.element(operand::x) == Element::f32 && has_constant_filters(site);
+}
+
+std::shared_ptr<const GroupFilters> pack_gemm_filters(const Site& site, int64_t groups, Segments segments,
+                                                      const ops::Rescale& rescale, const ops::Clamp& clamp) {
+  if (static_cast<bool>(rescale) != (site.result().element == Element::u8)) return nullptr;
+  PackedKey key = arithmetic_key("gemm", site, rescale, clamp);
+  key.add(groups, segments.count);
+  return site.packed<GroupFilters>(std::move(key), [&]() -> std::shared_ptr<const GroupFilters> {
+    const FilterReader reader(site, rescale, clamp);
+    const int64_t columns = site.extents(operand::weights)[0] / groups;
+    auto filters = std::make_shared<GroupFilters>();
+    for (int64_t group = 0; group < groups; ++group) {
+      std::vector<ChannelSum> sums(columns);
+      std::vector<int32_t> weight_sums;
+      PackedPanels panels(site.kernels(), columns, segments, [&](int64_t column, std::span<int16_t> weights) {
+        sums[column] = reader.read(group * columns + column, weights);
+        if (site.has(operand::x_zero_point))
+          weight_sums.push_back(
+              static_cast<int32_t>(std::accumulate(weights.begin(), weights.end(), int64_t{0})));
+      });
+      std::optional<StageBlocks> stage = reader.stage(sums);
+      if (!stage) return nullptr;
+      filters->push_back({std::move(panels), std::move(*stage), std::move(weight_sums)});
+    }
+    return filters;
+  });
+}
+
+std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Site& site, int height, int width,
+                                                               const ops::Rescale& rescale,
+                                                               const ops::Clamp& clamp) {
+  if (!rescale || site.result().element != Element::u8) return nullptr;
+  return site.packed<DepthwiseFilters>(
+      arithmetic_key("depthwise", site, rescale, clamp), [&]() -> std::shared_ptr<const DepthwiseFilters> {
+        const FilterReader reader(site, rescale, clamp);
+        const int lanes = site.kernels().lanes;
+        const int64_t channels = site.extents(operand::weights)[0];
+        const int64_t pairs = kernels::pair_count(height, width);
+        std::vector slots(round_up(channels, 2 * int64_t{lanes}), bounded_sum(0, Multiplier::exactly(0.25F)));
+        Buffer packed(slots.size() * pairs * 2 * sizeof(int16_t));
+        std::vector<int16_t> filter(static_cast<size_t>(height) * width);
+        std::vector<std::pair<int, int>> taps;
+        for (int i = 0; i < pairs; ++i) {
+          const auto [first, second] = kernels::tap_pair(height, width, i);
+          taps.emplace_back(first.y * width + first.x, second.y * width + second.x);
+        }
+        for (int64_t slot = 0; slot < std::ssize(slots); ++slot) {
+          const int64_t vector = slot / lanes;
+          const int64_t channel = kernels::depthwise_channel(lanes, vector, static_cast<int>(slot % lanes));
+          if (channel >= channels) continue;
+          slots[slot] = reader.read(channel, filter);
+          int16_t* pair =
+              packed.as<int16_t>() + 2 * ((vector / 2 * pairs * 2 + vector % 2) * lanes + slot % lanes);
+          for (const auto& [first, second] : taps) {
+            pair[0] = filter[first];
+            pair[1] = second == first ? int16_t{0} : filter[second];
+            pair += 4 * int64_t{lanes};
+          }
+        }
+        std::optional<StageBlocks> stage = reader.stage(slots);
+        return stage ? std::make_shared<const DepthwiseFilters>(
+                           DepthwiseFilters{std::move(packed), std::move(*stage)})
+                     : nullptr;
+      });
+}
+
+std::shared_ptr<const Buffer> pack_float_filters(const Site& site, int64_t groups) {
+  return site.packed<Buffer>(PackedKey("float").add(groups), [&] {
+    const int64_t width = site.kernels().float_panel_columns;
+    const int64_t channels = site.extents(operand::weights)[0];
+    const int64_t columns = channels / groups;
+    const int64_t panel_size = (1 + site.type(operand::weights).element_count() / channels) * width;
+    const int64_t panels = ceil_div(columns, width);
+    auto packed = std::make_shared<Buffer>(groups * panels * panel_size * sizeof(float));
+    float* start = nullptr;
+    for_each_float_weight(site, [&](int64_t channel, int64_t k, float value) {
+      const int64_t column = k == 0 ? channel % columns : 0;
+      if (k == 0)
+        start =
+            packed->as<float>() + (channel / columns * panels + column / width) * panel_size + column % width;
+      start[k * width] = value;
+    });
+    return std::shared_ptr<const Buffer>(packed);
+  });
+}
+
+std::shared_ptr<const Buffer> pack_float_depthwise_filters(const Site& site) {
+  return site.packed<Buffer>(PackedKey("float depthwise"), [&] {
+    const int64_t channels = site.extents(operand::weights)[0];
+    auto packed = std::make_shared<Buffer>(site.type(operand::weights).byte_count() +
+                                           channels * sizeof(float) + kernels::widest_vector);
+    for_each_float_weight(site, [&](int64_t channel, int64_t k, float value) {
+      packed->as<float>()[k * channels + channel] = value;
+    });
+    return std::shared_ptr<const Buffer>(packed);
+  });
+}
+
+}  // namespace rq::cpu

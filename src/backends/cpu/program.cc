@@ -1,0 +1,215 @@
+#include "backends/cpu/program.h"
+
+#include <cstring>
+
+#include "backends/cpu/steps/steps.h"
+#include "base/checked.h"
+#include "base/stopwatch.h"
+#include "ir/solver.h"
+#include "plan/arena.h"
+
+namespace rq::cpu {
+namespace {
+
+/// Where a tensor lies during a run.
+struct Place {
+  enum class In : uint8_t { nowhere, arena, input, output, constant };
+  In in = In::nowhere;
+  /// Of the input, output or constant. In the arena it is first the block, and once planned the offset.
+  int64_t index = 0;
+};
+
+struct PlacedStep {
+  Step step;
+  std::vector<Place> places;  ///< The operands, then the results.
+  size_t operand_count = 0;
+  Place scratch{};
+};
+
+/// An output that is also an input, a constant or an earlier output.
+struct OutputCopy {
+  Place from;
+  size_t output = 0;
+  size_t bytes = 0;
+};
+
+int64_t padded_scratch(int64_t bytes) {
+  return bytes == 0 ? 0 : round_up(checked_add(bytes, arena_slack), Buffer::alignment);
+}
+
+/// The arena starts with room for one step's pointers.
+struct Program final : Executable {
+  void* address(Place place, const Invocation& invocation) const {
+    switch (place.in) {
+      case Place::In::arena: return invocation.arena + place.index;
+      case Place::In::input: return const_cast<void*>(invocation.inputs[place.index]);
+      case Place::In::output: return invocation.outputs[place.index];
+      case Place::In::constant: return const_cast<std::byte*>(constants[place.index].data());
+      case Place::In::nowhere: break;
+    }
+    return nullptr;
+  }
+
+  void run_step(const PlacedStep& placed, const Invocation& invocation) const {
+    const std::span pointers(reinterpret_cast<void**>(invocation.arena), placed.places.size());
+    for (size_t i = 0; i < pointers.size(); ++i) pointers[i] = address(placed.places[i], invocation);
+    auto* shared = static_cast<uint8_t*>(address(placed.scratch, invocation));
+    placed.step.run({pointers.first(placed.operand_count), pointers.subspan(placed.operand_count), shared,
+                     shared + placed.step.shared_bytes, placed.step.scratch_bytes, invocation.threads});
+  }
+
+  void run(const Invocation& invocation) const override {
+    if (invocation.step_seconds.empty()) {
+      for (const PlacedStep& placed : placed_steps) run_step(placed, invocation);
+    } else {
+      Stopwatch stopwatch;
+      for (size_t i = 0; i < placed_steps.size(); ++i) {
+        run_step(placed_steps[i], invocation);
+        invocation.step_seconds[i] += stopwatch.lap();
+      }
+    }
+    for (const OutputCopy& copy : copies)
+      std::memcpy(invocation.outputs[copy.output], address(copy.from, invocation), copy.bytes);
+  }
+
+  int64_t arena_bytes() const override { return bytes; }
+  const std::vector<StepInfo>& steps() const override { return infos; }
+
+  std::vector<PlacedStep> placed_steps;
+  std::vector<StepInfo> infos;
+  std::vector<OutputCopy> copies;
+  std::vector<Bytes> constants;
+  int64_t bytes = 0;
+};
+
+class ProgramCompiler {
+ public:
+  ProgramCompiler(const Graph& graph, const Target& target, PackedCache& cache)
+      : graph_(graph),
+        target_(target),
+        cache_(cache),
+        constants_(graph, *target.kernels),
+        owners_(graph.value_count()),
+        places_(graph.value_count()),
+        in_arena_(graph.value_count()) {}
+
+  std::unique_ptr<Executable> compile() {
+    find_owners();
+    place_ports();
+    for (const NodeId id : graph_.nodes()) {
+      if (needs_step(graph_[id]))
+        in_context([&] { return describe(graph_[id]); }, [&] { add_step(graph_[id]); });
+    }
+    add_output_copies();
+    lay_out_arena();
+    return std::move(program_);
+  }
+
+ private:
+  bool needs_step(const Node& node) const {
+    return node.op.kind() != Kind::view && !constants_.contains(node.result());
+  }
+  Place& place_of(ValueId value) { return places_[index_of(owners_[index_of(value)])]; }
+
+  /// A view shares the bytes of its operand's owner.
+  void find_owners() {
+    for (size_t i = 0; i < owners_.size(); ++i) owners_[i] = static_cast<ValueId>(i);
+    for (const NodeId id : graph_.nodes()) {
+      const Node& node = graph_[id];
+      if (node.op.kind() == Kind::view)
+        owners_[index_of(node.result())] = owners_[index_of(node.operands[0])];
+    }
+  }
+
+  void place_ports() {
+    for (int64_t i = 0; const Port& input : graph_.inputs()) place_of(input.value) = {Place::In::input, i++};
+    for (int64_t i = 0; const Port& output : graph_.outputs()) {
+      if (is_unplaced_result(output.value)) place_of(output.value) = {Place::In::output, i};
+      ++i;
+    }
+    for (size_t i = 0; i < owners_.size(); ++i) in_arena_[i] = is_unplaced_result(static_cast<ValueId>(i));
+  }
+
+  bool is_unplaced_result(ValueId value) {
+    return place_of(value).in == Place::In::nowhere && !constants_.contains(owners_[index_of(value)]);
+  }
+
+  Place add_block(int64_t bytes) {
+    const auto now = std::ssize(program_->placed_steps);
+    blocks_.push_back({bytes, now, now});
+    return {Place::In::arena, std::ssize(blocks_) - 1};
+  }
+
+  /// The value's place, now that the current step uses it.
+  Place use(ValueId value) {
+    Place& place = place_of(value);
+    if (is_unplaced_result(value)) {
+      place = add_block(graph_.type(value).byte_count() + arena_slack);
+    } else if (place.in == Place::In::nowhere) {
+      place = {Place::In::constant, std::ssize(program_->constants)};
+      program_->constants.push_back(constants_.value(owners_[index_of(value)]).bytes());
+    }
+    if (place.in == Place::In::arena) blocks_[place.index].last = std::ssize(program_->placed_steps);
+    return place;
+  }
+
+  void add_step(const Node& node) {
+    PlacedStep placed{make_step({target_, constants_, cache_, in_arena_, node}), {}, node.operands.size()};
+    Step& step = placed.step;
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      placed.places.push_back(
+          node.operands[i] == ValueId::none || i >= step.packed_from ? Place() : use(node.operands[i]));
+    }
+    for (const ValueId result : node.results) placed.places.push_back(use(result));
+    step.shared_bytes = padded_scratch(step.shared_bytes);
+    step.scratch_bytes = padded_scratch(step.scratch_bytes);
+    const int64_t scratch = checked_add(step.shared_bytes, checked_mul(step.scratch_bytes, target_.threads));
+    if (scratch != 0) placed.scratch = add_block(scratch);
+    most_pointers_ = std::max(most_pointers_, placed.places.size());
+    program_->infos.push_back({node.origins, std::string(node.op.name()), step.kernel,
+                               graph_.type(node.result()), macs_of(graph_, node)});
+    program_->placed_steps.push_back(std::move(placed));
+  }
+
+  void add_output_copies() {
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      const ValueId value = graph_.outputs()[i].value;
+      const Place place = use(value);
+      const auto bytes = static_cast<size_t>(graph_.type(value).byte_count());
+      const bool written_in_place = place.in == Place::In::output && place.index == static_cast<int64_t>(i);
+      if (!written_in_place && bytes != 0) program_->copies.push_back({place, i, bytes});
+    }
+  }
+
+  void lay_out_arena() {
+    const ArenaLayout layout = plan_arena(blocks_, Buffer::alignment);
+    const int64_t start = round_up(static_cast<int64_t>(most_pointers_ * sizeof(void*)), Buffer::alignment);
+    const auto resolve = [&](Place& place) {
+      if (place.in == Place::In::arena) place.index = start + layout.offsets[place.index];
+    };
+    for (PlacedStep& placed : program_->placed_steps) {
+      std::for_each(placed.places.begin(), placed.places.end(), resolve);
+      resolve(placed.scratch);
+    }
+    program_->bytes = start + layout.bytes;
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  PackedCache& cache_;
+  Constants constants_;
+  std::vector<ValueId> owners_;
+  std::vector<Place> places_;
+  std::vector<bool> in_arena_;
+  std::vector<Block> blocks_;
+  size_t most_pointers_ = 0;
+  std::unique_ptr<Program> program_ = std::make_unique<Program>();
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> compile_program(const Graph& graph, const Target& target, PackedCache& cache) {
+  return ProgramCompiler(graph, target, cache).compile();
+}
+
+}  // namespace rq::cpu

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/backend.h"
+#include "backends/cpu/site.h"
+
+namespace rq::cpu {
+
+/// Makes a step for each node of a lowered graph, and places every tensor and all scratch in one arena.
+std::unique_ptr<Executable> compile_program(const Graph& graph, const Target& target, PackedCache& cache);
+
+}  // namespace rq::cpu

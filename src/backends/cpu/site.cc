@@ -1,0 +1,22 @@
+#include "backends/cpu/site.h"
+
+namespace rq::cpu {
+
+// Long steps get several tasks for each thread, so that one slow core does not hold up the rest.
+Division Site::divide(int64_t units, double cycles, int64_t granule) const {
+  const double cycles_per_thread = target_.cycles_per_thread;
+  const double cycles_per_extra_task = 8 * cycles_per_thread;
+  constexpr double most_tasks_per_thread = 8;
+  const auto busy = static_cast<int64_t>(std::clamp<double>(cycles / cycles_per_thread, 1, threads()));
+  const auto each = static_cast<int64_t>(
+      std::clamp<double>(cycles / threads() / cycles_per_extra_task, 1, most_tasks_per_thread));
+  return {units, busy == 1 ? 1 : std::clamp<int64_t>(ceil_div(units, granule), 1, busy * each), granule};
+}
+
+kernels::ByteRange byte_range(const Type& result, const ops::Clamp& clamp) {
+  const IntegerRange range = clamp.range(Element::u8);
+  return {static_cast<uint8_t>(result.quantization.zero_point()), static_cast<uint8_t>(range.min),
+          static_cast<uint8_t>(range.max)};
+}
+
+}  // namespace rq::cpu

@@ -1,0 +1,69 @@
+// What is known about a node when its step is made.
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/constants.h"
+#include "backends/cpu/step.h"
+#include "backends/cpu/target.h"
+#include "ops/arithmetic.h"
+
+namespace rq::cpu {
+
+class Site {
+ public:
+  /// `in_arena` says of each value whether it lies in the arena.
+  Site(const Target& target, const Constants& constants, PackedCache& cache,
+       const std::vector<bool>& in_arena, const Node& node)
+      : target_(target), constants_(constants), cache_(cache), in_arena_(in_arena), node_(node) {}
+
+  const kernels::Kernels& kernels() const { return *target_.kernels; }
+  int threads() const { return target_.threads; }
+  const Node& node() const { return node_; }
+  template <Operator T>
+  const T& op() const {
+    return *node_.op.as<T>();
+  }
+
+  bool has(size_t operand) const { return node_.operand(operand) != ValueId::none; }
+  const Type& type(size_t operand) const { return constants_.graph().type(node_.operands[operand]); }
+  Element element(size_t operand) const { return type(operand).element; }
+  Extents extents(size_t operand) const { return type(operand).extents(); }
+  const Type& result(size_t index = 0) const { return constants_.graph().type(node_.results[index]); }
+  /// Whether operand 0 and the result both have this element type.
+  bool maps(Element from, Element to) const { return element(0) == from && result().element == to; }
+
+  bool is_constant(size_t operand) const {
+    return has(operand) && constants_.contains(node_.operands[operand]);
+  }
+  bool is_constant_or_omitted(size_t operand) const { return !has(operand) || is_constant(operand); }
+  Tensor constant(size_t operand) const { return constants_.value(node_.operands[operand]); }
+  /// Whether `arena_slack` bytes past the operand's end may be read.
+  bool has_slack(size_t operand) const { return in_arena_[index_of(node_.operands[operand])]; }
+
+  /// What `make` returns, shared by all the model's plans. `key` must hold all that it depends on, apart from
+  /// the values of the constant operands.
+  template <class T>
+  std::shared_ptr<const T> packed(PackedKey key, FunctionRef<std::shared_ptr<const T>()> make) const {
+    for (size_t i = 0; i < node_.operands.size(); ++i) {
+      if (is_constant(i)) constants_.identify(node_.operands[i], key.add(i));
+    }
+    return std::static_pointer_cast<const T>(
+        cache_.find_or_make(std::move(key), [&] { return std::shared_ptr<const void>(make()); }));
+  }
+
+  /// `cycles` is a rough estimate for all the units. Threads are used only for work that repays them.
+  Division divide(int64_t units, double cycles, int64_t granule = 1) const;
+
+ private:
+  const Target& target_;
+  const Constants& constants_;
+  PackedCache& cache_;
+  const std::vector<bool>& in_arena_;
+  const Node& node_;
+};
+
+/// The zero point and bounds of a u8 result.
+kernels::ByteRange byte_range(const Type& result, const ops::Clamp& clamp);
+
+}  // namespace rq::cpu

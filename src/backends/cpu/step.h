@@ -1,0 +1,75 @@
+// A step is one node, made ready to run: its kernel chosen, its weights packed and its work divided.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+
+#include "base/integers.h"
+#include "base/thread_pool.h"
+
+namespace rq::cpu {
+
+/// Every block in the arena, scratch included, may be read this far past its end.
+inline constexpr int64_t arena_slack = 64;
+
+/// Units of work, cut into ranges for the threads.
+struct Division {
+  int64_t units = 0;
+  int64_t tasks = 1;
+  int64_t granule = 1;  ///< Ranges start at multiples of it.
+
+  int64_t start_of(int64_t task) const {
+    const int64_t start = ceil_div(units, granule) * task / tasks * granule;
+    return start < units ? start : units;
+  }
+};
+
+/// The memory and threads of one run of a step.
+struct StepCall {
+  std::span<void* const> operands;  ///< Null for one that is omitted or packed.
+  std::span<void* const> results;
+  uint8_t* shared;
+  uint8_t* scratch;
+  int64_t scratch_step;
+  ThreadPool* threads;
+
+  template <class T = uint8_t>
+  const T* in(size_t index = 0) const {
+    return static_cast<const T*>(operands[index]);
+  }
+  template <class T = uint8_t>
+  T* out(size_t index = 0) const {
+    return static_cast<T*>(results[index]);
+  }
+
+  /// Calls `body(begin, end, scratch)` on each range, in parallel. It must not throw.
+  template <class Body>
+  void divide(const Division& division, const Body& body) const {
+    if (division.tasks == 1) return body(int64_t{0}, division.units, scratch);
+    threads->run(division.tasks, [&](int64_t task, int thread) {
+      body(division.start_of(task), division.start_of(task + 1), scratch + thread * scratch_step);
+    });
+  }
+};
+
+struct Step {
+  std::string kernel;
+  std::function<void(const StepCall&)> run;
+  int64_t scratch_bytes = 0;  ///< For each thread.
+  int64_t shared_bytes = 0;
+  /// The operands from this one on are constants that the step has packed or copied, and no longer needs.
+  size_t packed_from = SIZE_MAX;
+};
+
+/// Calls `body(line, begin, end)` for each part of [begin, end) that lies within one line of `width` units.
+template <class Body>
+void for_each_line(int64_t begin, int64_t end, int64_t width, const Body& body) {
+  for (int64_t line = begin / width; begin < end; begin = ++line * width) {
+    const int64_t start = line * width;
+    body(line, begin - start, end - start < width ? end - start : width);
+  }
+}
+
+}  // namespace rq::cpu

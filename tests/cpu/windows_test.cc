@@ -1,0 +1,98 @@
+// Pools, reductions and resizing.
+#include "cpu/harness.h"
+#include "ops/math/reduce.h"
+#include "ops/nn/pool.h"
+#include "ops/nn/resize.h"
+
+namespace rq::test {
+namespace {
+
+Extents pooled_image(Sketch& s) {
+  return {s.between(1, 2), s.between(1, 12), s.between(1, 12), s.pick<int64_t>({16, 32, s.between(1, 90)})};
+}
+
+TEST(CpuPool, MaxMatchesTheReference) {
+  check_random_graphs(100, {"max pool", "float max pool"}, [](Sketch& s) {
+    const Extents image = pooled_image(s);
+    ops::MaxPool pool{.kernel = {s.between(1, 3), s.between(1, 3)}};
+    pool.window = s.window(image, pool.kernel);
+    pool.window.ceil = s.one_in(3);
+    if (s.one_in(4)) return s.add(pool, {s.input({Element::f32}, image)});
+    const Type encoding = s.byte_encoding();
+    pool.clamp = s.clamp(encoding);
+    return s.add(pool, {s.input(encoding, image)});
+  });
+}
+
+TEST(CpuPool, AverageMatchesTheReference) {
+  check_random_graphs(100, {"average pool"}, [](Sketch& s) {
+    const Extents image = pooled_image(s);
+    ops::AveragePool pool{.kernel = {s.between(1, 4), s.between(1, 4)}, .counts_padding = s.one_in(2)};
+    pool.window = s.window(image, pool.kernel);
+    pool.window.ceil = s.one_in(3);
+    const Type in = s.byte_encoding();
+    if (s.one_in(2)) pool.rescale = s.rescale(1, s.rounding());
+    const Type out = pool.rescale ? s.byte_encoding() : in;
+    pool.clamp = s.clamp(out);
+    return s.add(pool, {s.input(in, image)}, out);
+  });
+}
+
+TEST(CpuReduce, SumsAndMeansMatchTheReference) {
+  check_random_graphs(100, {"byte sum"}, [](Sketch& s) {
+    const bool mean = !s.one_in(3);
+    const Type result = s.byte_encoding();
+    const ops::Reduce reduce{.function = mean ? ops::Reduction::mean : ops::Reduction::sum,
+                             .axes = s.pick<Axes>({{1, 2}, {-1}, {2, 3}, {0}, {}}),
+                             .keep_axes = s.one_in(2),
+                             .rescale = s.rescale(mean ? 2 : 0.02, s.rounding()),
+                             .clamp = s.clamp(result)};
+    return s.add(reduce, {s.input(s.byte_encoding(), pooled_image(s))}, result);
+  });
+}
+
+TEST(CpuReduce, ArgExtremeFindsTheFirstOfEquals) {
+  check_random_graphs(60, {"arg max"}, [](Sketch& s) {
+    return s.add(
+        ops::ArgExtreme{.axis = -1, .smallest = s.one_in(3), .to = s.pick({Element::i32, Element::i64})},
+        {s.input(s.byte_encoding(),
+                 {s.between(1, 40), s.pick<int64_t>({s.between(1, 40), s.between(1, 256), 256})})});
+  });
+}
+
+ops::Resize random_resize(Sketch& s, ops::ResizeMode mode, const Extents& image) {
+  const auto other_than = [&](int64_t extent) {
+    return s.one_in(3) && extent > 1 ? s.between(1, extent - 1) : extent + s.between(1, 15);
+  };
+  ops::Resize resize{.mode = mode,
+                     .axes = {1, 2},
+                     .sizes = {s.one_in(6) ? image[1] : other_than(image[1]), other_than(image[2])}};
+  resize.coordinates =
+      static_cast<ops::Coordinates>(s.between(0, std::ssize(names_of(resize.coordinates)) - 1));
+  resize.nearest = static_cast<ops::Nearest>(s.between(0, 3));
+  return resize;
+}
+
+TEST(CpuResize, NearestMatchesTheReference) {
+  check_random_graphs(60, {"nearest resize"}, [](Sketch& s) {
+    const Extents image = pooled_image(s);
+    return s.add(random_resize(s, ops::ResizeMode::nearest, image),
+                 {s.input(s.one_in(4) ? Type{Element::f32} : s.byte_encoding(), image)});
+  });
+}
+
+TEST(CpuResize, LinearMatchesTheReference) {
+  check_random_graphs(80, {"linear resize"}, [](Sketch& s) {
+    const Extents image = {s.between(1, 2), s.between(1, 7), s.between(1, 7), s.between(1, 24)};
+    ops::Resize resize = random_resize(s, ops::ResizeMode::linear_fixed, image);
+    resize.fraction_bits = s.pick({10, 11, 3});
+    const Type in = s.byte_encoding();
+    if (s.one_in(2)) resize.rescale = s.rescale(1.0 / (1 << 2 * resize.fraction_bits), Rounding::float32);
+    const Type out = resize.rescale ? s.byte_encoding() : in;
+    resize.clamp = s.clamp(out);
+    return s.add(resize, {s.input(in, image)}, out);
+  });
+}
+
+}  // namespace
+}  // namespace rq::test

@@ -1,6 +1,8 @@
 # Generates a header from each schema under src/formats: src/X/schema.fbs gives "X/schema_generated.h".
 # FlatBuffers' own CMake package is not used: it names the target's flatc, and a library that we do not link.
 requant_use_headers(requant_core flatbuffers/flatbuffers.h libflatbuffers-dev)
+# Otherwise its headers refer to a locale object in the library.
+target_compile_definitions(requant_core PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 find_program(REQUANT_FLATC flatc NO_CMAKE_FIND_ROOT_PATH)
 if(NOT REQUANT_FLATC)
   message(FATAL_ERROR "flatc not found. On Debian and Ubuntu it is in flatbuffers-compiler.")

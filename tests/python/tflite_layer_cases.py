@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from tflite_cases import case
 from tflite_models import Spec, options
@@ -152,3 +153,30 @@ def resize(g, name, element):
     mapping = g.pick({}, {"alignCorners": True}, {"halfPixelCenters": True})
     table = options("ResizeBilinear" if name == "RESIZE_BILINEAR" else "ResizeNearestNeighbor", **mapping)
     g.emit(name, [g.feed(x), g.integers(size)], x.shaped([x.shape[0], *size, x.shape[3]]), table)
+
+
+@case("TFLite_Detection_PostProcess", micro="float32", litert="uint8", tolerance=1e-6)
+def detection(g, name, element):
+    """The runtimes leave unused places unset, except when choosing by class, so only that may run short."""
+    count, classes, by_class = g.between(60, 90), g.between(1, 4), g.flag()
+    capacity = g.between(1, 30 if by_class else 4)
+    settings = {
+        "max_detections": capacity,
+        "max_classes_per_detection": 1,
+        "detections_per_class": g.between(1, 8),
+        "use_regular_nms": by_class,
+        "num_classes": classes,
+        "nms_score_threshold": g.pick(0.3, 0.9) if by_class else 0.1,
+        "nms_iou_threshold": g.pick(0.1, 0.5) if by_class else 0.4,
+    } | {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 6.0}
+    scale = None if element == "float32" else 1 / 256
+    anchors = Spec(element, [count, 4], scale)
+    scores = Spec(element, [1, count, classes + g.between(0, 1)], scale)
+    # Sixteenths, so that many scores are equal.
+    inputs = [
+        g.feed(g.spec(element, [1, count, 4])),
+        g.feed(scores, g.rng.integers(0, 16, scores.shape) / 16 / (scale or 1)),
+        g.constant(anchors, g.rng.uniform(0.1, 0.7, anchors.shape) / (scale or 1)),
+    ]
+    results = [Spec("float32", shape) for shape in ([1, capacity, 4], [1, capacity], [1, capacity], [1])]
+    g.emit(name, inputs, results, flexbuffers.Dumps(settings))

@@ -14,6 +14,11 @@ int64_t length_of(const flatbuffers::Vector<T>* list) {
   return list == nullptr ? 0 : list->size();
 }
 
+template <class T>
+std::span<const T> span_of(const flatbuffers::Vector<T>* list) {
+  return list == nullptr ? std::span<const T>() : std::span(list->data(), list->size());
+}
+
 /// Fails past the limit on rank.
 Extents extents_of(const flatbuffers::Vector<int32_t>* list);
 

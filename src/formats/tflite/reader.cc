@@ -8,8 +8,12 @@ namespace rq {
 namespace tflite {
 namespace {
 
+schema::Builtin builtin_of(const schema::OperatorCode& code) {
+  return std::max(code.builtin(), static_cast<schema::Builtin>(code.narrow_builtin()));
+}
+
 /// Null for an operator that we lack.
-Translator translator_for(schema::Builtin builtin) {
+Translator translator_for(const schema::OperatorCode& code) {
   static const std::map<schema::Builtin, Translator> table = [] {
     std::map<schema::Builtin, Translator> all;
     for (const Translators& family :
@@ -20,16 +24,12 @@ Translator translator_for(schema::Builtin builtin) {
     }
     return all;
   }();
-  const auto found = table.find(builtin);
+  if (builtin_of(code) == schema::Builtin::CUSTOM) {
+    const bool is_known = flatbuffers::GetStringView(code.custom_name()) == "TFLite_Detection_PostProcess";
+    return is_known ? detection_post_process : nullptr;
+  }
+  const auto found = table.find(builtin_of(code));
   return found == table.end() ? nullptr : found->second;
-}
-
-schema::Builtin builtin_of(const schema::OperatorCode& code) {
-  return std::max(code.builtin(), static_cast<schema::Builtin>(code.narrow_builtin()));
-}
-
-std::span<const int32_t> tensors_in(const flatbuffers::Vector<int32_t>* list) {
-  return list == nullptr ? std::span<const int32_t>() : std::span(list->data(), list->size());
 }
 
 class Reader {
@@ -57,7 +57,7 @@ class Reader {
   }
 
   void read_inputs() {
-    for (const int32_t tensor : tensors_in(file_.main().inputs())) {
+    for (const int32_t tensor : span_of(file_.main().inputs())) {
       try {
         values_.define_input(tensor);
       } catch (const Unsupported& reason) {
@@ -68,7 +68,7 @@ class Reader {
 
   void read_outputs() {
     require(length_of(file_.main().outputs()) > 0, "the model has no outputs");
-    for (const int32_t tensor : tensors_in(file_.main().outputs())) {
+    for (const int32_t tensor : span_of(file_.main().outputs())) {
       graph_.add_output(file_.name_of(tensor), values_.read(tensor));
     }
   }
@@ -81,7 +81,7 @@ class Reader {
     if (builtin == schema::Builtin::CUSTOM && length_of(code.custom_name()) > 0)
       kind = code.custom_name()->str();
     if (kind.empty()) kind = rq::format("builtin {}", static_cast<int>(builtin));
-    const std::span<const int32_t> outputs = tensors_in(op.outputs());
+    const std::span<const int32_t> outputs = span_of(op.outputs());
     file_.charge(std::ssize(kind) + 4 * (length_of(op.inputs()) + std::ssize(outputs)));
     return {outputs.empty() ? rq::format("operator_{}", position) : file_.name_of(outputs[0]), kind};
   }
@@ -91,11 +91,11 @@ class Reader {
     const Origin origin = in_context([&] { return rq::format("operator {}", position); },
                                      [&] { return origin_of(op, position); });
     if (translate(op, origin)) return;
-    for (const int32_t tensor : tensors_in(op.outputs())) values_.define_unknown(tensor);
+    for (const int32_t tensor : span_of(op.outputs())) values_.define_unknown(tensor);
   }
 
   bool translate(const schema::Operator& op, const Origin& origin) {
-    const Translator translator = translator_for(builtin_of(file_.code_of(op)));
+    const Translator translator = translator_for(file_.code_of(op));
     if (translator == nullptr) {
       unsupported_.add(origin);
       return false;

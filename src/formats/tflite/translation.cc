@@ -44,6 +44,11 @@ const void* Translation::empty_table() {
   return &bytes[4];
 }
 
+std::span<const uint8_t> Translation::custom_options() {
+  charge(length_of(op_.custom_options()));
+  return span_of(op_.custom_options());
+}
+
 ValueId Translation::input(int index) const {
   require(has_input(index), "input {} is missing", index);
   return values_.read(op_.inputs()->Get(index));

@@ -25,6 +25,7 @@ class Translation {
     const Options* given = op_.options_as<Options>();
     return given != nullptr ? *given : *static_cast<const Options*>(empty_table());
   }
+  std::span<const uint8_t> custom_options();
 
   int input_count() const { return static_cast<int>(length_of(op_.inputs())); }
   int output_count() const { return static_cast<int>(length_of(op_.outputs())); }
@@ -97,5 +98,8 @@ Translators product_translators();
 Translators reduction_translators();
 Translators selection_translators();
 Translators shape_translators();
+
+/// The one custom operator that we have.
+void detection_post_process(Translation& node);
 
 }  // namespace rq::tflite

@@ -5,6 +5,7 @@
 #include "ops/nn/fixed_point_l2_normalize.h"
 #include "ops/nn/fixed_point_softmax.h"
 #include "ops/nn/matmul.h"
+#include "ops/nn/non_max_suppression.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/quantized_prelu.h"
 #include "ops/nn/resize.h"
@@ -21,6 +22,7 @@ std::vector<Op> nn_operators() {
           FixedPointSoftmax{},
           MatMul{},
           MaxPool{},
+          NonMaxSuppression{},
           QuantizedPrelu{},
           Resize{}};
 }

@@ -1,0 +1,109 @@
+#include "ops/nn/non_max_suppression.h"
+
+#include <optional>
+#include <tuple>
+
+namespace rq::ops {
+namespace {
+
+struct Detection {
+  float score;
+  int32_t label;
+  int32_t box;
+
+  bool comes_before(const Detection& other) const {
+    return std::tie(other.score, label, box) < std::tie(score, other.label, other.box);
+  }
+};
+
+float intersection_over_union(std::span<const float> a, std::span<const float> b) {
+  const auto area = [](std::span<const float> box) { return (box[2] - box[0]) * (box[3] - box[1]); };
+  const auto shared = [&](size_t axis) {
+    return std::max(std::min(a[axis + 2], b[axis + 2]) - std::max(a[axis], b[axis]), 0.0F);
+  };
+  if (area(a) <= 0 || area(b) <= 0) return 0;
+  const float intersection = shared(0) * shared(1);
+  return intersection / (area(a) + area(b) - intersection);
+}
+
+/// The detections taken so far. They live in the results, so that nothing is allocated.
+class Detections {
+ public:
+  Detections(const NonMaxSuppression& op, const Call& call)
+      : op_(op),
+        corners_(call.operand(0).as<float>()),
+        boxes_(call.result(0).as<int32_t>()),
+        labels_(call.result(1).as<int32_t>()),
+        scores_(call.result(2).as<float>()) {
+    std::fill(boxes_.begin(), boxes_.end(), -1);
+    std::fill(labels_.begin(), labels_.end(), 0);
+    std::fill(scores_.begin(), scores_.end(), 0.0F);
+  }
+
+  int64_t count() const { return count_; }
+
+  bool may_follow(const Detection& next) const {
+    if (count_ > 0 && !at(count_ - 1).comes_before(next)) return false;
+    int64_t in_class = 0;
+    for (int64_t i = 0; i < count_; ++i) {
+      if (labels_[i] != next.label) continue;
+      if (intersection_over_union(corners_of(boxes_[i]), corners_of(next.box)) > op_.overlap) return false;
+      ++in_class;
+    }
+    return in_class < op_.most_per_class;
+  }
+
+  void take(const Detection& next) {
+    scores_[count_] = next.score;
+    labels_[count_] = next.label;
+    boxes_[count_++] = next.box;
+  }
+
+ private:
+  Detection at(int64_t i) const { return {scores_[i], labels_[i], boxes_[i]}; }
+  std::span<const float> corners_of(int64_t box) const { return corners_.subspan(4 * box, 4); }
+
+  const NonMaxSuppression& op_;
+  std::span<const float> corners_;
+  std::span<int32_t> boxes_;
+  std::span<int32_t> labels_;
+  std::span<float> scores_;
+  int64_t count_ = 0;
+};
+
+}  // namespace
+
+void NonMaxSuppression::infer_encoding(Relation& relation) const {
+  require(relation.operand(0).element == Element::f32 && relation.operand(1).element == Element::f32,
+          "expected f32 boxes and scores, found {} and {}", relation.operand(0).element,
+          relation.operand(1).element);
+  for (size_t i = 0; i < 4; ++i) relation.assign_element(i == 2 ? Element::f32 : Element::i32, i);
+}
+
+void NonMaxSuppression::infer_shape(Relation& relation) const {
+  const Shape& boxes = relation.shape(0);
+  const Shape& scores = relation.shape(1);
+  require(boxes.rank() == 2 && scores.rank() == 2 && boxes[1].may_equal(4) && boxes[0].may_equal(scores[0]),
+          "expected boxes of shape [n, 4] and scores of [n, classes], found {} and {}", boxes, scores);
+  require(capacity >= 0, "expected a capacity of at least 0, found {}", capacity);
+  for (size_t i = 0; i < 4; ++i) relation.assign_shape({i == 3 ? 1 : capacity}, i);
+}
+
+void NonMaxSuppression::evaluate(const Call& call) const {
+  const std::span<const float> scores = call.operand(1).as<float>();
+  const int64_t classes = call.operand(1).extents().back();
+  Detections taken(*this, call);
+  while (taken.count() < capacity) {
+    std::optional<Detection> best;
+    for (int64_t i = 0; i < std::ssize(scores); ++i) {
+      if (!(scores[i] >= least_score)) continue;
+      const Detection next{scores[i], static_cast<int32_t>(i % classes), static_cast<int32_t>(i / classes)};
+      if ((!best || next.comes_before(*best)) && taken.may_follow(next)) best = next;
+    }
+    if (!best) break;
+    taken.take(*best);
+  }
+  call.result(3).set_integer(0, taken.count());
+}
+
+}  // namespace rq::ops

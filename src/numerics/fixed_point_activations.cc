@@ -12,7 +12,7 @@ namespace {
 std::optional<int32_t> to_q4(int32_t x, float scale) {
   const Multiplier multiplier = Multiplier::fixed_point(std::min(scale * 0x1p27, 0x1p31));
   const double radius = std::floor(std::ldexp(15.0, 27 - multiplier.exponent));
-  if (std::abs(x) >= radius) return std::nullopt;
+  if (x != 0 && std::abs(x) >= radius) return std::nullopt;
   return static_cast<int32_t>(rescale(x, multiplier, Rounding::two_step));
 }
 

@@ -6,9 +6,6 @@ import zlib
 import numpy as np
 import pytest
 
-import tflite_layer_cases  # noqa: F401 (importing registers the cases)
-import tflite_math_cases  # noqa: F401
-import tflite_movement_cases  # noqa: F401
 from tflite_cases import CASES
 from tflite_models import ModelBuilder, RandomModel, Spec, run_micro
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tflite_cases import case
+from tflite_cases.registry import case
 from tflite_models import Spec, options
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from flatbuffers import flexbuffers
 
-from tflite_cases import case
+from tflite_cases.registry import case
 from tflite_models import Spec, options
 
 SAME, VALID = 0, 1

@@ -1,4 +1,4 @@
-"""Random instances of each TFLite operator, and the runtime that defines each one's result."""
+"""The list of cases, and the decorator that adds to it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tflite_cases import case
+from tflite_cases.registry import case
 from tflite_models import Spec, options
 
 

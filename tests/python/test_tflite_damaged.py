@@ -1,0 +1,85 @@
+"""A damaged TFLite file is run or refused. It never ends in a signal or a hang."""
+
+import random
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+
+from tflite_cases import CASES
+from tflite_models import RandomModel
+
+ODD_INTEGERS = (0, 1, -1, -2, 2, 3, 7, 255, 2**31 - 1, -(2**31))
+ODD_REALS = (0, -1, 1e-38, 1e-20, 1e20, 3e38, float("inf"), float("nan"))
+
+
+def spoil_bytes(builder, rng):
+    data = bytearray(builder.build())
+    if rng.random() < 0.2:
+        return bytes(data[: rng.randrange(len(data))])
+    for _ in range(rng.randint(1, 3)):
+        data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
+    return bytes(data)
+
+
+def spoil_list(values, rng, choices):
+    """Changes, drops or adds one entry."""
+    values = list(values)
+    at = rng.randint(0, len(values))
+    values[at : at + rng.randint(0, 1)] = rng.choice([[], [rng.choice(choices)], [rng.choice(choices)]])
+    return values
+
+
+def spoil_fields(builder, rng):
+    """Leaves the container sound, so that the damage reaches the translators and the operators."""
+    op = builder.graph.operators[0]
+    for _ in range(rng.randint(1, 2)):
+        tensor = rng.choice(builder.graph.tensors)
+        part = rng.choice(["shape", "type", "scale", "data", "data", "options", "wiring", "code"])
+        if part == "shape":
+            tensor.shape = spoil_list(tensor.shape, rng, ODD_INTEGERS[:-2])
+        elif part == "type":
+            tensor.type = rng.randrange(22)
+        elif part == "scale" and tensor.quantization:
+            tensor.quantization.scale = spoil_list(tensor.quantization.scale, rng, ODD_REALS)
+        elif part == "data" and tensor.buffer and builder.model.buffers[tensor.buffer].data.size % 4 == 0:
+            words = builder.model.buffers[tensor.buffer].data.view(np.int32).copy()
+            words[rng.randrange(words.size)] = rng.choice(ODD_INTEGERS)
+            builder.model.buffers[tensor.buffer].data = words.view(np.uint8)
+        elif part == "options" and op.builtinOptions and vars(op.builtinOptions):
+            name, value = rng.choice(sorted(vars(op.builtinOptions).items()))
+            if isinstance(value, int | float):
+                odd = rng.choice(ODD_REALS if isinstance(value, float) else ODD_INTEGERS[:-3])
+                setattr(op.builtinOptions, name, odd)
+        elif part == "wiring":
+            side = rng.choice(["inputs", "outputs"])
+            setattr(op, side, spoil_list(getattr(op, side), rng, range(-1, len(builder.graph.tensors))))
+        elif part == "code":
+            code = builder.model.operatorCodes[0]
+            code.builtinCode, code.deprecatedBuiltinCode = rng.randrange(schema.BuiltinOperator.SIGN), 0
+    return builder.build()
+
+
+def damaged_model(spoil, seed):
+    rng = random.Random(seed)
+    builder = RandomModel(seed)
+    rng.choice(CASES).add(builder)
+    return spoil(builder, rng), builder.feeds
+
+
+@pytest.mark.parametrize(("spoil", "count"), [(spoil_bytes, 100), (spoil_fields, 300)])
+def test_damaged_file_is_run_or_refused(spoil, count, requant_cli, tmp_path):
+    statuses = []
+    for seed in range(count):
+        model, feeds = damaged_model(spoil, seed)
+        (tmp_path / "model.tflite").write_bytes(model)
+        arguments = []
+        for index, feed in enumerate(feeds):
+            np.save(tmp_path / f"{index}.npy", feed)
+            arguments += ["-i", tmp_path / f"{index}.npy"]
+        done = requant_cli("run", tmp_path / "model.tflite", *arguments)
+        assert done.returncode in (0, 1), f"seed {seed}: exit status {done.returncode}: {done.stderr}"
+        assert done.returncode == 0 or done.stderr.strip(), f"seed {seed}: refused without a message"
+        assert "Sanitizer" not in done.stderr, f"seed {seed}: {done.stderr}"
+        statuses.append(done.returncode)
+    assert set(statuses) == {0, 1}

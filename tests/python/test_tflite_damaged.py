@@ -48,7 +48,9 @@ def spoil_fields(builder, rng):
             builder.model.buffers[tensor.buffer].data = words.view(np.uint8)
         elif part == "options" and op.builtinOptions and vars(op.builtinOptions):
             name, value = rng.choice(sorted(vars(op.builtinOptions).items()))
-            if isinstance(value, int | float):
+            if isinstance(value, bool):
+                setattr(op.builtinOptions, name, not value)
+            elif isinstance(value, int | float):
                 odd = rng.choice(ODD_REALS if isinstance(value, float) else ODD_INTEGERS[:-3])
                 setattr(op.builtinOptions, name, odd)
         elif part == "wiring":

@@ -1,6 +1,7 @@
 #include "ops/quant/quantize.h"
 
 #include "numerics/rounding.h"
+#include "ops/math/numbers.h"
 #include "ops/quant/parameters.h"
 
 namespace rq::ops {
@@ -57,7 +58,7 @@ void Quantize::evaluate(const Call& call) const {
     const float scale = pairs.scale(pair);
     const int64_t zero_point = pairs.zero_point(pair);
     for (int64_t i = begin; i < end; ++i) {
-      const float steps = static_cast<float>(x.number(i)) / scale;
+      const float steps = load_number<float>(x, i) / scale;
       const int64_t rounded = ties == Ties::even ? round_ties_even(steps) : round_ties_away(steps);
       y.set_integer(i, range.clamp(rounded + zero_point));
     }

@@ -9,6 +9,7 @@
 #include "ops/math/reduce.h"
 #include "ops/math/softmax.h"
 #include "ops/nn/pool.h"
+#include "ops/nn/quantized_prelu.h"
 #include "ops/nn/resize.h"
 #include "ops/quant/binary.h"
 #include "ops/quant/table_softmax.h"
@@ -50,8 +51,14 @@ ValueId form_binary(const Unit& unit, Graph& graph) {
   }
   const float product = unit.operand(0).quantization.scale() * unit.operand(1).quantization.scale();
   const ops::Rescale rescale = float32_rescale(product / unit.result().quantization.scale());
-  if (function != ops::BinaryFunction::mul || !rescale) return ValueId::none;
-  return unit.replace_with(graph, ops::QuantizedMul{rescale, unit.clamp()});
+  if (!rescale) return ValueId::none;
+  if (function == ops::BinaryFunction::mul) {
+    return unit.replace_with(graph, ops::QuantizedMul{rescale, unit.clamp()});
+  }
+  // The stored value has to tell the sign.
+  const bool is_rectifier = function == ops::BinaryFunction::prelu && keeps_order(unit.operand(0));
+  if (!is_rectifier || !unit.clamp().is_open() || !std::isfinite(unit.ratio())) return ValueId::none;
+  return unit.replace_with(graph, ops::QuantizedPrelu{float32_rescale(unit.ratio()), rescale});
 }
 
 template <class T>
@@ -83,7 +90,7 @@ bool resizes_at_most_two_axes(const ops::Resize& resize, const Shape& from, cons
   int may_change = 0;
   int changes = 0;
   for (int axis = 0; axis < from.rank(); ++axis) {
-    const Dim after = to.ranked() ? to[axis] : Dim();
+    const Dim after = to.rank() == from.rank() ? to[axis] : Dim();
     may_change += from[axis].known() && from[axis] == after ? 0 : 1;
     changes += from[axis].may_equal(after) ? 0 : 1;
   }

@@ -1,6 +1,8 @@
 // quantize(select(a, b)) = select(quantize(a), quantize(b)). Each new `Quantize` then meets what made its
 // operand: it cancels with a `Dequantize`, requantizes, folds into a constant or closes a unit.
 
+#include <map>
+
 #include "ops/math/reduce.h"
 #include "ops/tensor/transpose.h"
 #include "passes/qdq/rules.h"
@@ -30,8 +32,12 @@ ValueId hoist_quantize(const Match& match, Builder& builder) {
     operands.push_back(builder.constant(Tensor::scalar(0.0F)));
     ++selection.last;
   }
+  const Op& quantize = graph.producer(match.root())->op;
+  std::map<ValueId, ValueId> quantized;
   for (size_t i = selection.first; i < selection.last; ++i) {
-    operands[i] = builder.add(graph.producer(match.root())->op, {operands[i]}, unit.result().encoding());
+    const auto [entry, is_new] = quantized.try_emplace(operands[i]);
+    if (is_new) entry->second = builder.add(quantize, {operands[i]}, unit.result().encoding());
+    operands[i] = entry->second;
   }
   return Builder(graph, target.origins).add_late(target.op, std::move(operands), target.late, unit.result());
 }

@@ -104,7 +104,11 @@ std::optional<BiasSteps> bias_steps(const Graph& graph, const Product& product, 
     return std::nullopt;
   }
   const ConstView stored = tensor->view();
-  if (stored.size() != 1 && !product.channels.is(stored.size())) return std::nullopt;
+  const bool repeats = stored.size() == 1 && graph[product.weights].constant;
+  const int64_t pairs = stored.quantization().size();
+  if ((!repeats && !product.channels.is(stored.size())) || (pairs > 1 && pairs != stored.size())) {
+    return std::nullopt;
+  }
 
   BiasSteps steps;
   for (int64_t channel = 0; channel < product.channels.extent(); ++channel) {

@@ -40,7 +40,8 @@ ValueId absorb_clip(const Match& match, Builder& builder) {
 ValueId bound_integers(Builder& builder, ValueId integers, ValueId dequantized, const ops::Clamp& bounds) {
   Graph& graph = builder.graph();
   const Node* producer = graph.producer(integers);
-  if (producer != nullptr && graph[integers].use_count() == 1 && graph[dequantized].use_count() == 1) {
+  if (producer != nullptr && producer->late.empty() && graph[integers].use_count() == 1 &&
+      graph[dequantized].use_count() == 1) {
     using namespace ops;
     const Op bounded =
         edited<Conv, ConvTranspose, MatMul, QuantizedAdd, QuantizedMul, AveragePool, MaxPool, Quantize,

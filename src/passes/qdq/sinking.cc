@@ -149,8 +149,8 @@ ValueId reshape_weights(const Match& match, Builder& builder) {
   const Node& view = *graph.producer(match.root());
   const Value& weights = graph[integers_behind(graph, view.operands[0])];
   const Type& result = graph.type(match.root());
-  if (view.op.kind() != Kind::view || !weights.constant || !weights.type.quantization.is_per_axis() ||
-      !result.is_static() || result.element_count() == 0) {
+  if (view.op.kind() != Kind::view || !view.late.empty() || !weights.constant ||
+      !weights.type.quantization.is_per_axis() || !result.is_static() || result.element_count() == 0) {
     return match.root();
   }
   const Quantization quantization = regrouped(weights.type, result.extents());
@@ -158,6 +158,21 @@ ValueId reshape_weights(const Match& match, Builder& builder) {
   const Node& dequantize = *graph.producer(view.operands[0]);
   const Constant reshaped = weights.constant.retyped({weights.type.element, result.shape, quantization});
   return Builder(graph, dequantize.origins).add(dequantize.op, {graph.add_constant(reshaped, weights.name)});
+}
+
+bool picks_from_constant(const Graph& graph, const Node& node) {
+  return node.op.kind() == Kind::movement && graph[node.operands[0]].constant;
+}
+
+/// An embedding table is dequantized only after its rows are picked, but the quantization is the table's.
+ValueId quantize_table(const Match& match, Builder& builder) {
+  Graph& graph = builder.graph();
+  const Type& result = graph.type(match.root());
+  if (!result.quantization.is_per_tensor()) return match.root();
+  const Node& pick = *graph.producer(graph.producer(match.root())->operands[0]);
+  std::vector<ValueId> operands = pick.operands;
+  operands[0] = reinterpreted(builder, operands[0], result.quantization);
+  return Builder(graph, pick.origins).add_late(pick.op, std::move(operands), pick.late, result);
 }
 
 bool fills_with_zero(const Graph& graph, ValueId value) {
@@ -174,7 +189,10 @@ bool fills_with_zero(const Graph& graph, ValueId value) {
 std::vector<Rule> carrying_rules() {
   return {{.name = "carry-quantization",
            .pattern = selection_after(integers_stripped_to),
-           .to = carry_quantization}};
+           .to = carry_quantization},
+          {.name = "quantize-table",
+           .pattern = op<ops::Reinterpret>(sole_result(picks_from_constant)),
+           .to = quantize_table}};
 }
 
 std::vector<Rule> sinking_rules() {

@@ -66,6 +66,12 @@ TEST(ArithmeticUnits, ASumTooFineForItsMultipliersStaysInFloat) {
               ElementsAre("quantized_add"));
 }
 
+TEST(ArithmeticUnits, ARectifierWithSlopesNeedsAPositiveScale) {
+  const std::string text = changed(changed(pair_sum, "=add", "=prelu"), "0.3:90", "0.004:90");
+  EXPECT_THAT(op_names(normalized(text, 1)), ElementsAre("quantized_prelu"));
+  EXPECT_THAT(op_names(normalized(changed(text, "0.5:128", "-0.5:128"), 0)), Contains("binary"));
+}
+
 TEST(ArithmeticUnits, EveryReaderOfASharedTensorRunsOnIntegers) {
   const std::string twice = changed(pair_sum, "(%af, %bf)", "(%af, %af)");
   EXPECT_THAT(op_names(normalized(twice, 1)), ElementsAre("quantized_add"));

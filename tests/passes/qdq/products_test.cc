@@ -62,6 +62,8 @@ TEST(ProductUnits, FormWhileShapesAndRanksAreUnknown) {
     EXPECT_THAT(op_names(result), ElementsAre("conv"));
   }
   EXPECT_THAT(op_names(normalized(changed(gemm, "i8[4,6]", "i8"), 1, {"i8[2,2,6]"})), ElementsAre("matmul"));
+  const std::string open_result = changed(changed(conv, "u8[1,2,5,5]", "u8"), "output %y", "output %c");
+  EXPECT_THAT(op_names(normalized(open_result, 1e-4, {"u8[2,2,3,4]"})), ElementsAre("conv", "dequantize"));
 }
 
 TEST(ProductUnits, TakeEveryPairingOfTypes) {

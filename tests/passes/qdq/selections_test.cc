@@ -161,6 +161,18 @@ TEST(Parameters, AreReinterpretedWhereTheyChangeWithoutRounding) {
   EXPECT_THAT(op_names(normalized(changed(plain_between, "%m, %fill", "%m"), 0)), Contains("reinterpret"));
 }
 
+TEST(Parameters, ReachATableThatIsDequantizedAfterItsRowsArePicked) {
+  const Graph result = normalized(R"(
+    input %x: u4[5]
+    const %table: u8[16,3] = random
+    %rows = cast(%x) to=i32
+    %picked = gather(%table, %rows)
+    %y = dq(%picked, u8<0.5:7>)
+    output %y)",
+                                  0);
+  EXPECT_THAT(op_names(result), ElementsAre("cast", "gather", "dequantize"));
+}
+
 TEST(Parameters, AnInputWithTwoMeaningsStaysPlain) {
   const Graph result =
       normalized("input %x: u8[4]\n%a = dq(%x, u8<0.5:1>)\n%b = dq(%x, u8<0.25:1>)\noutput %a, %b", 0);

@@ -166,6 +166,8 @@ TEST(Requantize, TheRoundingRuleIsSelectable) {
   EXPECT_THAT(rescaled("multipliers=[0.5] rounding=one_step", odd), ElementsAre(-1, 0, 1, 2));
   EXPECT_THAT(rescaled("multipliers=[0.5] rounding=ties_away", odd), ElementsAre(-2, -1, 1, 2));
   EXPECT_THAT(rescaled("multipliers=[0.5] rounding=float32", odd), ElementsAre(-2, 0, 0, 2));
+  EXPECT_THAT(rescaled("multipliers=[0.5] rounding=two_step", odd), ElementsAre(-1, 0, 1, 2));
+  EXPECT_THAT(rescaled("multipliers=[0.5] rounding=wide", odd), ElementsAre(-1, 0, 1, 2));
   EXPECT_THAT(rescaled("multipliers=[0.25] rounding=one_step", "i32[] = {5}"), ElementsAre(1));
   EXPECT_THAT(rescaled("multipliers=[0.25] rounding=two_step", "i32[] = {5}"), ElementsAre(2));
 }

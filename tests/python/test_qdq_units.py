@@ -69,6 +69,26 @@ def test_a_random_graph_is_the_same_on_both_back_ends_and_near_the_oracle(run_mo
     assert_within_one_step(steps_from_oracle(run_model, model, graph.inputs))
 
 
+@pytest.mark.parametrize("op", ["MatMulInteger", "ConvInteger"])
+@pytest.mark.parametrize("x_type", [np.uint8, np.int8])
+@pytest.mark.parametrize("w_type", [np.uint8, np.int8])
+def test_sums_of_extreme_values_are_exact_for_every_pairing(run_model, op, x_type, w_type):
+    """255 x 127 twice is 64770, which a kernel with 16-bit partial sums gets wrong."""
+    x, w = (np.repeat([[np.iinfo(t).min], [np.iinfo(t).max]], 66, axis=1).astype(t) for t in (x_type, w_type))
+    expected = x.astype(np.int32) @ w.T
+    x, w = (x, w.T) if op == "MatMulInteger" else (x[..., None], w[..., None])
+    graph = helper.make_graph(
+        [helper.make_node(op, ["x", "w"], ["y"])],
+        "sum",
+        [helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)],
+        [helper.make_empty_tensor_value_info("y")],
+        [numpy_helper.from_array(w, "w")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+    for backend in ("cpu", "reference"):
+        np.testing.assert_array_equal(run_model(model, [x], "--backend", backend)[0].reshape(2, 2), expected)
+
+
 def one_layer(nodes):
     random = np.random.default_rng(0)
     scales = np.float32([0.002, 0.004, 0.001])

@@ -1,6 +1,7 @@
 #include "formats/onnx/composer.h"
 
 #include "ops/tensor/concat.h"
+#include "ops/tensor/range.h"
 #include "ops/tensor/reshape.h"
 #include "ops/tensor/shape_of.h"
 #include "ops/tensor/transpose.h"
@@ -27,6 +28,10 @@ ValueId Composer::transpose(ValueId x, const Axes& order) {
 
 ValueId Composer::shape_of(ValueId x, int64_t start, int64_t end) {
   return add(ops::ShapeOf{start, end}, {x});
+}
+
+ValueId Composer::positions_below(ValueId count) {
+  return add(ops::Range{}, {scalar(Element::i64, 0), count, scalar(Element::i64, 1)});
 }
 
 ValueId Composer::along_axis(ValueId vector, ValueId x, int64_t axis) {

@@ -40,6 +40,8 @@ class Composer : public Builder {
   ValueId reshape(ValueId x, ValueId shape);
   ValueId transpose(ValueId x, const Axes& order);
   ValueId shape_of(ValueId x, int64_t start = 0, int64_t end = INT64_MAX);
+  /// 0, 1, ..., count - 1, as i64.
+  ValueId positions_below(ValueId count);
   /// A vector, shaped to broadcast along `axis` of x. The rank of x may be unknown, and the axis negative.
   ValueId along_axis(ValueId vector, ValueId x, int64_t axis);
 };

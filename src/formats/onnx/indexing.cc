@@ -1,6 +1,9 @@
 // Operators that take indices or make them.
 #include "formats/onnx/translators.h"
 #include "ops/tensor/gather.h"
+#include "ops/tensor/range.h"
+#include "ops/tensor/reshape.h"
+#include "ops/tensor/scatter.h"
 
 namespace rq::onnx {
 namespace {
@@ -14,13 +17,65 @@ Outputs read_gather_nd(NodeReader& node) {
   return {node.add(ops::GatherNd{node.integer("batch_dims", 0)}, {node.input(0), node.input(1)})};
 }
 
+Outputs read_scatter_elements(NodeReader& node) {
+  const ops::ScatterElements op{node.integer("axis", 0), node.choice("reduction", ops::Combination::none)};
+  return {node.add(op, node.all_inputs())};
+}
+
+Outputs read_scatter_nd(NodeReader& node) {
+  return {node.add(ops::ScatterNd{node.choice("reduction", ops::Combination::none)}, node.all_inputs())};
+}
+
+Outputs read_range(NodeReader& node) {
+  NodeReader::refuse_if(node.integer("stash_type", 1) != 1, "a stash_type other than float");
+  return {node.add(ops::Range{}, node.all_inputs())};
+}
+
+Outputs read_non_zero(NodeReader& node) { return {node.add(ops::NonZero{}, {node.input(0)})}; }
+
+Outputs read_compress(NodeReader& node) {
+  const ValueId kept = node.reshape(node.add(ops::NonZero{}, {node.input(1)}), Extents{-1});
+  const ValueId x = node.has("axis") ? node.input(0) : node.reshape(node.input(0), Extents{-1});
+  return {node.add(ops::Gather{node.integer("axis", 0)}, {x, kept})};
+}
+
+Outputs read_one_hot(NodeReader& node) {
+  const int64_t axis = node.integer("axis", -1);
+  const ValueId indices = node.add(ops::Unsqueeze{{axis}}, {node.cast(node.input(0), Element::i64)});
+  const ValueId depth = node.cast(node.input(1), Element::i64);
+  const ValueId positions = node.along_axis(node.positions_below(depth), indices, axis);
+  const ValueId from_front = node.binary(BinaryFunction::equal, indices, positions);
+  const ValueId from_back = node.binary(BinaryFunction::equal, indices, node.minus(positions, depth));
+  const ValueId hot = node.cast(node.binary(BinaryFunction::logical_or, from_front, from_back), Element::u8);
+  return {node.add(ops::Gather{}, {node.input(2), hot})};
+}
+
+/// Keeps the elements whose column minus row is at least k, or for the lower triangle at most k.
+Outputs read_trilu(NodeReader& node) {
+  const ValueId x = node.input(0);
+  const ValueId rows = node.add(ops::Unsqueeze{{1}}, {node.positions_below(node.shape_of(x, -2, -1))});
+  const ValueId diagonals = node.minus(node.positions_below(node.shape_of(x, -1)), rows);
+  const ValueId k = node.optional_input(1) == ValueId::none ? node.scalar(Element::i64, 0) : node.input(1);
+  const BinaryFunction keeps =
+      node.flag("upper", true) ? BinaryFunction::greater_equal : BinaryFunction::less_equal;
+  return {node.where(node.binary(keeps, diagonals, k), x, node.like(x, 0))};
+}
+
 }  // namespace
 
 std::vector<Translator> indexing_translators() {
   return {
+      {"Compress", read_compress},
       {"Gather", read_gather<ops::Gather>},
       {"GatherElements", read_gather<ops::GatherElements>},
       {"GatherND", read_gather_nd},
+      {"NonZero", read_non_zero},
+      {"OneHot", read_one_hot},
+      {"Range", read_range},
+      {"Scatter", read_scatter_elements},
+      {"ScatterElements", read_scatter_elements},
+      {"ScatterND", read_scatter_nd},
+      {"Trilu", read_trilu},
   };
 }
 

@@ -1,6 +1,8 @@
 // Reductions and other operators that run along an axis.
 #include "formats/onnx/translators.h"
 #include "ops/math/reduce.h"
+#include "ops/math/top_k.h"
+#include "ops/nn/cumulative_sum.h"
 
 namespace rq::onnx {
 namespace {
@@ -65,12 +67,25 @@ Outputs read_arg_extreme(NodeReader& node) {
   return {node.add(op, {node.input(0)})};
 }
 
+Outputs read_cum_sum(NodeReader& node) {
+  const ops::CumulativeSum op{.exclusive = node.flag("exclusive"), .reverse = node.flag("reverse")};
+  return {node.add_late(op, {node.input(0)}, {{"axis", node.input(1)}})};
+}
+
+Outputs read_top_k(NodeReader& node) {
+  node.ignore({"sorted"});  // Ours always are.
+  const ops::TopK op{.axis = node.integer("axis", -1), .smallest = !node.flag("largest", true)};
+  return node.add_multi(op, {node.input(0)}, std::vector<Type>(2),
+                        {{"k", node.required_attribute_or_input("k", 1)}});
+}
+
 }  // namespace
 
 std::vector<Translator> reduction_translators() {
   return {
       {"ArgMax", read_arg_extreme<false>},
       {"ArgMin", read_arg_extreme<true>},
+      {"CumSum", read_cum_sum},
       {"ReduceL1", read_reduce_l1},
       {"ReduceL2", read_reduce_l2},
       {"ReduceLogSum", read_reduce_log_sum},
@@ -81,6 +96,7 @@ std::vector<Translator> reduction_translators() {
       {"ReduceProd", read_reduce<Reduction::product>},
       {"ReduceSum", read_reduce<Reduction::sum>},
       {"ReduceSumSquare", read_reduce_sum_square},
+      {"TopK", read_top_k},
   };
 }
 

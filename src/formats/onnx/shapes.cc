@@ -1,6 +1,7 @@
 // Constants, shapes, and operators that only rearrange elements.
 #include "formats/onnx/translators.h"
 #include "ops/math/reduce.h"
+#include "ops/tensor/blocks.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/expand.h"
 #include "ops/tensor/pad.h"
@@ -118,6 +119,12 @@ Outputs read_pad(NodeReader& node) {
       {{"pads", node.required_attribute_or_input("pads", 1)}, {"axes", node.optional_input(3)}})};
 }
 
+template <class BlockOp>
+Outputs read_pixel_blocks(NodeReader& node) {
+  const ops::PixelBlock block{node.integer("blocksize"), node.choice("mode", enum_names("DCR", "CRD")) == 1};
+  return {node.add(BlockOp{block}, {node.input(0)})};
+}
+
 }  // namespace
 
 std::vector<Translator> shape_translators() {
@@ -125,6 +132,7 @@ std::vector<Translator> shape_translators() {
       {"Concat", read_concat},
       {"Constant", read_constant, "sparse_value"},
       {"ConstantOfShape", read_constant_of_shape},
+      {"DepthToSpace", read_pixel_blocks<ops::DepthToSpace>},
       {"Dropout", read_dropout, "training_mode"},
       {"Expand", read_expand},
       {"Flatten", read_flatten},
@@ -134,6 +142,7 @@ std::vector<Translator> shape_translators() {
       {"Shape", read_shape},
       {"Size", read_size},
       {"Slice", read_slice},
+      {"SpaceToDepth", read_pixel_blocks<ops::SpaceToDepth>},
       {"Split", read_split},
       {"Squeeze", read_squeeze},
       {"Tile", read_tile},

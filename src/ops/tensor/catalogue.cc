@@ -1,10 +1,13 @@
 #include "ops/catalogue.h"
 
+#include "ops/tensor/blocks.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/expand.h"
 #include "ops/tensor/gather.h"
 #include "ops/tensor/pad.h"
+#include "ops/tensor/range.h"
 #include "ops/tensor/reshape.h"
+#include "ops/tensor/scatter.h"
 #include "ops/tensor/shape_of.h"
 #include "ops/tensor/slice.h"
 #include "ops/tensor/transpose.h"
@@ -12,8 +15,10 @@
 namespace rq::ops {
 
 std::vector<Op> tensor_operators() {
-  return {Concat{},  Expand{}, Flatten{}, Gather{},  GatherElements{}, GatherNd{},  Pad{},      Reshape{},
-          ShapeOf{}, Slice{},  Split{},   Squeeze{}, Tile{},           Transpose{}, Unsqueeze{}};
+  return {Concat{},    DepthToSpace{}, Expand{},   Flatten{},      Gather{},  GatherElements{},
+          GatherNd{},  NonZero{},      Pad{},      Range{},        Reshape{}, ScatterElements{},
+          ScatterNd{}, ShapeOf{},      Slice{},    SpaceToDepth{}, Split{},   Squeeze{},
+          Tile{},      Transpose{},    Unsqueeze{}};
 }
 
 }  // namespace rq::ops

@@ -5,6 +5,7 @@ find_package(rapidcheck REQUIRED)
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(requant_test_support OBJECT ${support})
 target_include_directories(requant_test_support PUBLIC .)
+target_compile_definitions(requant_test_support PUBLIC REQUANT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(requant_test_support PUBLIC requant_core GTest::gmock GTest::gtest rapidcheck)
 
 file(GLOB_RECURSE tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *_test.cc)

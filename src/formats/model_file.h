@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/bytes.h"
 #include "ir/graph.h"
@@ -14,6 +15,9 @@ struct ModelFile {
   Graph graph;
   /// For people: "TFLite", or "ONNX, opset 17".
   std::string format;
+  /// The shape that the file declares for each output, if it is not in the graph's types. It may be stale, so
+  /// it only ever describes an output; nothing is checked or planned by it.
+  std::vector<Shape> declared_outputs{};
 };
 
 /// The format is recognised by content. `folder` is where ONNX external data may lie; a model that came from

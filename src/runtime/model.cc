@@ -44,6 +44,17 @@ std::vector<PortInfo> describe_ports(const Graph& graph, const std::vector<Port>
   return infos;
 }
 
+/// What inference left open, from the file's declaration, unless the two disagree. Callers size buffers by a
+/// static shape, so only inference may give one.
+Shape described_shape(const Shape& inferred, const Shape& declared) {
+  const bool agree =
+      !inferred.ranked() ||
+      std::equal(inferred.dims().begin(), inferred.dims().end(), declared.dims().begin(),
+                 declared.dims().end(), [](const Dim& a, const Dim& b) { return a.may_equal(b); });
+  const Shape merged = agree ? unify(inferred, declared) : inferred;
+  return merged.is_static() ? inferred : merged;
+}
+
 std::vector<Input> inputs_without_data(const std::vector<PortInfo>& ports, std::span<const Extents> shapes) {
   require(shapes.size() == ports.size(), "expected {}, found {}", counted(ports.size(), "input shape"),
           shapes.size());
@@ -81,6 +92,9 @@ Model::Model(ModelFile file, Options options)
   normalize(graph);
   inputs_ = describe_ports(graph, graph.inputs());
   outputs_ = describe_ports(graph, graph.outputs());
+  for (size_t i = 0; i < file.declared_outputs.size(); ++i) {
+    outputs_[i].type.shape = described_shape(outputs_[i].type.shape, file.declared_outputs[i]);
+  }
   planner_ = std::make_unique<Planner>(std::move(graph), *backend_);
   if (!planner_->is_fixed()) return;
 

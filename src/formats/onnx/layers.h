@@ -1,4 +1,4 @@
-// The float layers that QOperator nodes have at their centre. Each reads the node's attributes.
+// The layers that QOperator nodes and fused nodes are made of, shared between the families.
 #pragma once
 
 #include "formats/onnx/node_reader.h"
@@ -16,5 +16,16 @@ ops::Softmax softmax_of(NodeReader& node, int64_t opset);
 
 /// a b + c, where c may be omitted. It becomes the product's bias if it has one value for each column.
 ValueId matmul_plus(NodeReader& node, ValueId a, ValueId b, ValueId c, bool transposed_b = false);
+
+struct QuantizedFactor {
+  ValueId integers;
+  ValueId scale;
+  ValueId zero_point;
+};
+/// The nodes that ONNX Runtime's dynamic quantizer writes for a b + bias, where the bias may be omitted.
+ValueId scaled_integer_matmul(NodeReader& node, const QuantizedFactor& a, const QuantizedFactor& b,
+                              ValueId bias);
+
+ValueId layer_norm_of_last_axis(NodeReader& node, ValueId x, ValueId scale, ValueId bias, float epsilon);
 
 }  // namespace rq::onnx

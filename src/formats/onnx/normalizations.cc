@@ -135,6 +135,10 @@ Outputs read_lrn(NodeReader& node) {
 
 }  // namespace
 
+ValueId layer_norm_of_last_axis(NodeReader& node, ValueId x, ValueId scale, ValueId bias, float epsilon) {
+  return layer_norm(node, standardize(node, x, -1, epsilon), scale, bias)[0];
+}
+
 std::vector<Translator> normalization_translators() {
   return {
       {"BatchNormalization", read_batch_normalization, "training_mode"},

@@ -58,14 +58,6 @@ Outputs integer_product(NodeReader& node, Op op) {
 Outputs read_conv_integer(NodeReader& node) { return integer_product(node, conv_of(node)); }
 Outputs read_matmul_integer(NodeReader& node) { return integer_product(node, ops::MatMul{}); }
 
-/// Each factor is its integers, its scale and its zero point. These are the nodes that ONNX Runtime's
-/// quantizer writes, and that its optimizer fuses.
-ValueId scaled_integer_matmul(NodeReader& node, const Outputs& a, const Outputs& b, ValueId bias) {
-  const ValueId sums = node.add(ops::MatMul{}, {a[0], b[0], ValueId::none, a[2], b[2]});
-  const ValueId scale = node.times(a[1], b[1]);
-  return node.plus_optional(node.times(node.cast(sums, node.element(scale)), scale), bias);
-}
-
 Outputs read_matmul_integer_to_float(NodeReader& node) {
   return {scaled_integer_matmul(node, {node.input(0), node.input(2), node.optional_input(4)},
                                 {node.input(1), node.input(3), node.optional_input(5)},
@@ -73,7 +65,8 @@ Outputs read_matmul_integer_to_float(NodeReader& node) {
 }
 
 Outputs read_dynamic_quantize_matmul(NodeReader& node) {
-  return {scaled_integer_matmul(node, quantize_dynamically(node, node.input(0)),
+  const Outputs a = quantize_dynamically(node, node.input(0));
+  return {scaled_integer_matmul(node, {a[0], a[1], a[2]},
                                 {node.input(1), node.input(2), node.optional_input(3)},
                                 node.optional_input(4))};
 }
@@ -117,6 +110,14 @@ Outputs read_matmul_n_bits(NodeReader& node) {
 }
 
 }  // namespace
+
+ValueId scaled_integer_matmul(NodeReader& node, const QuantizedFactor& a, const QuantizedFactor& b,
+                              ValueId bias) {
+  const ValueId sums =
+      node.add(ops::MatMul{}, {a.integers, b.integers, ValueId::none, a.zero_point, b.zero_point});
+  const ValueId scale = node.times(a.scale, b.scale);
+  return node.plus_optional(node.times(node.cast(sums, node.element(scale)), scale), bias);
+}
 
 std::vector<Translator> quantization_translators() {
   return {

@@ -204,8 +204,10 @@ ModelFile read_onnx(const Bytes& bytes, const std::optional<std::string>& folder
   require(model.has_graph,
           "the file holds no ONNX graph; it is truncated, or another kind of protobuf message");
   require(model.has_opsets, "the ONNX file names no opset; it may be truncated");
-  return {onnx::GraphReader(model, {bytes, folder}).read(),
-          model.opset > 0 ? rq::format("ONNX, opset {}", model.opset) : "ONNX"};
+  ModelFile file{onnx::GraphReader(model, {bytes, folder}).read(),
+                 model.opset > 0 ? rq::format("ONNX, opset {}", model.opset) : "ONNX"};
+  for (const onnx::PortMessage& output : model.outputs) file.declared_outputs.push_back(output.shape);
+  return file;
 }
 
 }  // namespace rq

@@ -33,5 +33,6 @@ std::vector<Translator> qoperator_translators();
 std::vector<Translator> quantization_translators();
 std::vector<Translator> reduction_translators();
 std::vector<Translator> shape_translators();
+std::vector<Translator> transformer_translators();
 
 }  // namespace rq::onnx

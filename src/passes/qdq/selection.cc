@@ -2,6 +2,7 @@
 
 #include "ops/math/binary.h"
 #include "ops/math/reduce.h"
+#include "ops/math/top_k.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/resize.h"
 #include "ops/quant/quantize.h"
@@ -21,7 +22,7 @@ bool compares_only(const Op& op) {
            reduce->clamp.is_open();
   }
   if (const auto* pool = op.as<ops::MaxPool>()) return pool->clamp.is_open();
-  return op.is<ops::ArgExtreme>();
+  return op.is<ops::ArgExtreme, ops::TopK>();
 }
 
 }  // namespace

@@ -80,6 +80,18 @@ TEST(Selections, SplitServesEachResultInItsOwnWay) {
   EXPECT_THAT(op_names(result), UnorderedElementsAre("split", "requantize", "dequantize"));
 }
 
+TEST(Selections, TopKNeedsAQuantizeOnlyOnItsValues) {
+  const std::string text = R"(
+    input %x: i8[3,9]
+    %f = dq(%x, i8<0.5:1>)
+    %values, %positions = top_k(%f) k=4
+    %y = q(%values, i8<0.5:1>)
+    output %positions, %y)";
+  EXPECT_THAT(op_names(normalized(text, 0)), ElementsAre("top_k"));
+  EXPECT_THAT(op_names(normalized(changed(text, "0.5", "-0.5"), 0)),
+              ElementsAre("dequantize", "top_k", "quantize"));
+}
+
 const std::string two_inputs = R"(
   input %a: u8[2,9]
   input %b: u8[2,9]

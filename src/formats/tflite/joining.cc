@@ -10,13 +10,14 @@
 namespace rq::tflite {
 namespace {
 
-/// An input of a concatenation under the result's quantization. Only uint8 is rescaled.
+/// An input of a concatenation under the result's quantization. Of one with another scale, TFLite rescales
+/// uint8, refuses int8 and copies the rest.
 ValueId as_part_of(Translation& node, ValueId part, const Type& whole) {
   const Type& type = node.type(part);
-  if (type.element != Element::u8 || !type.quantization || !whole.quantization ||
-      type.quantization == whole.quantization) {
-    return node.reinterpret(part, whole.quantization);
-  }
+  const bool differs = type.quantization && whole.quantization && type.quantization != whole.quantization;
+  if (!differs || !is_8_bit(type.element)) return node.reinterpret(part, whole.quantization);
+  require(type.element == Element::u8, "expected every input to have the result's quantization {}, found {}",
+          whole.quantization, type.quantization);
   const Affine x(type);
   const float ratio = x.scale * (1 / Affine(whole).scale);
   const float offset = static_cast<float>(-x.zero_point) * ratio;

@@ -97,11 +97,23 @@ Multiplier softmax_multiplier(const Type& x, float beta) {
   return Multiplier::fixed_point(std::min<double>(ratio, INT32_MAX));
 }
 
+/// The arithmetic fixes the result's encoding, so under another one its values would mean nothing.
+void require_probabilities(const Type& x, const Type& result) {
+  if (result.element != Element::i8 && result.element != Element::i16) return;
+  const IntegerRange range =
+      x.element == Element::i16 ? IntegerRange{0, INT16_MAX} : range_of(result.element);
+  const float scale = 1 / static_cast<float>(range.max - range.min + 1);
+  const Affine declared(result);
+  require(declared.zero_point == range.min && std::abs(declared.scale / scale - 1) < 0.01F,
+          "expected a result with scale {} and zero point {}, found {}", scale, range.min, result);
+}
+
 void softmax(Translation& node) {
   const float beta = node.options<schema::SoftmaxOptions>().beta();
   if (node.element_among({Element::f32, Element::i8, Element::u8, Element::i16}) == Element::f32) {
     node.emit(ops::Softmax{.beta = beta}, {node.input()});
   } else {
+    require_probabilities(node.input_type(), node.output_type());
     node.emit(ops::FixedPointSoftmax{softmax_multiplier(node.input_type(), beta)}, {node.input()});
   }
 }

@@ -182,6 +182,16 @@ TEST(TfliteReader, NamesABadTensor) {
               HasSubstr("the result is i8, but the file declares i16"));
 }
 
+TEST(TfliteReader, RefusesScalesThatTheArithmeticWouldIgnore) {
+  const auto error = [](Builtin builtin) {
+    return test::error_of([&] {
+      graph_in(one_operator(builtin, {"x", Scalar::int8, {2}, {1}}, {"y", Scalar::int8, {2}, {3}}));
+    });
+  };
+  EXPECT_THAT(error(Builtin::CONCATENATION), HasSubstr("the result's quantization <3:0>, found <1:0>"));
+  EXPECT_THAT(error(Builtin::SOFTMAX), HasSubstr("scale 0.00390625 and zero point -128"));
+}
+
 TEST(TfliteReader, NamesTheNodeOnceInAnErrorOfItsOperator) {
   EXPECT_EQ(error_after([](Sketch& s) { s.operators[0].options = {}; }),
             "node 'conv' (CONV_2D): expected a stride of 1 to 2147483647, found 0");

@@ -80,7 +80,10 @@ int64_t Parameters::zero_point(int64_t pair) const {
 
 void Parameters::for_each_run(FunctionRef<void(int64_t, int64_t, int64_t)> visit) const {
   if (data_.size() == 0) return;
-  if (per_tensor_) return visit(0, data_.size(), 0);
+  if (per_tensor_) {
+    visit(0, data_.size(), 0);
+    return;
+  }
 
   const int axis = normalize_axis(along_.axis, data_.rank());
   const int64_t extent = data_.extents()[axis];

@@ -32,6 +32,7 @@ Graph body_of(const Match& match, const CompositePattern& composite) {
       operands.push_back(inside[operand]);
     }
     std::vector<Type> declared;
+    declared.reserve(node.results.size());
     for (const ValueId result : node.results) declared.push_back(graph.type(result).encoding());
     const std::vector<ValueId> results =
         Builder(body, node.origins).add_multi(node.op, std::move(operands), declared);
@@ -63,11 +64,12 @@ void merge_at(Graph& graph, ValueId root, const CompositePattern& composite) {
 }  // namespace
 
 void merge_composites(Graph& graph, std::span<const CompositePattern> patterns) {
-  const std::vector<NodeId> nodes = graph.nodes();
+  std::vector<NodeId> nodes = graph.nodes();
+  std::reverse(nodes.begin(), nodes.end());
   for (const CompositePattern& composite : patterns) {
-    for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
-      for (const ValueId root : graph[*id].results) {
-        if (graph.is_live(*id) && graph[root].use_count() != 0) merge_at(graph, root, composite);
+    for (const NodeId id : nodes) {
+      for (const ValueId root : graph[id].results) {
+        if (graph.is_live(id) && graph[root].use_count() != 0) merge_at(graph, root, composite);
       }
     }
   }

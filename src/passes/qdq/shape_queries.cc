@@ -10,8 +10,8 @@ namespace {
 std::vector<ValueId> integer_twins(const Graph& graph, const std::vector<NodeId>& nodes) {
   std::vector<ValueId> twins(graph.value_count(), ValueId::none);
   const auto twin = [&](ValueId value) -> ValueId& { return twins[index_of(value)]; };
-  for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
-    const Node& node = graph[*id];
+  for (size_t i = nodes.size(); i-- > 0;) {
+    const Node& node = graph[nodes[i]];
     if (node.operands.size() != 1 || !node.late.empty()) continue;
     if (node.op.is<ops::Quantize>()) {
       twin(node.operands[0]) = node.result();

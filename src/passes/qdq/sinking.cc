@@ -1,11 +1,8 @@
 // A selection runs on the stored integers, and whatever was done to its operands is done to its results.
 // Every rule here is exact.
 
-#include <cmath>
-
 #include "ir/interpreter.h"
 #include "ir/solver.h"
-#include "ops/tensor/pad.h"
 #include "ops/tensor/transpose.h"
 #include "passes/qdq/rules.h"
 #include "passes/qdq/selection.h"
@@ -54,6 +51,7 @@ ValueId folded_if_constant(Graph& graph, ValueId value) {
 ValueId select_on_integers(Graph& graph, ValueId root, std::vector<ValueId> operands, const Node& finisher) {
   const Node& node = *graph.producer(root);
   std::vector<Type> declared;
+  declared.reserve(node.results.size());
   for (const ValueId result : node.results) declared.push_back({.shape = graph.type(result).shape});
   const std::vector<ValueId> results =
       Builder(graph, node.origins).add_multi(node.op, std::move(operands), declared, node.late);
@@ -175,15 +173,6 @@ ValueId quantize_table(const Match& match, Builder& builder) {
   return Builder(graph, pick.origins).add_late(pick.op, std::move(operands), pick.late, result);
 }
 
-bool fills_with_zero(const Graph& graph, ValueId value) {
-  const Node& node = *graph.producer(value);
-  const Tensor* fill = graph.constant(node.operand(1));
-  if (fill == nullptr || fill->view().size() != 1) return false;
-  const double stored = fill->view().number(0);
-  const double zero = graph.type(node.operands[0]).quantization.zero_point();
-  return stored == zero && std::signbit(stored) == std::signbit(zero);
-}
-
 }  // namespace
 
 std::vector<Rule> carrying_rules() {
@@ -198,19 +187,6 @@ std::vector<Rule> carrying_rules() {
 std::vector<Rule> sinking_rules() {
   return {{.name = "sink-dequantize", .pattern = selection_after(integers_behind), .to = sink_dequantize},
           {.name = "reshape-weights", .pattern = selection_after(integers_behind), .to = reshape_weights}};
-}
-
-std::vector<Rule> padding_rules() {
-  const auto is_pad = [](const Graph& graph, ValueId value) {
-    return graph.producer(value)->op.is<ops::Pad>();
-  };
-  return {{.name = "drop-zero-fill",
-           .pattern = any_value().where(is_pad).where(fills_with_zero),
-           .to = [](const Match& match, Builder& builder) {
-             const Node& pad = *match.graph().producer(match.root());
-             return Builder(builder.graph(), pad.origins)
-                 .add_late(pad.op, {pad.operands[0]}, pad.late, builder.type(match.root()));
-           }}};
 }
 
 }  // namespace rq::qdq

@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 __version__: str
 
 # Name, element type, shape, scales, zero points and the axis that they run along.
-_Port: TypeAlias = tuple[bytes, np.dtype[Any], tuple[int | str | None, ...] | None, list[float], list[int], int]
+_Port: TypeAlias = tuple[
+    bytes, np.dtype[Any], tuple[int | str | None, ...] | None, list[float], list[int], int
+]
 
 class Error(Exception): ...
 class Options: ...

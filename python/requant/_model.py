@@ -102,10 +102,10 @@ class Model:
         self._native.reset()
 
     def _in_order(self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike]) -> list[ArrayLike]:
-        if isinstance(inputs, dict | Mapping):
+        if type(inputs) is dict or isinstance(inputs, Mapping):
             try:
                 if len(inputs) == len(self._input_names):
-                    return [inputs[name] for name in self._input_names]
+                    return [*map(inputs.__getitem__, self._input_names)]
             except KeyError:
                 pass
             raise _core.Error(f"expected the inputs {self._input_names}, found {list(inputs)}")

@@ -48,7 +48,7 @@ char separator_of(const std::vector<std::string>& lines) {
   const auto last = std::find_if(lines.rbegin(), lines.rend(), [](const std::string& line) {
     return !is_comment(line) && line.find_first_of("0123456789") != std::string::npos;
   });
-  if (last == lines.rend()) return ',';
+  if (last == lines.rend() || last->find(",\t") != std::string::npos) return ',';
   for (const char separator : {';', '|', '\t', ','}) {
     if (split_cells(trimmed(*last), separator).size() > 1) return separator;
   }

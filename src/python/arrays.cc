@@ -45,7 +45,7 @@ Element element_of_array(const nb::object& array) {
   for (const Element element : {i8, u8, f32, i16, u16, i32, u32, i64, u64, f16, f64, boolean}) {
     if (type_number(element) == number) return element;
   }
-  fail("expected an array of integers or floats, found one of {}", nb::str(array.attr("dtype")).c_str());
+  fail("expected an array of integers or floats, found one of {}", nb::repr(array.attr("dtype")).c_str());
 }
 
 }  // namespace

@@ -115,7 +115,10 @@ class Fitter {
       fail("expected the shape {}, found {} of {}", type_.shape, counted(found[0], "row"),
            counted(found[1], "number"));
     }
-    if (table.header_lines > 0) steps_.push_back("skipped " + counted(table.header_lines, "header line"));
+    if (table.header_lines > 0) {
+      steps_.push_back(rq::format("skipped {} (columns go by position, not by name)",
+                                  counted(table.header_lines, "header line")));
+    }
     if (table.dropped_index) steps_.emplace_back("skipped the unnamed first column");
     return converted(table.values, *division, meaning_of_table(table.values, type_, options_.values));
   }

@@ -114,12 +114,20 @@ def train(x: Array, digits: Array, random: np.random.Generator) -> Network:
 class TfliteWriter:
     def __init__(self) -> None:
         self.graph = schema.SubGraphT(tensors=[], operators=[])
-        self.model = schema.ModelT(version=3, subgraphs=[self.graph], buffers=[schema.BufferT()], operatorCodes=[])
+        self.model = schema.ModelT(
+            version=3, subgraphs=[self.graph], buffers=[schema.BufferT()], operatorCodes=[]
+        )
 
-    def tensor(self, name: str, shape: tuple[int, ...], scales: Array | list[float], zero_point: int = 0) -> int:
-        quantization = schema.QuantizationParametersT(scale=list(scales), zeroPoint=[zero_point] * len(scales))
+    def tensor(
+        self, name: str, shape: tuple[int, ...], scales: Array | list[float], zero_point: int = 0
+    ) -> int:
+        quantization = schema.QuantizationParametersT(
+            scale=list(scales), zeroPoint=[zero_point] * len(scales)
+        )
         self.graph.tensors.append(
-            schema.TensorT(name=name, shape=list(shape), type=schema.TensorType.INT8, quantization=quantization)
+            schema.TensorT(
+                name=name, shape=list(shape), type=schema.TensorType.INT8, quantization=quantization
+            )
         )
         return len(self.graph.tensors) - 1
 
@@ -132,7 +140,9 @@ class TfliteWriter:
 
     def operator(self, name: str, inputs: list[int], output: int, options: Any) -> int:
         code = getattr(schema.BuiltinOperator, name)
-        operator = schema.OperatorT(opcodeIndex=len(self.model.operatorCodes), inputs=inputs, outputs=[output])
+        operator = schema.OperatorT(
+            opcodeIndex=len(self.model.operatorCodes), inputs=inputs, outputs=[output]
+        )
         operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__.removesuffix("T"))
         operator.builtinOptions = options
         self.graph.operators.append(operator)
@@ -147,7 +157,7 @@ class TfliteWriter:
 
 
 def quantize(network: Network, calibration: Array) -> bytes:
-    """Weights per channel and symmetric; activations per tensor, over the range that they were seen to take."""
+    """Weights per channel and symmetric; activations per tensor, over the range seen in calibration."""
     writer = TfliteWriter()
     scale, zero_point = 1 / 255, -128
     x = picture = writer.tensor("picture", (1, SIDE, SIDE, 1), [scale], zero_point)
@@ -158,7 +168,9 @@ def quantize(network: Network, calibration: Array) -> bytes:
         operands = [
             x,
             writer.constant(f"filters{number}", filters, steps),
-            writer.constant(f"bias{number}", (bias / (scale * steps)).round().astype(np.int32), scale * steps),
+            writer.constant(
+                f"bias{number}", (bias / (scale * steps)).round().astype(np.int32), scale * steps
+            ),
         ]
         scale = float(seen.max() - seen.min()) / 255
         zero_point = round(-128 - float(seen.min()) / scale)
@@ -203,7 +215,10 @@ def main(folder: Path) -> None:
 
     (folder / "digits.tflite").write_bytes(model)
     (folder / "labels.txt").write_text("".join(f"{name}\n" for name in NAMES))
-    render(7, held_out[0], random).save(folder / "seven.png")
+    seven = render(7, held_out[0], random)
+    seven.save(folder / "seven.png")
+    # The same picture as the model stores it, for the C and C++ examples.
+    (np.asarray(seven.reduce(2), np.int16) - 128).astype(np.int8).tofile(folder / "seven.bin")
 
 
 if __name__ == "__main__":

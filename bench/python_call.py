@@ -1,0 +1,29 @@
+"""Measure what a call from Python adds to a run.
+
+    PYTHONPATH=build/python .venv/bin/python bench/python_call.py
+
+The model is one ReLU of four values, so the time of a whole call is an upper bound on the overhead.
+"""
+
+import timeit
+
+import numpy as np
+import onnx.parser
+
+import requant
+
+CALLS = 20_000
+MODEL = '<ir_version: 8, opset_import: ["" : 17]> relu (float[{0},4] x) => (float[{0},4] y) {{ y = Relu(x) }}'
+
+
+def main() -> None:
+    x = np.ones((1, 4), np.float32)
+    for shape, batch in ("fixed shape", "1"), ("open batch", "batch"):
+        model = requant.load(onnx.parser.parse_model(MODEL.format(batch)).SerializeToString())
+        for call in "model.run([x])", "model.run({'x': x})":
+            times = timeit.repeat(call, globals={"model": model, "x": x}, number=CALLS, repeat=15)
+            print(f"{shape:12} {call:20} {np.median(times) / CALLS * 1e6:.2f} microseconds")
+
+
+if __name__ == "__main__":
+    main()

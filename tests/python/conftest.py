@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from echo import Echo
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -62,6 +64,17 @@ def run_model(requant_cli, tmp_path_factory):
         return [np.load(folder / f"output_{index}.npy") for index in range(count)]
 
     return run
+
+
+@pytest.fixture
+def echo(requant_cli, tmp_path):
+    return Echo(requant_cli, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """The folder of the demo's model."""
+    return ROOT / "examples/digits"
 
 
 @pytest.fixture(scope="session")

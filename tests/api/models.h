@@ -1,0 +1,16 @@
+// Two small models for the tests of the public interface.
+#pragma once
+
+#include <requant/requant.hpp>
+#include <vector>
+
+namespace rq::test {
+
+/// The demo's classifier: int8[1,31,31,1] to int8[1,10].
+requant::Model digits_model(const requant::Options& options = {});
+std::vector<int8_t> picture_of_seven();
+
+/// y = x + x, for float32[batch,4].
+requant::Model doubling_model();
+
+}  // namespace rq::test

@@ -1,0 +1,44 @@
+# What ./dev and .ci/run share: the packages that each job needs, and how they are installed.
+
+build_packages=(g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev libprotozero-dev
+  libcli11-dev libstb-dev nlohmann-json3-dev zlib1g-dev)
+python_packages=(python3-dev python3-venv)
+test_packages=(libgmock-dev libgtest-dev librapidcheck-dev ccache pkg-config dpkg-dev file)
+lint_packages=(clang-19 clang-format-19 clang-tidy-19)
+
+show() {
+  echo "+ $*" >&2
+  "$@"
+}
+
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu, so nothing is installed. The build needs the equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep 'ok installed' >/dev/null || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing missing packages: ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  show "${as_root[@]}" apt-get update -qq
+  show "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+# need_requirements FILE [PACKAGE...] installs them into .venv, unless it has done so since FILE changed.
+need_requirements() {
+  local installed=.venv/${1//\//-}
+  cmp -s "$1" "$installed" && return
+  echo "Installing $* into .venv" >&2
+  [[ -x .venv/bin/pip ]] || show python3 -m venv .venv
+  show .venv/bin/python -m pip install --quiet --disable-pip-version-check -r "$@"
+  cp "$1" "$installed"
+}
+
+# build_preset PRESET [TARGET...]
+build_preset() {
+  show cmake --preset "$1" --log-level=WARNING >/dev/null
+  show cmake --build --preset "$1" ${2:+--target} "${@:2}"
+}

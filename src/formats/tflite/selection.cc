@@ -51,6 +51,14 @@ class Subscript {
   Extents shape_;
 };
 
+bool marks(int32_t mask, int entry) { return ((mask >> entry) & 1) != 0; }
+
+int count_unmarked(int32_t mask, int first, int last) {
+  int count = 0;
+  for (int entry = first; entry < last; ++entry) count += marks(mask, entry) ? 0 : 1;
+  return count;
+}
+
 void strided_slice(Translation& node) {
   const auto& options = node.options<schema::StridedSliceOptions>();
   const Extents starts = node.list(1, "starts");
@@ -58,7 +66,6 @@ void strided_slice(Translation& node) {
   const Extents steps = node.list(3, "strides");
   require(starts.size() == ends.size() && starts.size() == steps.size(),
           "expected as many starts as ends and strides, found {}, {} and {}", starts, ends, steps);
-  const auto marks = [](int32_t mask, int entry) { return ((mask >> entry) & 1) != 0; };
 
   Subscript subscript(node.input_type().extents());
   for (int i = 0; i < starts.size(); ++i) {
@@ -66,9 +73,8 @@ void strided_slice(Translation& node) {
     const int64_t far_end = steps[i] > 0 ? INT64_MAX : INT64_MIN;
     const int64_t start = marks(options.open_starts(), i) ? near_end : starts[i];
     if (marks(options.ellipses(), i)) {
-      int later = 0;
-      for (int j = i + 1; j < starts.size(); ++j) later += marks(options.new_axes(), j) ? 0 : 1;
-      subscript.add_whole_axes(subscript.axes_left() - later);
+      subscript.add_whole_axes(subscript.axes_left() -
+                               count_unmarked(options.new_axes(), i + 1, starts.size()));
     } else if (marks(options.new_axes(), i)) {
       subscript.add_new_axis();
     } else if (marks(options.dropped_axes(), i)) {

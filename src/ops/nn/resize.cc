@@ -67,11 +67,13 @@ float source_position(const ResizeAxis& axis, Coordinates coordinates, ResizeMod
 
 double nearest_position(double position, Coordinates coordinates, Nearest nearest) {
   if (is_tflite_mapping(coordinates)) {
-    nearest = coordinates == Coordinates::tflite_align_corners ? Nearest::round_prefer_ceil : Nearest::floor;
+    return coordinates == Coordinates::tflite_align_corners ? std::round(position) : std::floor(position);
   }
+  // ONNX Runtime takes this much for a rounding error in what should have been a tie.
+  constexpr double tie_width = 1e-6;
   switch (nearest) {
-    case Nearest::round_prefer_floor: return std::ceil(position - 0.5);
-    case Nearest::round_prefer_ceil: return std::floor(position + 0.5);
+    case Nearest::round_prefer_floor: return std::ceil(position - 0.5 - tie_width);
+    case Nearest::round_prefer_ceil: return std::floor(position + 0.5 + tie_width);
     case Nearest::floor: return std::floor(position);
     case Nearest::ceil: break;
   }
@@ -190,7 +192,11 @@ void Resize::infer_encoding(Relation& relation) const {
   require_one_scale(x, "the input");
   require(fraction_bits >= 1 && fraction_bits <= most_fraction_bits,
           "expected 1 to {} fraction bits, found {}", most_fraction_bits, fraction_bits);
-  if (mode == ResizeMode::linear_fixed) require_narrow_integer(x, "fixed-point resampling");
+  if (mode == ResizeMode::linear_fixed) {
+    require_narrow_integer(x, "fixed-point resampling");
+    require(range_of(x.element).contains(origin), "expected an origin that {} can hold, found {}", x.element,
+            origin);
+  }
   if (!rescale) {
     copy_first_encoding(relation);
     return;

@@ -37,6 +37,14 @@ TEST(Resize, PicksTheNeighbourByEachRule) {
   EXPECT_THAT(resized_ramp("sizes=[3] coordinates=asymmetric nearest=ceil"), ElementsAre(0, 16, 24));
 }
 
+TEST(Resize, SeesATieThatFloatRoundingHid) {
+  // Position 4 is 4 / (8 / 7) = 3.5, but 3.4999998 in float32.
+  EXPECT_THAT(values_of_y(R"(
+    const %x: i8[7] = {0, 1, 2, 3, 4, 5, 6}
+    %y = resize(%x) sizes=[8] coordinates=asymmetric nearest=round_prefer_ceil)"),
+              ElementsAre(0, 1, 2, 3, 4, 4, 5, 6));
+}
+
 TEST(Resize, BlendsThreeAxes) {
   EXPECT_THAT(
       values_of_y(
@@ -76,6 +84,7 @@ TEST(Resize, SaysWhatIsWrongWithANode) {
   EXPECT_THAT(error_of_y(node + "scales=[1, 1, -2]"), HasSubstr("expected a positive scale, found -2"));
   EXPECT_THAT(error_of_y(node + "scales=[1, 1, 1e30]"), HasSubstr("past the limit"));
   EXPECT_THAT(error_of_y(node + "mode=linear_fixed sizes=[3, 3, 3]"), HasSubstr("at most 2 axes"));
+  EXPECT_THAT(error_of_y(node + "mode=linear_fixed origin=128"), HasSubstr("an origin that i8 can hold"));
   EXPECT_THAT(error_of_y("input %x: f32[0]\n%y = resize(%x) sizes=[1]"), HasSubstr("the empty axis 0"));
 }
 

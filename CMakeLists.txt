@@ -11,6 +11,8 @@ option(REQUANT_WERROR "Treat warnings as errors" OFF)
 include(cmake/compiler.cmake)
 # GCC's "unique" symbols could not be made local in the static library.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
+# In a unity build GCC takes each .cc file for a header, in which an anonymous namespace would be a mistake.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 include(cmake/core.cmake)
 
 if(REQUANT_CLI OR REQUANT_PYTHON)

@@ -134,12 +134,14 @@ inline constexpr float ln2_low = -2.12194440e-4F;
   return (x < 0 ? e : 1.0F) / (1 + e);
 }
 
-/// log(1 + e^x). The second term makes up for the rounding of 1 + e.
-[[gnu::always_inline]] inline float softplus(float x) {
-  const float e = exp(-abs(x));
-  const float sum = 1 + e;
-  return (x > 0 ? x : 0.0F) + (log(sum) + (e - (sum - 1)) / sum);
+/// log(1 + x) for a finite x >= 0. The second term makes up for the rounding of 1 + x.
+[[gnu::always_inline]] inline float log1p(float x) {
+  const float sum = 1 + x;
+  return log(sum) + (x - (sum - 1)) / sum;
 }
+
+/// log(1 + e^x).
+[[gnu::always_inline]] inline float softplus(float x) { return (x > 0 ? x : 0.0F) + log1p(exp(-abs(x))); }
 
 [[gnu::always_inline]] inline float elu(float x, float alpha) {
   const float near = expm1_near_zero(x);

@@ -30,8 +30,10 @@ class Composer : public Builder {
   ValueId over(ValueId a, ValueId b) { return binary(BinaryFunction::div, a, b); }
   ValueId where(ValueId condition, ValueId a, ValueId b) { return add(ops::Where{}, {condition, a, b}); }
 
-  /// These three add no node where it would change nothing.
+  /// These add no node where it would change nothing.
   ValueId cast(ValueId x, Element to);
+  /// An f16 as f32, for intermediate results that would overflow it.
+  ValueId widened(ValueId x) { return element(x) == Element::f16 ? cast(x, Element::f32) : x; }
   ValueId scaled(ValueId x, double factor) { return factor == 1 ? x : times(x, like(x, factor)); }
   ValueId plus_optional(ValueId a, ValueId b) { return b == ValueId::none ? a : plus(a, b); }
 

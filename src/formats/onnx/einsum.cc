@@ -1,4 +1,5 @@
 // Einsum, as transpositions, sums and matrix products. Every shape but the ranks may be unknown.
+#include "formats/onnx/layers.h"
 #include "formats/onnx/translators.h"
 #include "ops/math/reduce.h"
 #include "ops/nn/matmul.h"
@@ -69,7 +70,7 @@ Factor contracted(NodeReader& node, const Factor& a, const Factor& b, const Labe
   const Labels left = labels_in(labels_outside(a.labels, shared), needed);
   const Labels right = labels_in(labels_outside(b.labels, shared), needed);
   const Labels summed = labels_outside(shared, needed);
-  if (summed.empty() || is_integer(node.element(a.value))) {
+  if (summed.empty() || !has_products(node.element(a.value))) {
     const Labels all = shared + left + right;
     const ValueId first = arranged(node, a, all);
     return {node.times(first, arranged(node, b, all)), all};

@@ -73,8 +73,8 @@ std::vector<Translator> indexing_translators() {
       {"OneHot", read_one_hot},
       {"Range", read_range},
       {"Scatter", read_scatter_elements},
-      {"ScatterElements", read_scatter_elements},
-      {"ScatterND", read_scatter_nd},
+      {"ScatterElements", read_scatter_elements, "reduction 'mean'"},
+      {"ScatterND", read_scatter_nd, "reduction 'mean'"},
       {"Trilu", read_trilu},
   };
 }

@@ -32,8 +32,16 @@ ops::Window pool_window_of(NodeReader& node) {
   return window;
 }
 
+constexpr std::string_view wide_factors = "double or integer elements";
+
+ValueId first_factor(NodeReader& node) {
+  const Element element = node.element(node.input(0));
+  NodeReader::refuse_if(element != Element::unknown && !has_products(element), wide_factors);
+  return node.input(0);
+}
+
 Outputs read_conv(NodeReader& node) {
-  return {node.add(conv_of(node), {node.input(0), node.input(1), node.optional_input(2)})};
+  return {node.add(conv_of(node), {first_factor(node), node.input(1), node.optional_input(2)})};
 }
 
 /// From ONNX's [in, out / groups, kernel...] to [out, in / groups, kernel...].
@@ -68,13 +76,22 @@ Outputs read_conv_transpose(NodeReader& node) {
                               .output_padding = node.extents("output_padding"),
                               .output_extents = listed.size() == rank ? listed.slice(2, rank) : listed,
                               .groups = conv.groups};
-  return {node.add(op, {node.input(0), weights, node.optional_input(2)})};
+  return {node.add(op, {first_factor(node), weights, node.optional_input(2)})};
 }
 
-Outputs read_matmul(NodeReader& node) { return {node.add(ops::MatMul{}, {node.input(0), node.input(1)})}; }
+Outputs read_matmul(NodeReader& node) {
+  return {node.add(ops::MatMul{}, {first_factor(node), node.input(1)})};
+}
+
+/// Before opset 29 the rank was always 2.
+ValueId last_axes_swapped(NodeReader& node, ValueId x) {
+  Axes order = Axes::iota(node.opset() < 29 ? 2 : node.rank(x));
+  if (order.size() > 1) std::swap(order[order.size() - 2], order.back());
+  return node.transpose(x, order);
+}
 
 Outputs read_gemm(NodeReader& node) {
-  const ValueId a = node.flag("transA") ? node.transpose(node.input(0), {1, 0}) : node.input(0);
+  const ValueId a = node.flag("transA") ? last_axes_swapped(node, first_factor(node)) : first_factor(node);
   const ValueId b = node.input(1);
   const bool transposed_b = node.flag("transB");
   const float alpha = node.real("alpha", 1);
@@ -176,13 +193,13 @@ ValueId matmul_plus(NodeReader& node, ValueId a, ValueId b, ValueId c, bool tran
 std::vector<Translator> layer_translators() {
   return {
       {"AveragePool", read_average_pool},
-      {"Conv", read_conv},
-      {"ConvTranspose", read_conv_transpose},
-      {"Gemm", read_gemm},
+      {"Conv", read_conv, wide_factors},
+      {"ConvTranspose", read_conv_transpose, wide_factors},
+      {"Gemm", read_gemm, wide_factors},
       {"GlobalAveragePool", read_global_pool<ops::Reduction::mean>},
       {"GlobalMaxPool", read_global_pool<ops::Reduction::max>},
       {"LogSoftmax", read_softmax<true>},
-      {"MatMul", read_matmul},
+      {"MatMul", read_matmul, wide_factors},
       {"MaxPool", read_max_pool, "the output of indices"},
       {"Resize", read_resize, "cubic, antialias, tf_crop_and_resize, keep_aspect_ratio_policy"},
       {"Softmax", read_softmax<false>},

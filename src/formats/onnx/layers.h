@@ -9,6 +9,9 @@
 
 namespace rq::onnx {
 
+/// Whether convolutions and matrix products take plain numbers of this type.
+constexpr bool has_products(Element element) { return element == Element::f32 || element == Element::f16; }
+
 ops::Conv conv_of(NodeReader& node);
 ops::AveragePool average_pool_of(NodeReader& node, ops::Layout layout);
 ops::Reduce global_pool(ops::Reduction function, ops::Layout layout);

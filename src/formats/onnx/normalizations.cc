@@ -25,7 +25,7 @@ struct Standardized {
 /// (x - centre) / sqrt(variance + epsilon), from `axis` on. The statistics of f16 are taken in f32.
 Standardized standardize(NodeReader& node, ValueId x, int64_t axis, float epsilon,
                          Centre centre = Centre::mean) {
-  const ValueId wide = node.element(x) == Element::f16 ? node.cast(x, Element::f32) : x;
+  const ValueId wide = node.widened(x);
   const ValueId mean = centre == Centre::mean ? node.add(mean_from(axis), {wide}) : ValueId::none;
   const ValueId offset = centre == Centre::mean ? node.minus(wide, mean) : wide;
   const ValueId variance = node.add(mean_from(axis), {node.times(offset, offset)});
@@ -119,7 +119,7 @@ Outputs read_lp_normalization(NodeReader& node) {
 
 /// The mean of the squares of neighbouring channels is a pool, with the channels as a spatial axis.
 Outputs read_lrn(NodeReader& node) {
-  const ValueId x = node.input(0);
+  const ValueId x = node.widened(node.input(0));
   const int64_t size = node.integer("size");
   require(size > 0, "expected a positive size, found {}", size);
   const ValueId planes = node.add(ops::Reshape{.shape = {0, 0, -1}, .zero_copies = true}, {node.times(x, x)});
@@ -130,7 +130,8 @@ Outputs read_lrn(NodeReader& node) {
   const ValueId mean = node.reshape(node.add(pool, {planes}), node.shape_of(x));
   const ValueId scaled = node.scaled(mean, node.real("alpha", 1e-4F));
   const ValueId base = node.plus(scaled, node.like(x, node.real("bias", 1)));
-  return {node.over(x, node.binary(BinaryFunction::pow, base, node.like(x, node.real("beta", 0.75F))))};
+  const ValueId divisor = node.binary(BinaryFunction::pow, base, node.like(x, node.real("beta", 0.75F)));
+  return {node.cast(node.over(x, divisor), node.element(node.input(0)))};
 }
 
 }  // namespace

@@ -34,28 +34,30 @@ Outputs read_reduce_sum_square(NodeReader& node) {
   return {summed(node, node.times(node.input(0), node.input(0)))};
 }
 
+Outputs as_input_element(NodeReader& node, ValueId result) {
+  return {node.cast(result, node.element(node.input(0)))};
+}
+
 Outputs read_reduce_l2(NodeReader& node) {
-  const ValueId squares = read_reduce_sum_square(node)[0];
-  const Element element = node.element(squares);
-  const ValueId real = is_integer(element) ? node.cast(squares, Element::f64) : squares;
-  return {node.cast(node.unary(UnaryFunction::sqrt, real), element)};
+  const ValueId given = node.input(0);
+  const ValueId x = is_integer(node.element(given)) ? node.cast(given, Element::f64) : node.widened(given);
+  return as_input_element(node, node.unary(UnaryFunction::sqrt, summed(node, node.times(x, x))));
 }
 
 Outputs read_reduce_log_sum(NodeReader& node) {
-  return {node.unary(UnaryFunction::log, summed(node, node.input(0)))};
+  return as_input_element(node, node.unary(UnaryFunction::log, summed(node, node.widened(node.input(0)))));
 }
 
 /// The largest element is taken out first, so that exp cannot overflow. It is kept finite, or an infinite
 /// one would be subtracted from itself.
 Outputs read_reduce_log_sum_exp(NodeReader& node) {
-  const ValueId x = node.input(0);
-  double finite = std::numeric_limits<float>::max();
-  if (node.element(x) == Element::f16) finite = 65504;
-  if (node.element(x) == Element::f64) finite = std::numeric_limits<double>::max();
+  const ValueId x = node.widened(node.input(0));
+  const double finite = node.element(x) == Element::f64 ? std::numeric_limits<double>::max()
+                                                        : std::numeric_limits<float>::max();
   const ValueId largest = reduced(node, Reduction::max, x, true, {-finite, finite});
   const ValueId sum = summed(node, node.unary(UnaryFunction::exp, node.minus(x, largest)));
-  const ValueId logarithm = node.unary(UnaryFunction::log, sum);
-  return {node.plus(logarithm, keeps_axes(node) ? largest : reduced(node, Reduction::max, largest, false))};
+  const ValueId offset = keeps_axes(node) ? largest : reduced(node, Reduction::max, largest, false);
+  return as_input_element(node, node.plus(node.unary(UnaryFunction::log, sum), offset));
 }
 
 template <bool Smallest>

@@ -10,24 +10,28 @@ namespace {
 
 float exp_of(float x) { return float_math::exp(x); }
 double exp_of(double x) { return std::exp(x); }
-float log_of(float x) { return float_math::log(x); }
-double log_of(double x) { return std::log(x); }
+float log1p_of(float x) { return float_math::log1p(x); }
+double log1p_of(double x) { return std::log1p(x); }
 
 template <class T>
 void normalize_lanes(const Softmax& op, const AxisSplit& split, const ConstView& x, const View& out) {
   for (int64_t lane = 0; lane < split.lanes(); ++lane) {
     const int64_t first = split.at(lane, 0);
     const int64_t last = first + split.length * split.inner;
-    T largest = -std::numeric_limits<T>::infinity();
-    for (int64_t i = first; i < last; i += split.inner) largest = std::max(largest, load_number<T>(x, i));
+    int64_t peak = first;
+    for (int64_t i = first; i < last; i += split.inner) {
+      if (load_number<T>(x, i) > load_number<T>(x, peak)) peak = i;
+    }
+    const T largest = load_number<T>(x, peak);
     const auto exponent = [&](int64_t i) { return (load_number<T>(x, i) - largest) * op.beta; };
 
     FloatSum<T> sum(split.inner == 1);
-    for (int64_t i = first; i < last; i += split.inner) sum.add(exp_of(exponent(i)));
-    const T log_sum = log_of(sum.total());
-    const T inverse_sum = 1 / sum.total();
     for (int64_t i = first; i < last; i += split.inner) {
-      store_number(out, i, op.logarithm ? exponent(i) - log_sum : exp_of(exponent(i)) * inverse_sum);
+      sum.add(exp_of(exponent(i)) - (op.logarithm && i == peak ? 1 : 0));
+    }
+    const T normalizer = op.logarithm ? log1p_of(sum.total()) : 1 / sum.total();
+    for (int64_t i = first; i < last; i += split.inner) {
+      store_number(out, i, op.logarithm ? exponent(i) - normalizer : exp_of(exponent(i)) * normalizer);
     }
   }
 }

@@ -5,7 +5,9 @@
 
 namespace rq::ops {
 
-/// With d = (x - the largest x) * beta and s the `FloatSum` of exp(d): exp(d) * (1 / s), or d - log(s).
+/// With d = (x - the largest x) * beta and s the `FloatSum` of exp(d): exp(d) * (1 / s).
+/// The logarithm is d - log1p(s), with the 1 of the first largest x left out of s, where it would drown the
+/// rest.
 struct Softmax {
   static constexpr Signature signature{.name = "softmax", .summary = "exp(beta x), normalized along an axis"};
   int64_t axis = -1;

@@ -1,0 +1,23 @@
+"""QOperator nodes, fused nodes and old opsets, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+from onnx_cases import CASES
+from onnx_models import run_in_onnx_runtime
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_onnx_runtime(name, run_model):
+    model, inputs = CASES[name]
+    wanted = run_in_onnx_runtime(model, inputs)
+    for backend in ("reference", "cpu"):
+        for got, want in zip(run_model(model, inputs, "--backend", backend), wanted, strict=True):
+            assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            if want.dtype == np.uint8:
+                assert len(np.unique(want)) > 2, "the case saturates"
+                np.testing.assert_allclose(got.astype(int), want.astype(int), atol=1, rtol=0, err_msg=backend)
+            elif want.dtype == np.int32:
+                np.testing.assert_array_equal(got, want, err_msg=backend)
+            else:
+                np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5, err_msg=backend)

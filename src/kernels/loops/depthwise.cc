@@ -12,8 +12,8 @@ struct DepthwiseTile {
   I32 sums[band_tile][2];
 
   REQUANT_INLINE void add(int pixel, I16 low, I16 high, const int16_t* weights) {
-    sums[pixel][0] += dot2(low, load<I16>(weights));
-    sums[pixel][1] += dot2(high, load<I16>(weights + depthwise_channels));
+    sums[pixel][0] = add_dot2(sums[pixel][0], low, load<I16>(weights));
+    sums[pixel][1] = add_dot2(sums[pixel][1], high, load<I16>(weights + depthwise_channels));
     pin(sums[pixel][0]);
     pin(sums[pixel][1]);
   }
@@ -157,10 +157,12 @@ void depthwise(const Depthwise& job) {
     return band.y.kernel == size && band.x.kernel == size && band.x.stride == stride;
   };
   with_byte_stage(job.stage.kind, [&](auto stage) {
-    if (is_square(3, 1)) return depthwise_band<stage.kind, SquareWindow<3, 1>>(job);
-    if (is_square(3, 2)) return depthwise_band<stage.kind, SquareWindow<3, 2>>(job);
-    if (is_square(5, 1)) return depthwise_band<stage.kind, SquareWindow<5, 1>>(job);
-    if (is_square(5, 2)) return depthwise_band<stage.kind, SquareWindow<5, 2>>(job);
+    if constexpr (unrolls_shapes) {
+      if (is_square(3, 1)) return depthwise_band<stage.kind, SquareWindow<3, 1>>(job);
+      if (is_square(3, 2)) return depthwise_band<stage.kind, SquareWindow<3, 2>>(job);
+      if (is_square(5, 1)) return depthwise_band<stage.kind, SquareWindow<5, 1>>(job);
+      if (is_square(5, 2)) return depthwise_band<stage.kind, SquareWindow<5, 2>>(job);
+    }
     depthwise_band<stage.kind, AnyWindow>(job);
   });
 }

@@ -1,4 +1,4 @@
-// A tile is up to eight rows by one panel. Its rows stay in the first-level cache while the panels stream by.
+// A tile is a few rows by one panel. Its rows stay in the first-level cache while the panels stream by.
 #include "kernels/loops/row_cursor.h"
 #include "kernels/loops/stage.h"
 
@@ -48,7 +48,7 @@ struct GemmTile {
     unroll<tile_vectors>([&](int v) REQUANT_LAMBDA {
       const I16 w = load<I16>(weights + v * vector_bytes);
       unroll<Height>([&](int r) REQUANT_LAMBDA {
-        sums[r][v] += dot2(as<I16>(splat<I32>(load<int32_t>(rows[r] + offset))), w);
+        sums[r][v] = add_dot2(sums[r][v], as<I16>(splat<I32>(load<int32_t>(rows[r] + offset))), w);
         pin(sums[r][v]);
       });
     });
@@ -145,8 +145,8 @@ void gemm_rows(const Gemm& gemm) {
     if (tiles != 0) gemm_tiles<Kind, height.value>(gemm, cursor, gemm.out + done * gemm.out_step, tiles);
     done += tiles * height;
   };
-  take(Index<8>());
-  take(Index<4>());
+  take(Index<tile_rows>());
+  if constexpr (tile_rows > 4) take(Index<4>());
   take(Index<1>());
 }
 

@@ -8,6 +8,7 @@ extern const Kernels table = {.isa = REQUANT_ISA_NAME,
                               .panel_columns = panel_columns,
                               .float_panel_columns = float_tile_vectors * lanes,
                               .has_dot_product = has_dot_product,
+                              .gemm_origin = gemm_origin,
                               REQUANT_KERNELS(REQUANT_ENTRY)};
 #undef REQUANT_ENTRY
 

@@ -6,33 +6,43 @@
 
 namespace rq::kernels::REQUANT_ISA {
 
-/// The vectors in one row of a product's tile.
+/// A product's tile of sums, which should fill the registers. Its width is a power of two.
+inline constexpr int tile_rows = 4;
 inline constexpr int tile_vectors = 1;
+/// See `Kernels` for these two.
+inline constexpr int gemm_origin = 0;
 inline constexpr bool has_dot_product = true;
+/// Whether `pick_bytes` is fast.
 inline constexpr bool has_byte_shuffle = false;
+/// Whether it pays to unroll a loop for each common shape. Here a wrapper is many instructions, so the
+/// copies would be hundreds of kilobytes and most of the time to compile.
+inline constexpr bool unrolls_shapes = false;
 
 /// Tells the compiler that a value is in a register here, which stops it from reordering a whole tile.
 template <class V>
 REQUANT_INLINE void pin(V& /*value*/) {}
 
+/// The first and the second 16 bits of each lane, with their sign.
+REQUANT_INLINE I32 low_halves(I16 x) { return as<I32>(as<U32>(x) << 16) >> 16; }
+REQUANT_INLINE I32 high_halves(I16 x) { return as<I32>(x) >> 16; }
+
 /// The sum of each two adjacent products.
 REQUANT_INLINE I32 dot2(I16 a, I16 b) {
-  I32 sum;
-  for (int i = 0; i < lanes; ++i) sum[i] = a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
-  return sum;
+  return low_halves(a) * low_halves(b) + high_halves(a) * high_halves(b);
 }
 
-/// `sum` plus, in each lane, four products from each of `Count` words. Where `has_dot_product` is false, the
-/// weights must keep the bound that `Panel` states.
+REQUANT_INLINE I32 add_dot2(I32 sum, I16 a, I16 b) { return sum + dot2(a, b); }
+
+/// `sum` plus, in each lane, four products (a - gemm_origin) * w from each of `Count` words. Where
+/// `has_dot_product` is false, the weights must keep the bound that `Panel` states.
 template <int Count>
 REQUANT_INLINE I32 add_dot4(I32 sum, const U8 (&a)[Count], const I8 (&w)[Count]) {
   unroll<Count>([&](int i) REQUANT_LAMBDA {
     const U16 x = as<U16>(a[i]);
     // One product fits in 16 bits.
-    const I32 even = as<I32>(as<I16>(x & 0xff) * (as<I16>(as<U16>(w[i]) << 8) >> 8));
-    const I32 odd = as<I32>(as<I16>(x >> 8) * (as<I16>(w[i]) >> 8));
-    sum += (even >> 16) + (odd >> 16) + (as<I32>(as<U32>(even) << 16) >> 16) +
-           (as<I32>(as<U32>(odd) << 16) >> 16);
+    const I16 even = as<I16>(x & 0xff) * (as<I16>(as<U16>(w[i]) << 8) >> 8);
+    const I16 odd = as<I16>(x >> 8) * (as<I16>(w[i]) >> 8);
+    sum += low_halves(even) + high_halves(even) + low_halves(odd) + high_halves(odd);
   });
   return sum;
 }

@@ -4,8 +4,15 @@
 
 #include <cstdint>
 
+// A tile stays in registers only if everything is inlined. Instrumented and emulated copies do without, since
+// compiling them that way takes minutes.
+#ifdef REQUANT_UNTUNED
+#define REQUANT_INLINE inline
+#define REQUANT_LAMBDA
+#else
 #define REQUANT_INLINE [[gnu::always_inline]] inline
 #define REQUANT_LAMBDA __attribute__((always_inline))
+#endif
 
 namespace rq::kernels::REQUANT_ISA {
 

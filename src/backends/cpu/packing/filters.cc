@@ -117,9 +117,11 @@ std::shared_ptr<const GroupFilters> pack_gemm_filters(const Site& site, int64_t 
       std::vector<int32_t> weight_sums;
       PackedPanels panels(site.kernels(), columns, segments, [&](int64_t column, std::span<int16_t> weights) {
         sums[column] = reader.read(group * columns + column, weights);
-        if (site.has(operand::x_zero_point))
-          weight_sums.push_back(
-              static_cast<int32_t>(std::accumulate(weights.begin(), weights.end(), int64_t{0})));
+        const int origin = site.kernels().gemm_origin;
+        if (origin == 0 && !site.has(operand::x_zero_point)) return;
+        const int64_t total = std::accumulate(weights.begin(), weights.end(), int64_t{0});
+        sums[column].start = static_cast<uint32_t>(sums[column].start) + origin * total;
+        if (site.has(operand::x_zero_point)) weight_sums.push_back(static_cast<int32_t>(total));
       });
       std::optional<StageBlocks> stage = reader.stage(sums);
       if (!stage) return nullptr;

@@ -40,7 +40,7 @@ def scales(*shape):
 
 
 def pair(scale, zero_point):
-    return [np.float32(scale), None if zero_point is None else np.uint8(zero_point)]
+    return [np.float32(scale), np.uint8(zero_point)]
 
 
 def x3(*shape, scale=0.05, zero_point=120):
@@ -68,7 +68,6 @@ ms_case("qgemm_float_result", "QGemm", [*x3(3, 8), *w3(8, 5, channels=5), i32(99
 ms_case("qgemm_alpha", "QGemm", [*x3(8, 3), *w3(8, 5, channels=5), i32(999, 1, 5), *Y2], alpha=0.5, transA=1)
 ms_case("qgemm_bias_per_row", "QGemm", [*x3(3, 8), *w3(8, 5, channels=5), i32(9999, 3, 1), *Y2])
 ms_case("qlinear_add", "QLinearAdd", [*x3(2, 3, 4), *x3(4, scale=0.03), *Y2], fed=(0, 3))
-ms_case("qlinear_add_no_result_zero_point", "QLinearAdd", [*x3(40), *x3(40), *pair(0.1, None)])
 ms_case("qlinear_mul", "QLinearMul", [*x3(2, 3, 4), *x3(3, 1, scale=0.01), *Y2], fed=(0, 3))
 ms_case("qlinear_sigmoid", "QLinearSigmoid", [*x3(64), *pair(1 / 256, 0)])
 ms_case("qlinear_leaky_relu", "QLinearLeakyRelu", [*x3(64), *Y2], alpha=0.3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnx_cases import CASES
-from onnx_models import run_in_onnx_runtime
+from onnx_models import MICROSOFT, one_node, run_in_onnx_runtime
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -21,3 +21,10 @@ def test_agrees_with_onnx_runtime(name, run_model):
                 np.testing.assert_array_equal(got, want, err_msg=backend)
             else:
                 np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5, err_msg=backend)
+
+
+def test_omitted_zero_points_are_zero(run_model):
+    # The schema allows this, but ONNX Runtime refuses it: (0.5 a + 0.25 b) / 0.25.
+    a, b, half, quarter = np.int8([1, -20, 100]), np.int8([3, 5, 7]), np.float32(0.5), np.float32(0.25)
+    model, inputs = one_node("QLinearAdd", [a, half, None, b, quarter, None, quarter], domain=MICROSOFT)
+    np.testing.assert_array_equal(run_model(model, inputs)[0], np.int8([5, -35, 127]), strict=True)

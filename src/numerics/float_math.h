@@ -8,6 +8,7 @@
 
 #include <cstdint>
 
+// NOLINTBEGIN(modernize-use-std-numbers): the digits are the definition, and ln2_high only resembles ln 2
 namespace rq::float_math {
 
 inline constexpr float infinity = __builtin_huge_valf();
@@ -170,3 +171,4 @@ inline constexpr float ln2_low = -2.12194440e-4F;
 }
 
 }  // namespace rq::float_math
+// NOLINTEND(modernize-use-std-numbers)

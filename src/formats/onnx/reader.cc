@@ -70,18 +70,22 @@ class GraphReader {
     }
   }
 
+  size_t computed_input_count(const NodeMessage& node) {
+    size_t count = 0;
+    for (const std::string_view name : node.inputs) {
+      if (name.empty()) continue;
+      if (!names_[name].is_defined()) fail("{}: nothing defines its input {}", place_of(node), quote(name));
+      if (names_[name].producer) ++count;
+    }
+    return count;
+  }
+
   /// The file's order, as far as producers come before their readers in it.
   std::vector<size_t> nodes_in_order() {
     std::vector<size_t> waiting(model_.nodes.size());
     std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
     for (size_t index = 0; index < waiting.size(); ++index) {
-      for (const std::string_view name : model_.nodes[index].inputs) {
-        if (name.empty()) continue;
-        if (!names_[name].is_defined()) {
-          fail("{}: nothing defines its input {}", place_of(model_.nodes[index]), quote(name));
-        }
-        if (names_[name].producer) ++waiting[index];
-      }
+      waiting[index] = computed_input_count(model_.nodes[index]);
       if (waiting[index] == 0) ready.push(index);
     }
     std::vector<size_t> order;

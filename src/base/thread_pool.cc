@@ -41,8 +41,10 @@ bool spin_until(const Done& done) {
   }
 }
 
+}  // namespace
+
 /// The tasks left of one thread's share. Its owner takes from the front, and the others from the back.
-class alignas(128) Share {
+class alignas(128) TaskShare {
  public:
   void assign(int64_t begin, int64_t end) {
     range_.store(static_cast<uint64_t>(end << 32 | begin), std::memory_order_release);
@@ -63,8 +65,6 @@ class alignas(128) Share {
  private:
   std::atomic<uint64_t> range_ = 0;
 };
-
-}  // namespace
 
 int available_cores() {
   auto cores = static_cast<int64_t>(std::thread::hardware_concurrency());
@@ -121,7 +121,7 @@ class ThreadPool::Workers {
   void work(int thread) {
     int64_t finished = 0;
     for (size_t i = 0; i < shares_.size(); ++i) {
-      Share& share = shares_[(thread + i) % shares_.size()];
+      TaskShare& share = shares_[(thread + i) % shares_.size()];
       for (; const std::optional<int64_t> task = share.take(i == 0); ++finished) (*task_)(*task, thread);
     }
     if (finished != 0) unfinished_.fetch_sub(finished, std::memory_order_release);
@@ -137,7 +137,7 @@ class ThreadPool::Workers {
     }
   }
 
-  std::vector<Share> shares_;
+  std::vector<TaskShare> shares_;
   std::vector<std::thread> threads_;
   pid_t process_ = getpid();
   alignas(128) std::atomic<uint32_t> round_ = 0;

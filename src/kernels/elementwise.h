@@ -44,9 +44,15 @@ struct ByteMul {
   OutputStage stage{};
 };
 
+enum class ToInteger : uint8_t {
+  ties_even,
+  ties_away,
+  half_up,  ///< Adds one half in float32 and truncates.
+};
+
 struct QuantizeFloats {
   float scale = 1;
-  bool ties_away = false;
+  ToInteger rounding = ToInteger::ties_even;
   ByteRange range{};
 };
 

@@ -7,49 +7,64 @@
 #include <cstdint>
 
 #include "kernels/elementwise.h"
+#include "kernels/floats.h"
 #include "kernels/gemm.h"
 #include "kernels/resampling.h"
 #include "kernels/windows.h"
 
 /// Every kernel, once: KERNEL(name, parameters...).
-#define REQUANT_KERNELS(KERNEL)                                                                         \
-  KERNEL(gemm, const Gemm&)                                                                             \
-  KERNEL(float_gemm, const FloatGemm&)                                                                  \
-  KERNEL(depthwise, const Depthwise&)                                                                   \
-  KERNEL(float_depthwise, const FloatDepthwise&)                                                        \
-  KERNEL(max_pool, const Band&, ByteRange)                                                              \
-  KERNEL(float_max_pool, const Band&)                                                                   \
-  /* sums[c] = the sum of channel c over rows x columns pixels. */                                      \
-  KERNEL(sum_pixels, const uint8_t* in, int64_t rows, int64_t row_step, int64_t columns,                \
-         int64_t column_step, int64_t channels, int32_t* sums)                                          \
-  KERNEL(sum_rows, const uint8_t* in, int64_t rows, int64_t columns, int32_t* sums)                     \
-  /* round(float(sum + offset) * multiplier / divisor) */                                               \
-  KERNEL(finish_means, const int32_t* sums, int32_t offset, float multiplier, float divisor, ByteRange, \
-         uint8_t* out, int64_t count)                                                                   \
-  KERNEL(blend_columns, const BlendColumns&)                                                            \
-  KERNEL(blend_rows, const BlendRows&)                                                                  \
-  KERNEL(add, const Pairs&, const ByteAdd&)                                                             \
-  KERNEL(mul, const Pairs&, const ByteMul&)                                                             \
-  KERNEL(lookup, const uint8_t* in, const uint8_t* table, uint8_t* out, int64_t count)                  \
-  /* clamp(x ^ before) ^ after, which covers a change of signedness and a ReLU. */                      \
-  KERNEL(flip_and_clamp, const uint8_t* in, uint8_t before, ByteRange, uint8_t after, uint8_t* out,     \
-         int64_t count)                                                                                 \
-  KERNEL(quantize, const float* in, const QuantizeFloats&, uint8_t* out, int64_t count)                 \
-  KERNEL(dequantize, const uint8_t* in, float scale, int32_t zero_point, float* out, int64_t count)     \
-  /* out[r][c] = in[c * in_step + r] for elements of 1 or 4 bytes. Steps are in elements. */            \
-  KERNEL(transpose, const void* in, int64_t in_step, void* out, int64_t out_step, int64_t rows,         \
-         int64_t columns, int64_t element_bytes)                                                        \
-  /* `rows` runs of `bytes` bytes. */                                                                   \
-  KERNEL(copy_rows, const void* in, int64_t in_step, void* out, int64_t out_step, int64_t rows,         \
-         int64_t bytes)                                                                                 \
-  /* Run i starts at in + offsets[i], and the result is dense. */                                       \
-  KERNEL(gather_rows, const void* in, const int32_t* offsets, void* out, int64_t rows, int64_t bytes)   \
-  /* out[i] = (in[i] ^ flip) - zero_point */                                                            \
-  KERNEL(widen, const uint8_t* in, uint8_t flip, int32_t zero_point, int16_t* out, int64_t count)       \
-  /* out[i] = in[2 i] */                                                                                \
-  KERNEL(every_other_byte, const uint8_t* in, uint8_t* out, int64_t count)                              \
-  /* The first position of the largest (x ^ flip) in each of `rows` rows of at most 256 bytes. */       \
-  KERNEL(arg_max, const uint8_t* in, uint8_t flip, int64_t rows, int64_t columns, void* out,            \
+#define REQUANT_KERNELS(KERNEL)                                                                              \
+  KERNEL(gemm, const Gemm&)                                                                                  \
+  KERNEL(float_gemm, const FloatGemm&)                                                                       \
+  KERNEL(depthwise, const Depthwise&)                                                                        \
+  KERNEL(float_depthwise, const FloatDepthwise&)                                                             \
+  KERNEL(max_pool, const Band&, ByteRange)                                                                   \
+  KERNEL(float_max_pool, const Band&)                                                                        \
+  /* sums[c] = the sum of channel c over rows x columns pixels. */                                           \
+  KERNEL(sum_pixels, const uint8_t* in, int64_t rows, int64_t row_step, int64_t columns,                     \
+         int64_t column_step, int64_t channels, int32_t* sums)                                               \
+  KERNEL(sum_rows, const uint8_t* in, int64_t rows, int64_t columns, int32_t* sums)                          \
+  /* round(float(sum + offset) * multiplier / divisor) */                                                    \
+  KERNEL(finish_means, const int32_t* sums, int32_t offset, float multiplier, float divisor, ByteRange,      \
+         uint8_t* out, int64_t count)                                                                        \
+  KERNEL(blend_columns, const BlendColumns&)                                                                 \
+  KERNEL(blend_rows, const BlendRows&)                                                                       \
+  KERNEL(blend_floats, const BlendFloats&)                                                                   \
+  KERNEL(float_unary, const float* in, FloatUnary, float* out, int64_t count)                                \
+  KERNEL(float_binary, const Pairs&, FloatOperation)                                                         \
+  KERNEL(tanh_gelu, const float* in, TanhGelu, float* out, int64_t count)                                    \
+  KERNEL(hard_swish, const float* in, HardSwish, float* out, int64_t count)                                  \
+  KERNEL(float_sum_rows, const float* in, int64_t rows, int64_t columns, float divisor, float* out)          \
+  KERNEL(float_sum_columns, const float* in, int64_t rows, int64_t row_step, int64_t columns, float divisor, \
+         float* out)                                                                                         \
+  /* Widens the range to hold every input but NaN. */                                                        \
+  KERNEL(float_range, const float* in, int64_t count, float* low_and_high)                                   \
+  KERNEL(float_softmax, const float* in, int64_t rows, int64_t columns, float beta, float* out)              \
+  KERNEL(layer_norm, const float* in, int64_t rows, LayerNorm, float* out)                                   \
+  /* The scratch has a float for each element. */                                                            \
+  KERNEL(table_softmax, const uint8_t* in, int64_t rows, TableSoftmax, float* scratch, uint8_t* out)         \
+  KERNEL(add, const Pairs&, const ByteAdd&)                                                                  \
+  KERNEL(mul, const Pairs&, const ByteMul&)                                                                  \
+  KERNEL(lookup, const uint8_t* in, const uint8_t* table, uint8_t* out, int64_t count)                       \
+  /* clamp(x ^ before) ^ after, which covers a change of signedness and a ReLU. */                           \
+  KERNEL(flip_and_clamp, const uint8_t* in, uint8_t before, ByteRange, uint8_t after, uint8_t* out,          \
+         int64_t count)                                                                                      \
+  KERNEL(quantize, const float* in, const QuantizeFloats&, uint8_t* out, int64_t count)                      \
+  KERNEL(dequantize, const uint8_t* in, float scale, int32_t zero_point, float* out, int64_t count)          \
+  /* out[r][c] = in[c * in_step + r] for elements of 1 or 4 bytes. Steps are in elements. */                 \
+  KERNEL(transpose, const void* in, int64_t in_step, void* out, int64_t out_step, int64_t rows,              \
+         int64_t columns, int64_t element_bytes)                                                             \
+  /* `rows` runs of `bytes` bytes. */                                                                        \
+  KERNEL(copy_rows, const void* in, int64_t in_step, void* out, int64_t out_step, int64_t rows,              \
+         int64_t bytes)                                                                                      \
+  /* Run i starts at in + offsets[i], and the result is dense. */                                            \
+  KERNEL(gather_rows, const void* in, const int32_t* offsets, void* out, int64_t rows, int64_t bytes)        \
+  /* out[i] = (in[i] ^ flip) - zero_point */                                                                 \
+  KERNEL(widen, const uint8_t* in, uint8_t flip, int32_t zero_point, int16_t* out, int64_t count)            \
+  /* out[i] = in[2 i] */                                                                                     \
+  KERNEL(every_other_byte, const uint8_t* in, uint8_t* out, int64_t count)                                   \
+  /* The first position of the largest (x ^ flip) in each of `rows` rows of at most 256 bytes. */            \
+  KERNEL(arg_max, const uint8_t* in, uint8_t flip, int64_t rows, int64_t columns, void* out,                 \
          int64_t index_bytes)
 
 namespace rq::kernels {

@@ -8,9 +8,10 @@
 namespace rq::kernels {
 
 struct BlendTap {
-  int32_t low = 0;  ///< Offsets in bytes.
+  int32_t low = 0;  ///< Offsets in elements.
   int32_t high = 0;
   int32_t weight = 0;  ///< Of `high`, out of 2^fraction_bits.
+  float fraction = 0;  ///< The same, for `BlendFloats`.
 };
 
 struct BlendColumns {
@@ -33,6 +34,16 @@ struct BlendRows {
   ByteRange range{};
   uint8_t* out = nullptr;
   int64_t count = 0;
+};
+
+/// One row of `ResizeMode::linear`, from two input rows that are already multiplied by their weights.
+struct BlendFloats {
+  const float* upper = nullptr;  ///< Both may be read, and `out` written, a vector past their ends.
+  const float* lower = nullptr;
+  const BlendTap* taps = nullptr;
+  int64_t width = 0;
+  int64_t channels = 0;
+  float* out = nullptr;
 };
 
 }  // namespace rq::kernels

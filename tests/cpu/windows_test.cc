@@ -54,9 +54,10 @@ TEST(CpuReduce, SumsAndMeansMatchTheReference) {
 TEST(CpuReduce, ArgExtremeFindsTheFirstOfEquals) {
   check_random_graphs(60, {"arg max"}, [](Sketch& s) {
     return s.add(
-        ops::ArgExtreme{.axis = -1, .smallest = s.one_in(3), .to = s.pick({Element::i32, Element::i64})},
+        ops::ArgExtreme{
+            .axis = s.pick({-1, -1, 0}), .smallest = s.one_in(3), .to = s.pick({Element::i32, Element::i64})},
         {s.input(s.byte_encoding(),
-                 {s.between(1, 40), s.pick<int64_t>({s.between(1, 40), s.between(1, 256), 256})})});
+                 {s.between(1, 40), s.pick<int64_t>({s.between(1, 40), s.between(1, 400), 256})})});
   });
 }
 
@@ -91,6 +92,18 @@ TEST(CpuResize, LinearMatchesTheReference) {
     const Type out = resize.rescale ? s.byte_encoding() : in;
     resize.clamp = s.clamp(out);
     return s.add(resize, {s.input(in, image)}, out);
+  });
+}
+
+TEST(CpuResize, Float32BlendingMatchesTheReference) {
+  check_random_graphs(120, {"linear resize", "float resize"}, [](Sketch& s) {
+    const Extents image = {s.between(1, 2), s.between(1, 7), s.between(1, 7), s.between(1, 24)};
+    ops::Resize resize = random_resize(s, ops::ResizeMode::linear, image);
+    if (s.one_in(2)) resize.sizes = {image[1] * s.pick({2, 4}), image[2] * s.pick({2, 8})};
+    const bool on_floats = resize.sizes[0] != image[1] && s.one_in(3);
+    return s.add(resize, {s.input(on_floats ? Type{Element::f32}
+                                            : Type{Element::u8, {}, Quantization::per_tensor(1, 9)},
+                                  image)});
   });
 }
 

@@ -45,6 +45,7 @@ class PackedCache {
   /// A null result is not kept.
   std::shared_ptr<const void> find_or_make(PackedKey key, FunctionRef<std::shared_ptr<const void>()> make);
   void drop_unused();
+  size_t size() const { return entries_.size(); }
 
  private:
   struct Entry {

@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu_backend.h"
 
 #include "backends/cpu/program.h"
+#include "passes/composites/patterns.h"
 #include "passes/lowering/lowering.h"
 #include "passes/pass.h"
 
@@ -16,6 +17,7 @@ class CpuBackend final : public Backend {
   void lower(Graph& graph) override {
     static constexpr Pass passes[] = {
         {"channels-last", to_channels_last},
+        {"merge-composites", [](Graph& g) { merge_composites(g, composites::all()); }},
         {"simplify-products", simplify_products},
         {"unsigned-activations", to_unsigned_activations},
         {"merge-tables", merge_tables},

@@ -13,6 +13,12 @@ Division Site::divide(int64_t units, double cycles, int64_t granule) const {
   return {units, busy == 1 ? 1 : std::clamp<int64_t>(ceil_div(units, granule), 1, busy * each), granule};
 }
 
+std::vector<float> Site::floats(size_t operand, int64_t count, float if_omitted) const {
+  std::vector<float> values = has(operand) ? constant(operand).view().floats() : std::vector{if_omitted};
+  values.resize(count, float{values[0]});
+  return values;
+}
+
 kernels::ByteRange byte_range(const Type& result, const ops::Clamp& clamp) {
   const IntegerRange range = clamp.range(Element::u8);
   return {static_cast<uint8_t>(result.quantization.zero_point()), static_cast<uint8_t>(range.min),

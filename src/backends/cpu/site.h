@@ -38,6 +38,8 @@ class Site {
   }
   bool is_constant_or_omitted(size_t operand) const { return !has(operand) || is_constant(operand); }
   Tensor constant(size_t operand) const { return constants_.value(node_.operands[operand]); }
+  /// A constant of one value or of `count`, as `count` floats.
+  std::vector<float> floats(size_t operand, int64_t count, float if_omitted) const;
   /// Whether `arena_slack` bytes past the operand's end may be read.
   bool has_slack(size_t operand) const { return in_arena_[index_of(node_.operands[operand])]; }
 

@@ -140,14 +140,17 @@ void quantize(const float* in, const QuantizeFloats& shared_job, uint8_t* out, i
   const auto run = [&](const auto& round) REQUANT_LAMBDA {
     map_elements(in, out, count, [&](const float* from, uint8_t* to) REQUANT_LAMBDA {
       store(to, narrower.of_quarters([&](int q) REQUANT_LAMBDA {
-        const F32 x = load<F32>(from + q * lanes) / job.scale;
+        F32 x = load<F32>(from + q * lanes);
+        if (job.scale != 1) x /= job.scale;
         const F32 bounded = min(max(x, splat<F32>(-512.0F)), splat<F32>(512.0F));
         return round(
             as<F32>(as<I32>(bounded) & (x == x)));  // NOLINT(misc-redundant-expression): NaN becomes 0
       }));
     });
   };
-  if (!job.ties_away) return run([](F32 x) REQUANT_LAMBDA { return round_to_int(x); });
+  if (job.rounding == ToInteger::ties_even) return run([](F32 x) REQUANT_LAMBDA { return round_to_int(x); });
+  if (job.rounding == ToInteger::half_up)
+    return run([](F32 x) REQUANT_LAMBDA { return __builtin_convertvector(x + 0.5F, I32); });
   // The float just under one half carries a tie over the next integer, and nothing smaller.
   run([](F32 x) REQUANT_LAMBDA {
     return __builtin_convertvector(x + as<F32>((as<I32>(x) & INT32_MIN) | as<int32_t>(0x1.fffffep-2F)), I32);

@@ -18,6 +18,21 @@ void blend_columns(const BlendColumns& shared_job) {
   }
 }
 
+void blend_floats(const BlendFloats& shared_job) {
+  const BlendFloats job = shared_job;
+  for (int64_t x = 0; x < job.width; ++x) {
+    const BlendTap tap = job.taps[x];
+    for (int64_t c = 0; c < job.channels; c += lanes) {
+      F32 sum{};
+      sum += load<F32>(job.upper + tap.low + c) * (1 - tap.fraction);
+      sum += load<F32>(job.lower + tap.low + c) * (1 - tap.fraction);
+      sum += load<F32>(job.upper + tap.high + c) * tap.fraction;
+      sum += load<F32>(job.lower + tap.high + c) * tap.fraction;
+      store(job.out + x * job.channels + c, sum);
+    }
+  }
+}
+
 void blend_rows(const BlendRows& shared_job) {
   const BlendRows job = shared_job;
   const Narrower narrower(job.range);

@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "ops/nn/products.h"
-
 namespace rq::cpu {
 namespace {
 
@@ -12,14 +10,21 @@ namespace operand = ops::products;
 /// Reads one output channel at a time, and notes what its sum can be.
 class FilterReader {
  public:
-  FilterReader(const Site& site, const ops::Rescale& rescale, const ops::Clamp& clamp)
-      : site_(site),
-        rescale_(rescale),
-        range_(byte_range(site.result(), clamp)),
-        weights_(site.constant(operand::weights)) {
-    if (site.has(operand::bias)) biases_ = site.constant(operand::bias).view().integers();
-    if (site.has(operand::weights_zero_point))
-      zero_points_ = site.constant(operand::weights_zero_point).view().integers();
+  explicit FilterReader(const Layer& layer)
+      : layer_(layer),
+        site_(layer.site),
+        rescale_(layer.rescale),
+        range_(byte_range(site_.result(), layer.clamp)),
+        weights_(site_.constant(layer.weights)) {
+    if (site_.has(layer.bias)) biases_ = site_.constant(layer.bias).view().integers();
+    if (site_.has(layer.weights_zero_point))
+      zero_points_ = site_.constant(layer.weights_zero_point).view().integers();
+    if (!layer.channels_last) return;
+    const Extents extents = weights_.type().extents();
+    weights_ = Tensor::make({weights_.type().element, {extents[1], extents[0]}}, [&](const View& transposed) {
+      site_.kernels().transpose(weights_.bytes().data(), extents[1], transposed.data(), extents[0],
+                                extents[1], extents[0], 1);
+    });
   }
 
   /// The weights, less their zero point.
@@ -34,7 +39,7 @@ class FilterReader {
                           std::ssize(weights));
 
     const int64_t bias = biases_.empty() ? 0 : biases_[channel];
-    const bool zero_point_is_known = !site_.has(operand::x_zero_point);
+    const bool zero_point_is_known = !site_.has(layer_.x_zero_point);
     ChannelSum sum =
         sum_of_products(weights, zero_point_is_known ? site_.type(operand::x).quantization.zero_point() : 0,
                         bias, rescale_ ? rescale_.at(channel) : Multiplier());
@@ -54,6 +59,7 @@ class FilterReader {
   }
 
  private:
+  const Layer& layer_;
   const Site& site_;
   const ops::Rescale& rescale_;
   kernels::ByteRange range_;
@@ -62,12 +68,13 @@ class FilterReader {
   std::vector<int64_t> zero_points_;
 };
 
-PackedKey arithmetic_key(std::string_view kind, const Site& site, const ops::Rescale& rescale,
-                         const ops::Clamp& clamp) {
+PackedKey arithmetic_key(std::string_view kind, const Layer& layer) {
+  const Site& site = layer.site;
   PackedKey key(kind);
-  key.add(site.type(operand::x).quantization.zero_point(), site.has(operand::x_zero_point),
-          site.result().quantization.zero_point(), clamp.min, clamp.max, rescale.rounding)
-      .add(rescale.multipliers);
+  key.add(site.type(operand::x).quantization.zero_point(), site.has(layer.x_zero_point),
+          site.result().quantization.zero_point(), layer.clamp.min, layer.clamp.max, layer.rescale.rounding,
+          layer.channels_last)
+      .add(layer.rescale.multipliers);
   return key;
 }
 
@@ -86,31 +93,32 @@ void for_each_float_weight(const Site& site, const Place& place) {
   }
 }
 
-bool has_constant_filters(const Site& site) {
-  return site.is_constant(operand::weights) && site.is_constant_or_omitted(operand::bias) &&
-         site.is_constant_or_omitted(operand::weights_zero_point);
+bool has_constant_filters(const Layer& layer) {
+  const Site& site = layer.site;
+  return site.is_constant(layer.weights) && site.is_constant_or_omitted(layer.bias) &&
+         site.is_constant_or_omitted(layer.weights_zero_point);
 }
 
 }  // namespace
 
-bool has_byte_filters(const Site& site, const ops::Clamp& clamp) {
-  const bool gives_sums = site.result().element == Element::i32 && clamp.is_open();
-  return site.element(operand::x) == Element::u8 && has_constant_filters(site) &&
-         bits_of(site.element(operand::weights)) <= 8 && (gives_sums || site.result().element == Element::u8);
+bool Layer::has_byte_filters() const {
+  const Element result = site.result().element;
+  return site.element(operand::x) == Element::u8 && has_constant_filters(*this) &&
+         bits_of(site.element(weights)) <= 8 &&
+         (rescale ? result == Element::u8 : bytes_of(result) == 4 && clamp.is_open());
 }
 
-bool has_float_filters(const Site& site) {
-  return site.element(operand::x) == Element::f32 && has_constant_filters(site);
+bool Layer::has_float_filters() const {
+  return site.element(operand::x) == Element::f32 && has_constant_filters(*this);
 }
 
-std::shared_ptr<const GroupFilters> pack_gemm_filters(const Site& site, int64_t groups, Segments segments,
-                                                      const ops::Rescale& rescale, const ops::Clamp& clamp) {
-  if (static_cast<bool>(rescale) != (site.result().element == Element::u8)) return nullptr;
-  PackedKey key = arithmetic_key("gemm", site, rescale, clamp);
+std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_t groups, Segments segments) {
+  const Site& site = layer.site;
+  PackedKey key = arithmetic_key("gemm", layer);
   key.add(groups, segments.count);
   return site.packed<GroupFilters>(std::move(key), [&]() -> std::shared_ptr<const GroupFilters> {
-    const FilterReader reader(site, rescale, clamp);
-    const int64_t columns = site.extents(operand::weights)[0] / groups;
+    const FilterReader reader(layer);
+    const int64_t columns = layer.channels() / groups;
     auto filters = std::make_shared<GroupFilters>();
     for (int64_t group = 0; group < groups; ++group) {
       std::vector<ChannelSum> sums(columns);
@@ -118,10 +126,10 @@ std::shared_ptr<const GroupFilters> pack_gemm_filters(const Site& site, int64_t 
       PackedPanels panels(site.kernels(), columns, segments, [&](int64_t column, std::span<int16_t> weights) {
         sums[column] = reader.read(group * columns + column, weights);
         const int origin = site.kernels().gemm_origin;
-        if (origin == 0 && !site.has(operand::x_zero_point)) return;
+        if (origin == 0 && !site.has(layer.x_zero_point)) return;
         const int64_t total = std::accumulate(weights.begin(), weights.end(), int64_t{0});
         sums[column].start = static_cast<uint32_t>(sums[column].start) + origin * total;
-        if (site.has(operand::x_zero_point)) weight_sums.push_back(static_cast<int32_t>(total));
+        if (site.has(layer.x_zero_point)) weight_sums.push_back(static_cast<int32_t>(total));
       });
       std::optional<StageBlocks> stage = reader.stage(sums);
       if (!stage) return nullptr;
@@ -131,13 +139,12 @@ std::shared_ptr<const GroupFilters> pack_gemm_filters(const Site& site, int64_t 
   });
 }
 
-std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Site& site, int height, int width,
-                                                               const ops::Rescale& rescale,
-                                                               const ops::Clamp& clamp) {
-  if (!rescale || site.result().element != Element::u8) return nullptr;
+std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Layer& layer, int height, int width) {
+  const Site& site = layer.site;
+  if (!layer.rescale) return nullptr;
   return site.packed<DepthwiseFilters>(
-      arithmetic_key("depthwise", site, rescale, clamp), [&]() -> std::shared_ptr<const DepthwiseFilters> {
-        const FilterReader reader(site, rescale, clamp);
+      arithmetic_key("depthwise", layer), [&]() -> std::shared_ptr<const DepthwiseFilters> {
+        const FilterReader reader(layer);
         const int lanes = site.kernels().lanes;
         const int64_t channels = site.extents(operand::weights)[0];
         const int64_t pairs = kernels::pair_count(height, width);

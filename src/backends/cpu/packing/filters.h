@@ -7,14 +7,33 @@
 #include "backends/cpu/packing/panels.h"
 #include "backends/cpu/packing/stage_blocks.h"
 #include "backends/cpu/site.h"
+#include "ops/nn/products.h"
 
 namespace rq::cpu {
 
-/// Whether the node multiplies u8 by constant weights of at most 8 bits, and gives u8 or the plain sums.
-/// Output channels are on axis 0 of the weights.
-bool has_byte_filters(const Site& site, const ops::Clamp& clamp);
-/// Whether it multiplies f32 by constant weights.
-bool has_float_filters(const Site& site);
+/// A node that multiplies operand 0 by filters, and which of its operands is what.
+struct Layer {
+  template <class Product>
+  static Layer of(const Site& site) {
+    return {site, site.op<Product>().rescale, site.op<Product>().clamp};
+  }
+
+  int64_t channels() const { return site.extents(weights)[channels_last ? 1 : 0]; }
+  /// Whether it multiplies u8 by constant weights of at most 8 bits, for u8 or for sums that it does not
+  /// clamp.
+  bool has_byte_filters() const;
+  bool has_float_filters() const;
+
+  const Site& site;
+  ops::Rescale rescale{};
+  ops::Clamp clamp{};
+  size_t weights = ops::products::weights;
+  size_t bias = ops::products::bias;
+  size_t x_zero_point = ops::products::x_zero_point;
+  size_t weights_zero_point = ops::products::weights_zero_point;
+  /// The weights are a matrix with a column for each output channel. Otherwise those are on axis 0.
+  bool channels_last = false;
+};
 
 /// One group's output channels.
 struct GemmFilters {
@@ -30,11 +49,8 @@ struct DepthwiseFilters {
 };
 
 /// Each is null if a sum could leave 32 bits, or if no output stage follows the rounding rule.
-std::shared_ptr<const GroupFilters> pack_gemm_filters(const Site& site, int64_t groups, Segments segments,
-                                                      const ops::Rescale& rescale, const ops::Clamp& clamp);
-std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Site& site, int height, int width,
-                                                               const ops::Rescale& rescale,
-                                                               const ops::Clamp& clamp);
+std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_t groups, Segments segments);
+std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Layer& layer, int height, int width);
 
 /// As `FloatGemm` and `FloatDepthwise` take them.
 std::shared_ptr<const Buffer> pack_float_filters(const Site& site, int64_t groups);

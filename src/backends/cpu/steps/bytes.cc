@@ -122,8 +122,10 @@ std::optional<Step> quantize_step(const Site& site) {
       !quantization.is_per_tensor())
     return std::nullopt;
   const auto& op = site.op<ops::Quantize>();
-  const kernels::QuantizeFloats job{quantization.scale(), op.ties == ops::Ties::away,
-                                    byte_range(site.result(), op.clamp)};
+  const kernels::QuantizeFloats job{
+      quantization.scale(),
+      op.ties == ops::Ties::away ? kernels::ToInteger::ties_away : kernels::ToInteger::ties_even,
+      byte_range(site.result(), op.clamp)};
   return map_step<float, uint8_t>(
       "quantize", site, 0.6, [kernels = &site.kernels(), job](const float* in, uint8_t* out, int64_t count) {
         kernels->quantize(in, job, out, count);

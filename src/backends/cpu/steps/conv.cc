@@ -5,7 +5,7 @@
 #include "backends/cpu/steps/product.h"
 #include "backends/cpu/steps/steps.h"
 #include "ops/nn/matmul.h"
-#include "ops/nn/products.h"
+#include "passes/composites/patterns.h"
 
 namespace rq::cpu {
 namespace {
@@ -16,16 +16,21 @@ std::optional<WindowedImage> conv_image(const Site& site) {
   return WindowedImage::of(site.type(0), conv.layout, conv.window, weights.slice(1, weights.size() - 1));
 }
 
-/// `count` pixels that need no window, as an image whose rows are a comfortable size to copy.
-WindowedImage line_of_pixels(int64_t count, int64_t channels, Element element) {
-  return {.channels = channels, .element_bytes = bytes_of(element), .y = {.input = count, .output = count}};
+/// Operand 0 with its last axis as the channels, and one pixel to a row.
+WindowedImage rows_as_pixels(const Site& site) {
+  const int64_t channels = site.extents(0).back();
+  const int64_t count = site.type(0).element_count() / channels;
+  return {.channels = channels,
+          .element_bytes = bytes_of(site.element(0)),
+          .y = {.input = count, .output = count}};
 }
 
 /// The kernel reads its windows where they lie: in the input itself, or in a padded copy of some of its rows.
 class WindowProduct {
  public:
-  static std::optional<Step> step(const Site& site, const WindowedImage& image, int64_t groups,
-                                  const ops::Rescale& rescale, const ops::Clamp& clamp) {
+  static std::optional<Step> step(const Layer& layer, const WindowedImage& image, int64_t groups = 1,
+                                  std::optional<Product::RealResults> reals = {}) {
+    const Site& site = layer.site;
     const bool is_float = image.element_bytes != 1;
     const bool copies = image.has_padding() || !(is_float || site.has_slack(0));
     const int64_t row_bytes = copies ? image.padded_row_bytes() : image.row_bytes();
@@ -37,8 +42,9 @@ class WindowProduct {
       }
     }
     const int64_t length = rows_are_runs ? image.x.kernel * image.channels : image.channels / groups;
-    std::optional<Product> product = Product::make(site, groups, starts, length, rescale, clamp);
+    std::optional<Product> product = Product::make(layer, groups, starts, length);
     if (!product) return std::nullopt;
+    if (reals) product->give_reals(std::move(*reals));
 
     const WindowProduct run(site, image, std::move(*product), copies);
     return Step{.kernel = run.product_.kernel(),
@@ -47,7 +53,7 @@ class WindowProduct {
                                               image.y.output, ceil_div(run.band_pixels_, image.x.output) + 1))
                                         : 0,
                 .shared_bytes = run.product_.shared_bytes(),
-                .packed_from = site.has(ops::products::x_zero_point) ? SIZE_MAX : 1};
+                .packed_from = run.product_.late_zero_point().value_or(0) + 1};
   }
 
   void operator()(const StepCall& call) const {
@@ -76,8 +82,8 @@ class WindowProduct {
                 uint8_t* scratch) const {
     const int64_t width = image_.x.output;
     const int64_t row_bytes = copies_ ? image_.padded_row_bytes() : image_.row_bytes();
-    const bool late_zero_point = product_.shared_bytes() != 0;
-    const uint32_t fill = late_zero_point ? *call.in(ops::products::x_zero_point) : fill_;
+    const std::optional<size_t> late_zero_point = product_.late_zero_point();
+    const uint32_t fill = late_zero_point ? *call.in(*late_zero_point) : fill_;
     for_each_line(begin, end, image_.output_pixels(), [&](int64_t item, int64_t first, int64_t last) {
       const uint8_t* in = call.in() + item * image_.image_bytes();
       for (; first < last; first += band_pixels_) {
@@ -118,18 +124,29 @@ std::optional<Step> conv_step(const Site& site) {
     return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
   };
   if (is_pointwise(image->y) && is_pointwise(image->x) && !image->has_padding()) {
-    image = line_of_pixels(image->batch * image->output_pixels(), image->channels, site.element(0));
+    image = rows_as_pixels(site);
   }
-  return WindowProduct::step(site, *image, conv.groups, conv.rescale, conv.clamp);
+  return WindowProduct::step(Layer::of<ops::Conv>(site), *image, conv.groups);
 }
 
 std::optional<Step> dense_step(const Site& site) {
   const auto& matmul = site.op<ops::MatMul>();
   if (!matmul.transposed_b || site.extents(ops::products::weights).size() != 2) return std::nullopt;
-  const int64_t depth = site.extents(0).back();
-  return WindowProduct::step(site,
-                             line_of_pixels(site.type(0).element_count() / depth, depth, site.element(0)), 1,
-                             matmul.rescale, matmul.clamp);
+  return WindowProduct::step(Layer::of<ops::MatMul>(site), rows_as_pixels(site));
+}
+
+std::optional<Step> dynamic_matmul_step(const Site& site) {
+  using enum composites::DynamicMatMul::Operand;
+  if (!site.has(a_zero_point)) return std::nullopt;
+  const Layer layer{.site = site,
+                    .weights = b,
+                    .bias = SIZE_MAX,
+                    .x_zero_point = a_zero_point,
+                    .weights_zero_point = b_zero_point,
+                    .channels_last = true};
+  return WindowProduct::step(
+      layer, rows_as_pixels(site), 1,
+      {{a_scale, site.floats(b_scale, layer.channels(), 1), site.floats(bias, layer.channels(), -0.0F)}});
 }
 
 std::optional<Step> depthwise_step(const Site& site) {
@@ -139,7 +156,8 @@ std::optional<Step> depthwise_step(const Site& site) {
       site.result().extents().back() != conv.groups)
     return std::nullopt;
   const kernels::Kernels* kernels = &site.kernels();
-  if (has_float_filters(site)) {
+  const Layer layer = Layer::of<ops::Conv>(site);
+  if (layer.has_float_filters()) {
     return banded_step("float depthwise", site, *image, 0, 0.15,
                        [kernels, weights = pack_float_depthwise_filters(site),
                         clamp = conv.clamp](const kernels::Band& band) {
@@ -147,11 +165,10 @@ std::optional<Step> depthwise_step(const Site& site) {
                                                    static_cast<float>(clamp.max)});
                        });
   }
-  if (!has_byte_filters(site, conv.clamp) || site.has(ops::products::x_zero_point)) return std::nullopt;
+  if (!layer.has_byte_filters() || site.has(ops::products::x_zero_point)) return std::nullopt;
   const auto height = static_cast<int>(image->y.kernel);
   const auto width = static_cast<int>(image->x.kernel);
-  std::shared_ptr<const DepthwiseFilters> filters =
-      pack_depthwise_filters(site, height, width, conv.rescale, conv.clamp);
+  std::shared_ptr<const DepthwiseFilters> filters = pack_depthwise_filters(layer, height, width);
   if (!filters) return std::nullopt;
 
   std::vector<int32_t> offsets;

@@ -2,6 +2,7 @@
 #include "ops/nn/pool.h"
 
 #include <bit>
+#include <cstring>
 
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/steps.h"
@@ -107,19 +108,24 @@ std::optional<Step> average_pool_step(const Site& site) {
   return Step{.kernel = "average pool", .run = std::move(run), .scratch_bytes = 4 * found->channels};
 }
 
+std::optional<ops::AxisSplit> reduced_axes(const Site& site) {
+  const Extents extents = site.extents(0);
+  const Axes axes = site.op<ops::Reduce>().axes_for(extents.size());
+  if (axes.empty() || axes.back() - axes[0] + 1 != axes.size()) return std::nullopt;
+  return ops::AxisSplit(extents, static_cast<int>(axes[0]), static_cast<int>(axes.back()) + 1);
+}
+
 std::optional<Step> byte_sum_step(const Site& site) {
   const auto& reduce = site.op<ops::Reduce>();
-  if (!reduce.rescale || !site.maps(Element::u8, Element::u8)) return std::nullopt;
-  const Extents extents = site.extents(0);
-  const Axes axes = reduce.axes_for(extents.size());
-  if (axes.empty() || axes.back() - axes[0] + 1 != axes.size()) return std::nullopt;
-  const int64_t cells = extents.slice(axes[0], axes.back() + 1).product();
-  const int64_t inner = extents.slice(axes.back() + 1, extents.size()).product();
-  if (cells > most_summed) return std::nullopt;
+  const std::optional<ops::AxisSplit> split = reduced_axes(site);
+  if (!reduce.rescale || !site.maps(Element::u8, Element::u8) || !split || split->length > most_summed)
+    return std::nullopt;
+  const int64_t cells = split->length;
+  const int64_t inner = split->inner;
 
   constexpr int64_t most_at_once = 1024;
   const Division results =
-      site.divide(site.result().element_count(), static_cast<double>(extents.product()) / 8, 64);
+      site.divide(site.result().element_count(), static_cast<double>(site.type(0).element_count()) / 8, 64);
   const int64_t divisor = reduce.function == ops::Reduction::mean ? cells : 1;
   auto run = [=, finish = SumFinisher(site, reduce.rescale, reduce.clamp, 0)](const StepCall& call) {
     call.divide(results, [&](int64_t begin, int64_t end, uint8_t* scratch) {
@@ -143,21 +149,29 @@ std::optional<Step> byte_sum_step(const Site& site) {
 
 std::optional<Step> arg_extreme_step(const Site& site) {
   const auto& op = site.op<ops::ArgExtreme>();
+  if (site.element(0) != Element::u8 || op.last_of_equals) return std::nullopt;
   const Extents extents = site.extents(0);
-  const int axis = normalize_axis(op.axis, extents.size());
-  const int64_t columns = extents[axis];
-  const int64_t index_bytes = bytes_of(op.to);
-  if (site.element(0) != Element::u8 || op.last_of_equals || index_bytes < 4 || columns > 256 ||
-      extents.slice(axis, extents.size()).product() != columns) {
-    return std::nullopt;
-  }
-  const Division rows =
-      site.divide(extents.product() / columns, static_cast<double>(extents.product()) / 4, 16);
-  auto run = [=, kernels = &site.kernels(),
+  const ops::AxisSplit split(extents, normalize_axis(op.axis, extents.size()));
+  const Division lanes = site.divide(split.lanes(), static_cast<double>(extents.product()) / 4, 16);
+  auto run = [=, kernels = &site.kernels(), index_bytes = bytes_of(op.to),
               flip = static_cast<uint8_t>(op.smallest ? 0xff : 0)](const StepCall& call) {
-    call.divide(rows, [&](int64_t begin, int64_t end, uint8_t*) {
-      kernels->arg_max(call.in() + begin * columns, flip, end - begin, columns,
-                       call.out() + begin * index_bytes, index_bytes);
+    call.divide(lanes, [&](int64_t begin, int64_t end, uint8_t*) {
+      if (split.inner == 1 && split.length <= 256) {
+        return kernels->arg_max(call.in() + begin * split.length, flip, end - begin, split.length,
+                                call.out() + begin * index_bytes, index_bytes);
+      }
+      for (int64_t lane = begin; lane < end; ++lane) {
+        const uint8_t* in = call.in() + split.at(lane, 0);
+        int64_t best = 0;
+        int largest = -1;
+        for (int64_t i = 0; i < split.length; ++i) {
+          if ((in[i * split.inner] ^ flip) <= largest) [[likely]]
+            continue;
+          largest = in[i * split.inner] ^ flip;
+          best = i;
+        }
+        std::memcpy(call.out() + lane * index_bytes, &best, index_bytes);  // little-endian
+      }
     });
   };
   return Step{.kernel = "arg max", .run = std::move(run)};

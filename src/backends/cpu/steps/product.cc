@@ -1,22 +1,24 @@
 #include "backends/cpu/steps/product.h"
 
-#include "ops/nn/products.h"
+#include <bit>
 
 namespace rq::cpu {
 
-std::optional<Product> Product::make(const Site& site, int64_t groups, const std::vector<int64_t>& starts,
-                                     int64_t length, const ops::Rescale& rescale, const ops::Clamp& clamp) {
+static_assert(kernels::gemm_overread <= arena_slack);
+
+std::optional<Product> Product::make(const Layer& layer, int64_t groups, const std::vector<int64_t>& starts,
+                                     int64_t length) {
+  const Site& site = layer.site;
   const int64_t segment_bytes = length * bytes_of(site.element(0));
   if (starts.back() + segment_bytes > INT32_MAX / 2) return std::nullopt;
   Product product;
-  product.late_zero_point_ = site.has(ops::products::x_zero_point);
-  if (has_float_filters(site)) {
-    product.floats_ = pack_float_filters(site, groups);
-  } else if (has_byte_filters(site, clamp)) {
-    if (product.late_zero_point_ && (rescale || site.type(ops::products::x_zero_point).element_count() != 1))
-      return std::nullopt;
-    product.bytes_ = pack_gemm_filters(site, groups, {std::ssize(starts), length}, rescale, clamp);
+  if (site.has(layer.x_zero_point)) {
+    if (layer.rescale || site.type(layer.x_zero_point).element_count() != 1) return std::nullopt;
+    product.late_zero_point_ = layer.x_zero_point;
   }
+  if (layer.has_float_filters()) product.floats_ = pack_float_filters(site, groups);
+  if (layer.has_byte_filters())
+    product.bytes_ = pack_gemm_filters(layer, groups, {std::ssize(starts), length});
   if (!product.floats_ && !product.bytes_) return std::nullopt;
 
   for (const int64_t start : starts) {
@@ -25,10 +27,10 @@ std::optional<Product> Product::make(const Site& site, int64_t groups, const std
   }
   constexpr int64_t block_bytes = 192 << 10;
   product.kernels_ = &site.kernels();
-  product.clamp_ = clamp;
+  product.clamp_ = layer.clamp;
   product.groups_ = groups;
   product.group_step_ = segment_bytes;
-  product.columns_ = site.extents(ops::products::weights)[0] / groups;
+  product.columns_ = layer.channels() / groups;
   product.out_element_bytes_ = bytes_of(site.result().element);
   product.panel_columns_ =
       product.floats_ ? site.kernels().float_panel_columns : site.kernels().panel_columns;
@@ -53,19 +55,31 @@ Product::Work Product::divide(const Site& site, int64_t rows) const {
 }
 
 int64_t Product::shared_bytes() const {
-  return late_zero_point_ ? groups_ * slots_per_group() * int64_t{sizeof(int32_t)} : 0;
+  return late_zero_point_ ? 4 * groups_ * slots_per_group() * kernels::rows_of(late_stage()) : 0;
 }
 
 void Product::prepare(const StepCall& call) const {
   if (!late_zero_point_) return;
-  const uint32_t zero_point = *call.in(ops::products::x_zero_point);
-  auto* starts = reinterpret_cast<uint32_t*>(call.shared);
+  const uint32_t zero_point = *call.in(*late_zero_point_);
+  const int64_t lanes = kernels_->lanes;
+  auto* block = reinterpret_cast<uint32_t*>(call.shared);
   for (const GemmFilters& filters : *bytes_) {
     const int32_t* biases = filters.stage.stage().blocks;
-    for (int64_t c = 0; c < columns_; ++c)
-      starts[c] =
-          static_cast<uint32_t>(biases[c]) - zero_point * static_cast<uint32_t>(filters.weight_sums[c]);
-    starts += slots_per_group();
+    for (int64_t first = 0; first < slots_per_group();
+         first += lanes, block += lanes * kernels::rows_of(late_stage())) {
+      const int64_t count = std::min(lanes, columns_ - first);
+      for (int64_t i = 0; i < count; ++i)
+        block[i] = static_cast<uint32_t>(biases[first + i]) -
+                   zero_point * static_cast<uint32_t>(filters.weight_sums[first + i]);
+      if (!reals_) continue;
+      const float scalar = *call.in<float>(reals_->scalar_operand);
+      for (int64_t i = 0; i < lanes; ++i) {
+        block[kernels::stage_row::multiplier * lanes + i] =
+            std::bit_cast<uint32_t>(i < count ? scalar * reals_->scales[first + i] : 0);
+        block[kernels::stage_row::offset * lanes + i] =
+            std::bit_cast<uint32_t>(i < count ? reals_->biases[first + i] : 0);
+      }
+    }
   }
 }
 
@@ -93,8 +107,10 @@ void Product::run_block(const StepCall& call, kernels::Rows rows, int64_t group,
   }
   const GemmFilters& filters = (*bytes_)[group];
   kernels::OutputStage stage = filters.stage.stage(first);
-  if (late_zero_point_)
-    stage.blocks = reinterpret_cast<const int32_t*>(call.shared) + group * slots_per_group() + first;
+  if (late_zero_point_) {
+    stage = {late_stage(), reinterpret_cast<const int32_t*>(call.shared) +
+                               (group * slots_per_group() + first) * kernels::rows_of(late_stage())};
+  }
   kernels_->gemm({kernels::Word::bytes, rows, offsets_.data(), words, filters.panels.panels() + first_panel,
                   columns, stage, out, out_row_bytes()});
 }

@@ -11,11 +11,22 @@ class Product {
  public:
   /// Empty if no kernel takes the node. `starts` is where in a row each segment of `length` elements lies, in
   /// bytes. Group g reads the same segments, g * `length` elements further on.
-  static std::optional<Product> make(const Site& site, int64_t groups, const std::vector<int64_t>& starts,
-                                     int64_t length, const ops::Rescale& rescale, const ops::Clamp& clamp);
+  static std::optional<Product> make(const Layer& layer, int64_t groups, const std::vector<int64_t>& starts,
+                                     int64_t length);
 
+  /// Results become float(sum) * (the scalar operand * scale) + bias, with a scale and a bias for each
+  /// column. Only with a zero point that arrives at run time.
+  struct RealResults {
+    size_t scalar_operand = 0;
+    std::vector<float> scales;
+    std::vector<float> biases;
+  };
+  void give_reals(RealResults reals) { reals_ = std::move(reals); }
+
+  /// The operand with the input's zero point, if that arrives at run time.
+  std::optional<size_t> late_zero_point() const { return late_zero_point_; }
   std::string kernel() const { return floats_ ? "float gemm" : "gemm"; }
-  int64_t overread() const { return floats_ ? 0 : kernels::gemm_overread; }
+
   int64_t out_row_bytes() const { return groups_ * columns_ * out_element_bytes_; }
   /// Panels are numbered through all the groups.
   int64_t panel_count() const { return groups_ * panels_per_group_; }
@@ -40,6 +51,7 @@ class Product {
   Product() = default;
   void run_block(const StepCall& call, kernels::Rows rows, int64_t group, int64_t first_panel,
                  int64_t last_panel, uint8_t* out) const;
+  kernels::Stage late_stage() const { return reals_ ? kernels::Stage::real : kernels::Stage::sums; }
   int64_t slots_per_group() const { return panels_per_group_ * panel_columns_; }
 
   const kernels::Kernels* kernels_ = nullptr;
@@ -47,7 +59,8 @@ class Product {
   std::shared_ptr<const Buffer> floats_;
   std::vector<int32_t> offsets_;
   ops::Clamp clamp_;
-  bool late_zero_point_ = false;
+  std::optional<size_t> late_zero_point_;
+  std::optional<RealResults> reals_;
   int64_t groups_ = 1;
   int64_t group_step_ = 0;
   int64_t columns_ = 0;  ///< In one group.

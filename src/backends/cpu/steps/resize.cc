@@ -1,5 +1,6 @@
 #include "ops/nn/resize.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "backends/cpu/steps/steps.h"
@@ -46,22 +47,42 @@ struct ResizedImage {
   std::vector<ops::ResizeTap> columns;
 };
 
+std::vector<kernels::BlendTap> column_taps(const ResizedImage& image, int64_t channels) {
+  std::vector<kernels::BlendTap> taps;
+  taps.reserve(image.columns.size());
+  for (const ops::ResizeTap& tap : image.columns) {
+    taps.push_back({static_cast<int32_t>(tap.low * channels), static_cast<int32_t>(tap.high * channels),
+                    tap.weight, tap.fraction});
+  }
+  return taps;
+}
+
+/// Float32 blending of bytes is exact when the fractions have at most 7 bits, as they do for the usual
+/// factors. It then equals fixed point, which is faster. Sets the weights if that is so.
+constexpr int exact_fraction_bits = 7;
+bool use_exact_weights(ResizedImage& image) {
+  for (std::vector<ops::ResizeTap>* taps : {&image.rows, &image.columns}) {
+    for (ops::ResizeTap& tap : *taps) {
+      const float weight = tap.fraction * (1 << exact_fraction_bits);
+      if (weight != std::floor(weight) || tap.fraction < -0.5F || tap.fraction > 1) return false;
+      tap.weight = tap.low == tap.high ? 0 : static_cast<int32_t>(weight);
+    }
+  }
+  return true;
+}
+
 /// Keeps the last two input rows, already resized along their length.
 class LinearResize {
  public:
-  LinearResize(const Site& site, ResizedImage image, float multiplier)
-      : kernels_(&site.kernels()), image_(std::move(image)), copies_(!site.has_slack(0)) {
-    const auto& op = site.op<ops::Resize>();
-    for (const ops::ResizeTap& tap : image_.columns) {
-      taps_.push_back({static_cast<int32_t>(tap.low * image_.pixel_bytes),
-                       static_cast<int32_t>(tap.high * image_.pixel_bytes), tap.weight});
-    }
-    origin_ = op.rescale ? site.type(0).quantization.zero_point() : op.origin;
-    blend_ = {.fraction_bits = op.fraction_bits,
-              .multiplier = multiplier,
-              .range = byte_range(site.result(), op.clamp),
-              .count = image_.out_row_bytes()};
-    if (!op.rescale) blend_.range.zero_point = static_cast<uint8_t>(op.origin);
+  /// `origin` is subtracted from the inputs.
+  LinearResize(const Site& site, ResizedImage image, int32_t origin, const kernels::BlendRows& blend)
+      : kernels_(&site.kernels()),
+        image_(std::move(image)),
+        copies_(!site.has_slack(0)),
+        taps_(column_taps(image_, image_.pixel_bytes)),
+        origin_(origin),
+        blend_(blend) {
+    blend_.count = image_.out_row_bytes();
     division_ = site.divide(image_.items * std::ssize(image_.rows),
                             static_cast<double>(site.result().element_count()) / 2);
   }
@@ -109,6 +130,52 @@ class LinearResize {
   Division division_;
 };
 
+Step fixed_resize_step(const Site& site, ResizedImage image, int32_t origin,
+                       const kernels::BlendRows& blend) {
+  const LinearResize run(site, std::move(image), origin, blend);
+  return {.kernel = "linear resize", .run = run, .scratch_bytes = run.scratch_bytes()};
+}
+
+/// For u8 and f32.
+Step float_resize_step(const Site& site, ResizedImage found) {
+  const bool is_float = site.element(0) == Element::f32;
+  const int64_t channels = found.pixel_bytes / bytes_of(site.element(0));
+  const int64_t in_count = found.in_columns * channels;
+  const int64_t out_count = std::ssize(found.columns) * channels;
+  const Division rows =
+      site.divide(found.items * std::ssize(found.rows), static_cast<double>(site.result().element_count()));
+  const kernels::QuantizeFloats to_bytes{1, kernels::ToInteger::half_up,
+                                         byte_range({}, site.op<ops::Resize>().clamp)};
+  auto run = [=, kernels = &site.kernels(), taps = column_taps(found, channels),
+              image = std::move(found)](const StepCall& call) {
+    const auto weigh = [&](int64_t row, float weight, float* to) {
+      if (!is_float) return kernels->dequantize(call.in() + row * in_count, weight, 0, to, in_count);
+      kernels->float_binary({{call.in<float>() + row * in_count}, {&weight, 0, false}, to, 1, in_count},
+                            kernels::FloatOperation::mul);
+    };
+    call.divide(rows, [&](int64_t begin, int64_t end, uint8_t* scratch) {
+      auto* upper = reinterpret_cast<float*>(scratch);
+      float* lower = upper + in_count;
+      float* blended = lower + in_count;
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t first = row / std::ssize(image.rows) * image.in_rows;
+        const ops::ResizeTap& tap = image.rows[row % image.rows.size()];
+        weigh(first + tap.low, 1 - tap.fraction, upper);
+        weigh(first + tap.high, tap.fraction, lower);
+        kernels->blend_floats({upper, lower, taps.data(), std::ssize(taps), channels, blended});
+        if (is_float) {
+          std::copy_n(blended, out_count, call.out<float>() + row * out_count);
+        } else {
+          kernels->quantize(blended, to_bytes, call.out() + row * out_count, out_count);
+        }
+      }
+    });
+  };
+  return {.kernel = "float resize",
+          .run = std::move(run),
+          .scratch_bytes = 4 * (2 * in_count + out_count) + kernels::widest_vector};
+}
+
 }  // namespace
 
 std::optional<Step> nearest_resize_step(const Site& site) {
@@ -144,19 +211,32 @@ std::optional<Step> nearest_resize_step(const Site& site) {
 
 std::optional<Step> linear_resize_step(const Site& site) {
   const auto& op = site.op<ops::Resize>();
-  // With 11 fraction bits on each axis, a sum is at most 255 * 2^22.
-  if (op.mode != ops::ResizeMode::linear_fixed || !site.maps(Element::u8, Element::u8) ||
-      op.fraction_bits > 11)
-    return std::nullopt;
-  const auto multiplier = op.rescale ? static_cast<float>(op.rescale.at(0).value()) : 0.0F;
-  if (op.rescale ? op.rescale.rounding != Rounding::float32 || multiplier == 0 || std::abs(multiplier) > 1
-                 : !range_of(Element::u8).contains(op.origin)) {
-    return std::nullopt;
-  }
+  const bool on_bytes = site.maps(Element::u8, Element::u8);
   std::optional<ResizedImage> image = ResizedImage::of(site);
-  if (!image) return std::nullopt;
-  const LinearResize run(site, std::move(*image), multiplier);
-  return Step{.kernel = "linear resize", .run = run, .scratch_bytes = run.scratch_bytes()};
+  if (op.mode == ops::ResizeMode::nearest || !image) return std::nullopt;
+  kernels::BlendRows blend{.fraction_bits = op.fraction_bits, .range = byte_range(site.result(), op.clamp)};
+
+  if (op.mode == ops::ResizeMode::linear) {
+    if (on_bytes && use_exact_weights(*image)) {
+      return fixed_resize_step(site, std::move(*image), 0,
+                               {.fraction_bits = exact_fraction_bits, .range = byte_range({}, op.clamp)});
+    }
+    // With one axis the definition has two terms, where this would add an infinity times 0.
+    const bool on_floats =
+        site.element(0) == Element::f32 && op.clamp.is_open() && image->in_rows != std::ssize(image->rows);
+    return on_bytes || on_floats ? std::optional(float_resize_step(site, std::move(*image))) : std::nullopt;
+  }
+  // With 11 fraction bits on each axis, a sum is at most 255 * 2^22.
+  if (!on_bytes || op.fraction_bits > 11) return std::nullopt;
+  if (!op.rescale) {
+    if (!range_of(Element::u8).contains(op.origin)) return std::nullopt;
+    blend.range.zero_point = static_cast<uint8_t>(op.origin);
+    return fixed_resize_step(site, std::move(*image), op.origin, blend);
+  }
+  blend.multiplier = static_cast<float>(op.rescale.at(0).value());
+  if (op.rescale.rounding != Rounding::float32 || blend.multiplier == 0 || std::abs(blend.multiplier) > 1)
+    return std::nullopt;
+  return fixed_resize_step(site, std::move(*image), site.type(0).quantization.zero_point(), blend);
 }
 
 }  // namespace rq::cpu

@@ -4,8 +4,11 @@
 #include <optional>
 
 #include "backends/cpu/site.h"
+#include "ops/tensor/strided.h"
 
 namespace rq::cpu {
+
+std::string_view operator_name(const Node& node);
 
 /// The first that takes the node, and otherwise the operator's own definition.
 Step make_step(const Site& site);
@@ -30,5 +33,22 @@ std::optional<Step> dequantize_step(const Site& site);
 std::optional<Step> strided_copy_step(const Site& site);
 std::optional<Step> concat_step(const Site& site);
 std::optional<Step> pad_step(const Site& site);
+std::optional<Step> float_unary_step(const Site& site);
+std::optional<Step> float_clip_step(const Site& site);
+std::optional<Step> float_binary_step(const Site& site);
+std::optional<Step> cast_step(const Site& site);
+std::optional<Step> float_sum_step(const Site& site);
+std::optional<Step> dynamic_quantize_step(const Site& site);
+std::optional<Step> float_softmax_step(const Site& site);
+std::optional<Step> table_softmax_step(const Site& site);
+std::optional<Step> fixed_point_softmax_step(const Site& site);
+std::optional<Step> tanh_gelu_step(const Site& site);
+std::optional<Step> hard_swish_step(const Site& site);
+std::optional<Step> layer_norm_step(const Site& site);
+std::optional<Step> attention_step(const Site& site);
+std::optional<Step> dynamic_matmul_step(const Site& site);
+
+/// The operand of a `Reduce` around the axes that it reduces, if those are adjacent.
+std::optional<ops::AxisSplit> reduced_axes(const Site& site);
 
 }  // namespace rq::cpu

@@ -1,0 +1,47 @@
+// Packing a right matrix that arrives at run time. A word is a float, or two 16-bit values.
+#pragma once
+
+#include "backends/cpu/step.h"
+#include "ir/extents.h"
+#include "kernels/kernels.h"
+
+namespace rq::cpu {
+
+class WordPanels {
+ public:
+  static WordPanels of_floats(const kernels::Kernels& kernels, int64_t depth, int64_t columns) {
+    return {kernels, depth, columns, kernels.float_panel_columns, 1};
+  }
+  static WordPanels of_halves(const kernels::Kernels& kernels, int64_t depth, int64_t columns) {
+    return {kernels, ceil_div(depth, 2), columns, kernels.panel_columns, 0};
+  }
+
+  int64_t words() const { return std::ssize(offsets_); }
+  int64_t columns() const { return columns_; }
+  int64_t panel_count() const { return ceil_div(columns_, width_); }
+  int64_t panel_bytes() const { return 4 * (bias_rows_ + words()) * width_; }
+  int64_t bytes() const { return panel_count() * panel_bytes(); }
+  const int32_t* offsets() const { return offsets_.data(); }
+
+  /// From [columns][words] if `by_column`, and otherwise from [words][columns].
+  void pack(const void* from, bool by_column, uint8_t* packed) const;
+  /// Dense rows of floats times the packed matrix, clamped.
+  void multiply_floats(const float* left, int64_t rows, const uint8_t* packed, float* out,
+                       float min = -__builtin_inff(), float max = __builtin_inff()) const;
+
+ private:
+  WordPanels(const kernels::Kernels& kernels, int64_t words, int64_t columns, int64_t width,
+             int64_t bias_rows);
+
+  const kernels::Kernels* kernels_;
+  int64_t columns_;
+  int64_t width_;
+  int64_t bias_rows_;
+  std::vector<int32_t> offsets_;
+};
+
+/// For each position in `batch`, where the operand's matrix starts, in elements. Its last two axes are the
+/// matrix.
+std::vector<int64_t> matrix_offsets(const Extents& operand, const Extents& batch);
+
+}  // namespace rq::cpu

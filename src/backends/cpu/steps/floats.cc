@@ -1,0 +1,175 @@
+// Float operators other than products, and the composites made of them.
+#include "backends/cpu/steps/broadcast.h"
+#include "backends/cpu/steps/map.h"
+#include "backends/cpu/steps/steps.h"
+#include "ops/math/binary.h"
+#include "ops/math/reduce.h"
+#include "ops/math/unary.h"
+#include "ops/quant/dynamic_quantize.h"
+
+#include "passes/composites/patterns.h"
+
+namespace rq::cpu {
+namespace {
+
+using kernels::FloatFunction;
+using kernels::FloatOperation;
+
+std::optional<FloatFunction> float_function(ops::UnaryFunction function) {
+  switch (function) {
+#define REQUANT_CASE(name) \
+  case ops::UnaryFunction::name: return FloatFunction::name;
+    REQUANT_FLOAT_FUNCTIONS(REQUANT_CASE)
+    REQUANT_CASE(hard_sigmoid)
+    REQUANT_CASE(leaky_relu)
+#undef REQUANT_CASE
+    default: return std::nullopt;
+  }
+}
+
+std::optional<FloatOperation> float_operation(ops::BinaryFunction function) {
+  switch (function) {
+    case ops::BinaryFunction::add: return FloatOperation::add;
+    case ops::BinaryFunction::sub: return FloatOperation::sub;
+    case ops::BinaryFunction::mul: return FloatOperation::mul;
+    case ops::BinaryFunction::div: return FloatOperation::div;
+    case ops::BinaryFunction::min: return FloatOperation::min;
+    case ops::BinaryFunction::max: return FloatOperation::max;
+    case ops::BinaryFunction::prelu: return FloatOperation::prelu;
+    default: return std::nullopt;
+  }
+}
+
+template <class Parameters>
+Step float_map_step(std::string kernel, const Site& site,
+                    void (*function)(const float*, Parameters, float*, int64_t), Parameters parameters) {
+  return map_step<float, float>(
+      std::move(kernel), site, 0.8,
+      [=](const float* in, float* out, int64_t count) { function(in, parameters, out, count); });
+}
+
+}  // namespace
+
+std::optional<Step> float_unary_step(const Site& site) {
+  const auto& op = site.op<ops::Unary>();
+  const std::optional<FloatFunction> function = float_function(op.function);
+  if (site.element(0) != Element::f32 || !function) return std::nullopt;
+  return float_map_step("float " + to_text(op.function), site, site.kernels().float_unary,
+                        {*function, op.alpha, op.beta});
+}
+
+std::optional<Step> float_clip_step(const Site& site) {
+  if (site.element(0) != Element::f32) return std::nullopt;
+  const ops::Clamp& clamp = site.op<ops::Clip>().clamp;
+  return float_map_step("float clip", site, site.kernels().float_unary,
+                        {FloatFunction::clamp, static_cast<float>(clamp.min), static_cast<float>(clamp.max)});
+}
+
+std::optional<Step> float_binary_step(const Site& site) {
+  const ops::BinaryFunction function = site.op<ops::Binary>().function;
+  const std::optional<FloatOperation> operation = float_operation(function);
+  if (site.element(0) != Element::f32 || !operation) return std::nullopt;
+  return broadcast_step("float " + to_text(function), site, 0.3,
+                        [kernels = &site.kernels(), operation = *operation](const kernels::Pairs& pairs) {
+                          kernels->float_binary(pairs, operation);
+                        });
+}
+
+std::optional<Step> cast_step(const Site& site) {
+  if (site.maps(Element::i32, Element::f32)) {
+    return map_step<int32_t, float>(
+        "cast", site, 0.3, [](const int32_t* in, float* out, int64_t count) { std::copy_n(in, count, out); });
+  }
+  if (!site.maps(Element::u8, Element::f32)) return std::nullopt;
+  return map_step<uint8_t, float>("cast", site, 0.3,
+                                  [kernels = &site.kernels()](const uint8_t* in, float* out, int64_t count) {
+                                    kernels->dequantize(in, 1, 0, out, count);
+                                  });
+}
+
+std::optional<Step> tanh_gelu_step(const Site& site) {
+  using Gelu = composites::GeluTanh;
+  const auto factor = [&](Gelu::Operand operand) { return site.floats(operand, 1, 1)[0]; };
+  return float_map_step("tanh gelu", site, site.kernels().tanh_gelu,
+                        {factor(Gelu::slope), factor(Gelu::cube_before), factor(Gelu::cube_after),
+                         factor(Gelu::x_factor), factor(Gelu::gate_factor), factor(Gelu::result_factor)});
+}
+
+std::optional<Step> hard_swish_step(const Site& site) {
+  using Swish = composites::HardSwish;
+  const auto factor = [&](Swish::Operand operand) { return site.floats(operand, 1, 1)[0]; };
+  return float_map_step("hard swish", site, site.kernels().hard_swish,
+                        {factor(Swish::gate_divisor), factor(Swish::gate_factor),
+                         factor(Swish::result_divisor), factor(Swish::result_factor)});
+}
+
+std::optional<Step> layer_norm_step(const Site& site) {
+  using Norm = composites::LayerNorm;
+  const int64_t columns = site.extents(Norm::x).back();
+  const int64_t count = site.result().element_count();
+  // Adding -0 changes nothing, not even the sign of a zero.
+  auto run = [kernels = &site.kernels(), columns,
+              rows = site.divide(count / columns, static_cast<double>(count)),
+              epsilon = site.floats(Norm::epsilon, 1, 0)[0], scales = site.floats(Norm::scale, columns, 1),
+              biases = site.floats(Norm::bias, columns, -0.0F)](const StepCall& call) {
+    call.divide(rows, [&](int64_t begin, int64_t end, uint8_t*) {
+      kernels->layer_norm(call.in<float>() + begin * columns, end - begin,
+                          {columns, epsilon, scales.data(), biases.data()},
+                          call.out<float>() + begin * columns);
+    });
+  };
+  return Step{.kernel = "layer norm", .run = std::move(run), .packed_from = 1};
+}
+
+std::optional<Step> float_sum_step(const Site& site) {
+  const auto& reduce = site.op<ops::Reduce>();
+  const bool is_mean = reduce.function == ops::Reduction::mean;
+  if (site.element(0) != Element::f32 || !reduce.clamp.is_open() ||
+      !(is_mean || reduce.function == ops::Reduction::sum))
+    return std::nullopt;
+  const std::optional<ops::AxisSplit> found = reduced_axes(site);
+  if (!found) return std::nullopt;
+  const Division results =
+      site.divide(found->lanes(), static_cast<double>(site.type(0).element_count()) / 4, 16);
+  auto run = [kernels = &site.kernels(), split = *found, results,
+              divisor = is_mean ? static_cast<float>(found->length) : 1.0F](const StepCall& call) {
+    call.divide(results, [&](int64_t begin, int64_t end, uint8_t*) {
+      if (split.inner == 1)
+        return kernels->float_sum_rows(call.in<float>() + begin * split.length, end - begin, split.length,
+                                       divisor, call.out<float>() + begin);
+      for_each_line(begin, end, split.inner, [&](int64_t outer, int64_t first, int64_t last) {
+        const int64_t lane = outer * split.inner + first;
+        kernels->float_sum_columns(call.in<float>() + split.at(lane, 0), split.length, split.inner,
+                                   last - first, divisor, call.out<float>() + lane);
+      });
+    });
+  };
+  return Step{.kernel = "float sum", .run = std::move(run)};
+}
+
+// Each thread keeps the range of what it has seen in its scratch.
+std::optional<Step> dynamic_quantize_step(const Site& site) {
+  const int64_t count = site.result().element_count();
+  auto run = [kernels = &site.kernels(), elements = site.divide(count, 0.4 * static_cast<double>(count), 64),
+              threads = site.threads()](const StepCall& call) {
+    const auto range_of_thread = [&](int thread) {
+      return reinterpret_cast<float*>(call.scratch + thread * call.scratch_step);
+    };
+    for (int thread = 0; thread < threads; ++thread) std::fill_n(range_of_thread(thread), 2, 0.0F);
+    call.divide(elements, [&](int64_t begin, int64_t end, uint8_t* scratch) {
+      kernels->float_range(call.in<float>() + begin, end - begin, reinterpret_cast<float*>(scratch));
+    });
+    float* range = range_of_thread(0);
+    for (int thread = 1; thread < threads; ++thread) kernels->float_range(range_of_thread(thread), 2, range);
+    const auto pair = ops::DynamicQuantize::parameters_for(range[0], range[1]);
+    *call.out<float>(1) = pair.scale;
+    *call.out(2) = pair.zero_point;
+    call.divide(elements, [&](int64_t begin, int64_t end, uint8_t*) {
+      kernels->quantize(call.in<float>() + begin, {.scale = pair.scale, .range = {pair.zero_point}},
+                        call.out() + begin, end - begin);
+    });
+  };
+  return Step{.kernel = "dynamic quantize", .run = std::move(run), .scratch_bytes = 2 * sizeof(float)};
+}
+
+}  // namespace rq::cpu

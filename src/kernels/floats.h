@@ -1,0 +1,66 @@
+// Float kernels other than products. They follow numerics/float_math.h and the order of numerics/float_sum.h
+// operation by operation, so they give the definitions' bytes on every instruction set. They may work in
+// place.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/output_stage.h"
+
+/// The functions of numerics/float_math.h that take no parameter.
+#define REQUANT_FLOAT_FUNCTIONS(F)                                                                        \
+  F(abs)                                                                                                  \
+  F(neg) F(floor) F(ceil) F(round) F(sqrt) F(rsqrt) F(reciprocal) F(exp) F(log) F(erf) F(tanh) F(sigmoid) \
+      F(hard_swish) F(gelu) F(gelu_tanh) F(softplus)
+
+namespace rq::kernels {
+
+#define REQUANT_ENUMERATOR(name) name,
+enum class FloatFunction : uint8_t {
+  REQUANT_FLOAT_FUNCTIONS(REQUANT_ENUMERATOR) hard_sigmoid,
+  leaky_relu,
+  clamp
+};
+#undef REQUANT_ENUMERATOR
+
+struct FloatUnary {
+  FloatFunction function = FloatFunction::abs;
+  float alpha = 0;
+  float beta = 0;
+};
+
+enum class FloatOperation : uint8_t { add, sub, mul, div, min, max, prelu };
+
+/// The composites of passes/composites/patterns.h. A factor or divisor of 1 changes nothing.
+struct TanhGelu {
+  float slope = 1;
+  float cube_before = 1;
+  float cube_after = 1;
+  float x_factor = 1;
+  float gate_factor = 1;
+  float result_factor = 1;
+};
+
+struct HardSwish {
+  float gate_divisor = 1;
+  float gate_factor = 1;
+  float result_divisor = 1;
+  float result_factor = 1;
+};
+
+struct LayerNorm {
+  int64_t columns = 0;
+  float epsilon = 0;
+  const float* scales = nullptr;
+  const float* biases = nullptr;
+};
+
+/// On u8, as `ops::TableSoftmax` defines it.
+struct TableSoftmax {
+  int64_t columns = 0;
+  const int32_t* table = nullptr;
+  float multiplier = 0;
+  ByteRange range{};
+};
+
+}  // namespace rq::kernels

@@ -1,0 +1,216 @@
+#include "kernels/loops/stage.h"
+#include "numerics/float_math.h"
+
+namespace rq::kernels::REQUANT_ISA {
+namespace {
+
+/// A plain loop over branch-free functions, which the compiler vectorizes.
+template <class Function>
+REQUANT_INLINE void map_floats(const float* in, float* out, int64_t count, const Function& function) {
+  for (int64_t i = 0; i < count; ++i) out[i] = function(in[i]);
+}
+
+template <class Combine>
+REQUANT_INLINE void combine_floats(const Pairs pairs, const Combine& combine) {
+  for (int64_t row = 0; row < pairs.rows; ++row) {
+    const float* a = static_cast<const float*>(pairs.a.data) + row * pairs.a.row_step;
+    const float* b = static_cast<const float*>(pairs.b.data) + row * pairs.b.row_step;
+    float* out = static_cast<float*>(pairs.out) + row * pairs.columns;
+    const auto run = [&](const auto& read_a, const auto& read_b) REQUANT_LAMBDA {
+      int64_t i = 0;
+      for (; i + lanes <= pairs.columns; i += lanes)
+        store(out + i, combine(read_a(i, vector_bytes), read_b(i, vector_bytes)));
+      const int64_t rest = 4 * (pairs.columns - i);
+      if (rest != 0) store_up_to(out + i, combine(read_a(i, rest), read_b(i, rest)), rest);
+    };
+    const auto varying = [](const float* from) REQUANT_LAMBDA {
+      return [from](int64_t i, int64_t bytes) REQUANT_LAMBDA { return load_up_to<F32>(from + i, bytes); };
+    };
+    const auto fixed = [](const float* from) REQUANT_LAMBDA {
+      return [value = splat<F32>(*from)](int64_t, int64_t) REQUANT_LAMBDA { return value; };
+    };
+    if (!pairs.b.varies) {
+      run(varying(a), fixed(b));
+    } else if (!pairs.a.varies) {
+      run(fixed(a), varying(b));
+    } else {
+      run(varying(a), varying(b));
+    }
+  }
+}
+
+REQUANT_INLINE I32 is_nan(F32 x) { return x != x; }  // NOLINT(misc-redundant-expression)
+
+/// The sum of `term(x)` over a row, in 16 partial sums. A partial sum is never -0, so a lane of +0 past the
+/// end changes nothing.
+template <class Term>
+REQUANT_INLINE float sum_of_row(const float* row, int64_t count, const Term& term) {
+  constexpr int partial_count = 16;
+  F32 partial[partial_count / lanes] = {};
+  int64_t i = 0;
+  for (; i + partial_count <= count; i += partial_count) {
+    unroll<partial_count / lanes>([&](int v)
+                                      REQUANT_LAMBDA { partial[v] += term(load<F32>(row + i + v * lanes)); });
+  }
+  I32 lane;
+  for (int j = 0; j < lanes; ++j) lane[j] = j;
+  unroll<partial_count / lanes>([&](int v) REQUANT_LAMBDA {
+    const auto rest = static_cast<int32_t>(count - i - v * lanes);
+    if (rest > 0)
+      partial[v] += as<F32>(as<I32>(term(load_up_to<F32>(row + i + v * lanes, 4 * rest))) & (lane < rest));
+  });
+  using Quarter [[gnu::vector_size(16)]] = float;
+  Quarter quarters[4];
+  __builtin_memcpy(quarters, partial, sizeof quarters);
+  const Quarter four = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
+  return (four[0] + four[2]) + (four[1] + four[3]);
+}
+
+REQUANT_INLINE float sum_of_row(const float* row, int64_t count) {
+  return sum_of_row(row, count, [](F32 x) REQUANT_LAMBDA { return x; });
+}
+
+/// Folds a row into `start` with `pick`, which ignores NaN and does not care about order.
+template <class Pick>
+REQUANT_INLINE float extreme_of_row(const float* row, int64_t count, float start, const Pick& pick) {
+  F32 best[4];
+  unroll<4>([&](int v) REQUANT_LAMBDA { best[v] = splat<F32>(start); });
+  int64_t i = 0;
+  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+    unroll<4>([&](int v) REQUANT_LAMBDA { best[v] = pick(best[v], load<F32>(row + i + v * lanes)); });
+  }
+  F32 all = pick(pick(best[0], best[1]), pick(best[2], best[3]));
+  for (; i + lanes <= count; i += lanes) all = pick(all, load<F32>(row + i));
+  for (int lane = 0; lane < lanes; ++lane) start = pick(start, all[lane]);
+  for (; i < count; ++i) start = pick(start, row[i]);
+  return start;
+}
+
+constexpr auto larger = [](auto a, auto b) REQUANT_LAMBDA { return max(a, b); };
+constexpr auto smaller = [](auto a, auto b) REQUANT_LAMBDA { return min(a, b); };
+
+}  // namespace
+
+void float_unary(const float* in, FloatUnary unary, float* out, int64_t count) {
+  const float alpha = unary.alpha;
+  const float beta = unary.beta;
+  const auto map = [&](const auto& function) REQUANT_LAMBDA { map_floats(in, out, count, function); };
+  switch (unary.function) {
+#define REQUANT_CASE(name) \
+  case FloatFunction::name: return map([](float x) REQUANT_LAMBDA { return float_math::name(x); });
+    REQUANT_FLOAT_FUNCTIONS(REQUANT_CASE)
+#undef REQUANT_CASE
+    case FloatFunction::hard_sigmoid:
+      return map([=](float x) REQUANT_LAMBDA { return float_math::hard_sigmoid(x, alpha, beta); });
+    case FloatFunction::leaky_relu:
+      return map([=](float x) REQUANT_LAMBDA { return float_math::leaky_relu(x, alpha); });
+    case FloatFunction::clamp:
+      return map([=](float x) REQUANT_LAMBDA { return float_math::clamp(x, alpha, beta); });
+  }
+}
+
+void float_binary(const Pairs& pairs, FloatOperation operation) {
+  const auto combine = [&](const auto& function) REQUANT_LAMBDA { combine_floats(pairs, function); };
+  switch (operation) {
+    case FloatOperation::add: return combine([](F32 a, F32 b) REQUANT_LAMBDA { return a + b; });
+    case FloatOperation::sub: return combine([](F32 a, F32 b) REQUANT_LAMBDA { return a - b; });
+    case FloatOperation::mul: return combine([](F32 a, F32 b) REQUANT_LAMBDA { return a * b; });
+    case FloatOperation::div: return combine([](F32 a, F32 b) REQUANT_LAMBDA { return a / b; });
+    case FloatOperation::min:
+      return combine([](F32 a, F32 b) REQUANT_LAMBDA { return is_nan(b) ? b : min(a, b); });
+    case FloatOperation::max:
+      return combine([](F32 a, F32 b) REQUANT_LAMBDA { return is_nan(b) ? b : max(a, b); });
+    case FloatOperation::prelu: return combine([](F32 a, F32 b) REQUANT_LAMBDA { return a < 0 ? a * b : a; });
+  }
+}
+
+void tanh_gelu(const float* in, TanhGelu c, float* out, int64_t count) {
+  map_floats(in, out, count, [c](float x) REQUANT_LAMBDA {
+    const float cube = x * (x * (x * c.cube_before)) * c.cube_after;
+    const float gate = float_math::tanh((x + cube) * c.slope) + 1;
+    return (x * c.x_factor) * (gate * c.gate_factor) * c.result_factor;
+  });
+}
+
+void hard_swish(const float* in, HardSwish c, float* out, int64_t count) {
+  map_floats(in, out, count, [c](float x) REQUANT_LAMBDA {
+    return x * (float_math::clamp(x + 3, 0, 6) / c.gate_divisor * c.gate_factor) / c.result_divisor *
+           c.result_factor;
+  });
+}
+
+void float_sum_rows(const float* in, int64_t rows, int64_t columns, float divisor, float* out) {
+  for (int64_t row = 0; row < rows; ++row) out[row] = sum_of_row(in + row * columns, columns) / divisor;
+}
+
+void float_sum_columns(const float* __restrict in, int64_t rows, int64_t row_step, int64_t columns,
+                       float divisor, float* __restrict out) {
+  for (int64_t c = 0; c < columns; ++c) out[c] = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t c = 0; c < columns; ++c) out[c] += in[row * row_step + c];
+  }
+  for (int64_t c = 0; c < columns; ++c) out[c] /= divisor;
+}
+
+void float_range(const float* in, int64_t count, float* low_and_high) {
+  constexpr int64_t cached = 2048;
+  for (int64_t i = 0; i < count; i += cached) {
+    low_and_high[0] = extreme_of_row(in + i, min(cached, count - i), low_and_high[0], smaller);
+    low_and_high[1] = extreme_of_row(in + i, min(cached, count - i), low_and_high[1], larger);
+  }
+}
+
+void float_softmax(const float* in, int64_t rows, int64_t columns, float beta, float* out) {
+  // The exponentials of many short rows make one long loop.
+  const int64_t block = max<int64_t>(1024 / columns, 1);
+  for (int64_t first = 0; first < rows; first += block, in += block * columns, out += block * columns) {
+    const int64_t count = min(block, rows - first) * columns;
+    for (int64_t at = 0; at < count; at += columns) {
+      const float largest = extreme_of_row(in + at, columns, -float_math::infinity, larger);
+      map_floats(in + at, out + at, columns, [=](float x) REQUANT_LAMBDA { return (x - largest) * beta; });
+    }
+    float_unary(out, {FloatFunction::exp}, out, count);
+    for (int64_t at = 0; at < count; at += columns) {
+      const float inverse = 1 / sum_of_row(out + at, columns);
+      map_floats(out + at, out + at, columns, [=](float x) REQUANT_LAMBDA { return x * inverse; });
+    }
+  }
+}
+
+void layer_norm(const float* __restrict in, int64_t rows, LayerNorm norm, float* __restrict out) {
+  const auto count = static_cast<float>(norm.columns);
+  for (int64_t row = 0; row < rows; ++row, in += norm.columns, out += norm.columns) {
+    const float mean = sum_of_row(in, norm.columns) / count;
+    const float variance =
+        sum_of_row(in, norm.columns, [=](F32 x) REQUANT_LAMBDA { return (x - mean) * (x - mean); }) / count;
+    const float deviation = float_math::sqrt(variance + norm.epsilon);
+    for (int64_t i = 0; i < norm.columns; ++i)
+      out[i] = (in[i] - mean) / deviation * norm.scales[i] + norm.biases[i];
+  }
+}
+
+void table_softmax(const uint8_t* __restrict in, int64_t rows, TableSoftmax softmax,
+                   float* __restrict scratch, uint8_t* out) {
+  const int64_t columns = softmax.columns;
+  for (int64_t at = 0; at < rows * columns; at += columns) {
+    const auto normalize = [&](int64_t count) REQUANT_LAMBDA {
+      uint8_t largest = 0;
+      for (int64_t i = 0; i < count; ++i) largest = max(largest, in[at + i]);
+      const int32_t* table = softmax.table + largest;
+      int64_t sum = 0;
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < count; ++i) {
+        const int32_t exponential = *(table - in[at + i]);
+        store(scratch + at + i, exponential);
+        sum += exponential;
+      }
+      const float factor = softmax.multiplier / static_cast<float>(sum);
+      for (int64_t i = 0; i < count; ++i)
+        scratch[at + i] = static_cast<float>(load<int32_t>(scratch + at + i)) * factor;
+    };
+    columns == 2 ? normalize(2) : normalize(columns);  // two classes are common, and then the loops vanish
+  }
+  quantize(scratch, {.range = softmax.range}, out, rows * columns);
+}
+
+}  // namespace rq::kernels::REQUANT_ISA

@@ -1,0 +1,179 @@
+// Apart from products, float kernels give the definitions' very bytes.
+#include <cmath>
+
+#include "cpu/harness.h"
+#include "ops/math/binary.h"
+#include "ops/math/reduce.h"
+#include "ops/math/softmax.h"
+#include "ops/math/unary.h"
+#include "ops/nn/fixed_point_softmax.h"
+#include "ops/quant/table_softmax.h"
+
+namespace rq::test {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+
+ValueId awkward_floats(Sketch& s, const Extents& extents) {
+  std::vector<float> values(extents.product());
+  for (float& value : values) {
+    value = s.one_in(8) ? s.pick({0.0F, -0.0F, NAN, INFINITY, -INFINITY, 1e-40F, 2.5F, 3e38F})
+                        : static_cast<float>(s.real(-1, 1) * std::exp2(s.real(-8, 8)));
+  }
+  return s.input(Tensor::of(values, extents));
+}
+
+TEST(CpuFloats, EveryUnaryFunctionMatchesTheReference) {
+  for (uint8_t function = 0; function < static_cast<uint8_t>(ops::UnaryFunction::logical_not); ++function) {
+    Sketch s(function);
+    s.graph().add_output("y", s.add(ops::Unary{static_cast<ops::UnaryFunction>(function), 0.2F, 0.5F},
+                                    {awkward_floats(s, {1003})}));
+    s.graph().add_output("clipped", s.add(ops::Clip{{-1, 6}}, {s.graph().inputs()[0].value}));
+    EXPECT_THAT(expect_same_as_reference(s.graph(), s.inputs()), Contains("float clip"));
+  }
+}
+
+TEST(CpuFloats, BinaryFunctionsBroadcastLikeTheReference) {
+  using enum ops::BinaryFunction;
+  check_random_graphs(150, {"float add", "float div", "float min", "float prelu"}, [](Sketch& s) {
+    const Extents full = s.one_in(6) ? Extents{2, s.between(130, 300), s.between(2, 24)}
+                                     : Extents{s.between(1, 3), s.between(1, 9), s.between(1, 40)};
+    const auto operand = [&] {
+      Extents extents = full;
+      for (int64_t& extent : extents) extent = s.one_in(4) ? 1 : extent;
+      return awkward_floats(s, extents);
+    };
+    return s.add(ops::Binary{s.pick({add, sub, mul, div, min, max, prelu})}, {operand(), operand()});
+  });
+}
+
+TEST(CpuFloats, SumsKeepTheReferenceOrder) {
+  check_random_graphs(80, {"float sum"}, [](Sketch& s) {
+    const ops::Reduce reduce{.function = s.pick({ops::Reduction::sum, ops::Reduction::mean}),
+                             .axes = s.pick<Axes>({{-1}, {1}, {1, 2}, {0, 1}})};
+    return s.add(reduce, {s.input({Element::f32}, {s.between(1, 4), s.between(1, 20),
+                                                   s.pick<int64_t>({1, s.between(1, 70)})})});
+  });
+}
+
+Extents softmax_extents(Sketch& s) {
+  return {s.between(1, 30), s.pick<int64_t>({2, s.between(1, 20), s.between(1, 400)})};
+}
+
+TEST(CpuSoftmax, FloatMatchesTheReference) {
+  check_random_graphs(40, {"float softmax"}, [](Sketch& s) {
+    return s.add(
+        ops::Softmax{.beta = s.pick({1.0F, 0.3F})},
+        {s.one_in(4) ? awkward_floats(s, softmax_extents(s)) : s.input({Element::f32}, softmax_extents(s))});
+  });
+}
+
+TEST(CpuSoftmax, TableMatchesTheReference) {
+  check_random_graphs(40, {"table softmax"}, [](Sketch& s) {
+    std::vector<int32_t> table(256);
+    const double scale = s.real(0.001, 0.2);
+    for (size_t i = 0; i < table.size(); ++i)
+      table[i] = static_cast<int32_t>(0x1p30 * std::exp(-scale * static_cast<double>(i)));
+    const Type result = s.byte_encoding();
+    return s.add(ops::TableSoftmax{.multiplier = s.pick({255.0F, 4000.0F, 1e30F}), .clamp = s.clamp(result)},
+                 {s.input(s.byte_encoding(), softmax_extents(s)), s.constant(Tensor::list(table))}, result);
+  });
+}
+
+TEST(CpuSoftmax, FixedPointMatchesTheReference) {
+  check_random_graphs(40, {"fixed-point softmax"}, [](Sketch& s) {
+    return s.add(ops::FixedPointSoftmax{Multiplier::fixed_point(s.real(0.01, 0.4) * 0x1p26)},
+                 {s.input(s.byte_encoding(), softmax_extents(s))}, s.byte_encoding());
+  });
+}
+
+TEST(CpuComposites, LayerNormMatchesItsBody) {
+  for (const int columns : {1, 13, 16, 75}) {
+    EXPECT_THAT(expect_same_as_reference(rq::format(R"(
+      input %x: f32[2,5,{0}]
+      const %epsilon: f32[] = {{1e-5}}
+      const %scale: f32[{0}] = {{1.7}}
+      %mean = reduce(%x) function=mean axes=[-1] keep_axes=true
+      %d = binary(%x, %mean) function=sub
+      %square = binary(%d, %d) function=mul
+      %variance = reduce(%square) function=mean axes=[-1] keep_axes=true
+      %raised = binary(%variance, %epsilon) function=add
+      %deviation = unary(%raised) function=sqrt
+      %normal = binary(%d, %deviation) function=div
+      %y = binary(%normal, %scale) function=mul
+      output %y)",
+                                                    columns)),
+                ElementsAre("layer norm"));
+  }
+}
+
+TEST(CpuComposites, ActivationsMatchTheirBodies) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: f32[301]
+    const %three: f32[] = {3}
+    const %six: f32[] = {6}
+    %raised = binary(%x, %three) function=add
+    %gate = clip(%raised) min=0 max=6
+    %gated = binary(%x, %gate) function=mul
+    %y = binary(%gated, %six) function=div
+    output %y)"),
+              ElementsAre("hard swish"));
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: f32[301]
+    const %cubic: f32[] = {0.044715}
+    const %slope: f32[] = {0.7978846}
+    const %one: f32[] = {1}
+    const %half: f32[] = {0.5}
+    %square = binary(%x, %x) function=mul
+    %cube = binary(%x, %square) function=mul
+    %term = binary(%cube, %cubic) function=mul
+    %sum = binary(%x, %term) function=add
+    %scaled = binary(%sum, %slope) function=mul
+    %tanh = unary(%scaled) function=tanh
+    %gate = binary(%tanh, %one) function=add
+    %halved = binary(%x, %half) function=mul
+    %y = binary(%halved, %gate) function=mul
+    output %y)"),
+              ElementsAre("tanh gelu"));
+}
+
+TEST(CpuComposites, DynamicMatMulMatchesItsBody) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: f32[2,7,3]
+    const %w: i8[3,10] = {127, 127, -128, 5, 0, 9, -77, 1, 2, 3, 127, 100, -128, 4, 0, 8, 66, 1, 2, 3, 9, 8, 7, 6, 0, 4, 3, 2, 1, 0}
+    const %w_zero: i8[] = {-3}
+    const %w_scale: f32[10] = {0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.1}
+    const %bias: f32[10] = {1, -2, 3, -4, 5, -6, 7, -8, 9, 0}
+    %q, %scale, %zero = dynamic_quantize(%x)
+    %sums = matmul(%q, %w, _, %zero, %w_zero)
+    %real = cast(%sums) to=f32
+    %scales = binary(%scale, %w_scale) function=mul
+    %scaled = binary(%real, %scales) function=mul
+    %y = binary(%scaled, %bias) function=add
+    output %y)"),
+              ElementsAre("dynamic quantize", "gemm"));
+}
+
+TEST(CpuComposites, AttentionIsWithinRounding) {
+  for (const std::string_view mask : {"2,1,1,19", "31,19", "19", "2,3,31,1"}) {
+    const Graph attention = graph(rq::format(R"(
+      input %query: f32[2,3,31,5]
+      input %key: f32[2,1,5,19]
+      input %value: f32[3,19,18]
+      input %mask: f32[{}]
+      const %root: f32[] = {{5.5}}
+      %scores = matmul(%query, %key)
+      %scaled = binary(%scores, %root) function=div
+      %masked = binary(%scaled, %mask) function=add
+      %weights = softmax(%masked)
+      %y = matmul(%weights, %value)
+      output %y)",
+                                             mask));
+    EXPECT_THAT(expect_same_as_reference(attention, random_inputs(attention, 1), 1e-5),
+                ElementsAre("attention"));
+  }
+}
+
+}  // namespace
+}  // namespace rq::test

@@ -1,0 +1,96 @@
+// Each rewrite for its shape, which is the list of kernels, and for its meaning.
+#include "cpu/harness.h"
+
+namespace rq::test {
+namespace {
+
+using testing::ElementsAre;
+
+constexpr std::string_view first_layer = R"(
+  input %x: i8<0.1:-5>[1,6,8,8]
+  const %w: i8[6,6,1,1] = {1, -2, 3, 0, 9, 1, 4, 4, -8, 2, 0, 1, 7, 1, 1, -9, 3, 2, 0, 0, 5, 5, -6, 1, 2, 8, -3, 1, 1, 1, -7, 2, 6, 0, 3, 4}
+  %a: i8<0.2:3> = conv(%x, %w) layout=channels_first multipliers=[0.06]
+)";
+
+KernelNames after_first_layer(std::string_view rest) {
+  return expect_same_as_reference(std::string(first_layer).append(rest));
+}
+
+TEST(Lowering, LayoutAndSignChangeOnlyAtTheEnds) {
+  EXPECT_THAT(after_first_layer(R"(
+    const %gain: i8<0.1:0>[6,1,1] = {1, 20, 30, 40, 50, 60}
+    %squeezed: i8<0.1:0> = reduce(%a) function=mean axes=[0, 1] all_but=true keep_axes=true multipliers=[4]
+    %excited: i8<0.2:3> = quantized_mul(%a, %squeezed) multipliers=[0.02]
+    %scaled: i8<0.2:3> = quantized_mul(%excited, %gain) multipliers=[0.02]
+    %pooled = max_pool(%scaled) layout=channels_first kernel=[2, 2] strides=[2, 2]
+    %grown = resize(%pooled) scales=[1, 1, 2, 2]
+    %joined = concat(%grown, %a) axis=1
+    %half = slice(%joined) starts=[3] ends=[9] axes=[1]
+    %y: i8<0.2:3> = conv(%half, %w) layout=channels_first multipliers=[0.06]
+    output %y)"),
+              ElementsAre("flip and clamp", "copy", "gemm", "byte sum", "mul", "mul", "max pool",
+                          "nearest resize", "concat", "copy", "gemm", "copy", "flip and clamp"));
+}
+
+TEST(Lowering, AChannelShuffleIsOneCopy) {
+  const Graph rewritten = lowered(graph(std::string(first_layer) + R"(
+    const %odd: i64[] = {1}
+    %pairs = reshape(%a) shape=[3, 2, 64]
+    %swapped = transpose(%pairs) order=[1, 0, 2]
+    %halves = reshape(%swapped) shape=[2, 1, 3, 8, 8]
+    %half = gather(%halves, %odd)
+    %y = max_pool(%half) layout=channels_first kernel=[2, 2]
+    output %y)"));
+  const Node& pool = rewritten[*(rewritten.nodes().end() - 3)];
+  ASSERT_EQ(pool.op.name(), "max_pool");
+  const Node& shuffle = *rewritten.producer(pool.operands[0]);
+  EXPECT_THAT(shuffle.op.set_attributes(),
+              testing::IsSupersetOf({Attribute{"offset", {"1"}}, Attribute{"strides", {"2"}, true}}));
+  EXPECT_EQ(rewritten.producer(shuffle.operands[0])->op.name(), "conv");
+}
+
+TEST(Lowering, AFloatSumKeepsItsOrder) {
+  after_first_layer(R"(
+    %real = dequantize(%a)
+    %y = reduce(%real) function=mean axes=[2, 3] keep_axes=true
+    output %y)");
+}
+
+TEST(Lowering, APadFoldsIntoItsConvolutionOnlyWithTheZeroPoint) {
+  const auto with_fill = [](int fill) {
+    return expect_same_as_reference(rq::format(R"(
+      input %x: u8<1:7>[1,5,5,2]
+      const %fill: u8<1:7>[] = {{{}}}
+      const %w: i8[3,3,3,2] = {{2}}
+      %padded = pad(%x, %fill) pads=[0, 1, 2, 0, 0, 0, 1, 0]
+      %y: u8<1:0> = conv(%padded, %w) padding=same_upper strides=[2, 2] multipliers=[0.02]
+      output %y)",
+                                               fill));
+  };
+  EXPECT_THAT(with_fill(7), ElementsAre("gemm"));
+  EXPECT_THAT(with_fill(0), ElementsAre("pad", "gemm"));
+}
+
+TEST(Lowering, AChangeOfSignInTheModelCancels) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: u8<0.5:128>[1,4,4,3]
+    %signed: i8<0.5:0> = requantize(%x) multipliers=[1]
+    %pooled = average_pool(%signed) kernel=[2, 1]
+    %y: u8<0.5:128> = requantize(%pooled) multipliers=[1]
+    output %y)"),
+              ElementsAre("average pool"));
+}
+
+TEST(Lowering, AChainOfByteFunctionsIsOneTable) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: u8<0.5:100>[300]
+    const %factor: u8<0.1:0>[1] = {37}
+    %scaled: i8<0.5:0> = quantized_mul(%x, %factor) multipliers=[0.03]
+    %clipped = clip(%scaled) min=-20
+    %y: u8<0.1:9> = requantize(%clipped) multipliers=[1.7]
+    output %y)"),
+              ElementsAre("lookup"));
+}
+
+}  // namespace
+}  // namespace rq::test

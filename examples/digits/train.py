@@ -48,7 +48,7 @@ def render(digit: int, font: Path, random: np.random.Generator) -> Image.Image:
 def make_samples(count: int, fonts: list[Path], random: np.random.Generator) -> tuple[Array, Array]:
     digits = random.integers(0, len(NAMES), count)
     pictures = [render(digit, fonts[random.integers(len(fonts))], random).reduce(2) for digit in digits]
-    noisy = np.stack(pictures) + random.normal(0, 6, (count, SIDE, SIDE))
+    noisy = np.array(pictures) + random.normal(0, 6, (count, SIDE, SIDE))
     return (noisy.clip(0, 255).round() / 255).astype(np.float32)[..., None], digits
 
 

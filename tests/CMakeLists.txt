@@ -37,5 +37,5 @@ foreach(folder ${folders})
   set_target_properties(${folder}_test PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   # Test bodies are large and run once, so optimizing them costs more than it saves.
   target_compile_options(${folder}_test PRIVATE -O0)
-  add_test(NAME ${folder} COMMAND ${folder}_test)
+  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
 endforeach()

@@ -1,5 +1,7 @@
-"""A published, dynamically quantized transformer, on inputs whose shape changes."""
+"""Dynamically quantized models: their composites, and a published transformer on inputs of several shapes."""
 
+import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -65,3 +67,31 @@ def test_both_back_ends_give_the_same_direction(published, run_model):
         for backend in ("cpu", "reference")
     )
     assert (cpu * reference).sum(axis=1).min() >= 0.99
+
+
+def composites_in(requant_cli, path, **shapes):
+    flags = [word for name, shape in shapes.items() for word in ("--shape", f"{name}={shape}")]
+    done = requant_cli("inspect", path, "--ir", *flags)
+    assert done.returncode == 0, done.stderr
+    return Counter(re.findall(r"= composite\(.*\) name=(\w+)", done.stdout))
+
+
+def test_every_block_of_the_encoder_becomes_composites(published, requant_cli):
+    shapes = dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], "2,9")
+    found = composites_in(requant_cli, published[0], **shapes)
+    assert found == {"attention": 6, "dynamic_matmul": 36, "layer_norm": 13}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("dynamic_magika_u8u8", {"dynamic_matmul": 2, "gelu_tanh": 2}),
+        ("dynamic_matmul_unknown_rank", {"dynamic_matmul": 1}),
+        ("dynamic_vit_encoder_u8s8", {"attention": 3, "dynamic_matmul": 12, "layer_norm": 7}),
+    ],
+)
+def test_composites_of_the_corpus(corpus, requant_cli, name, expected):
+    (path,) = corpus.glob(f"**/{name}/model.onnx")
+    shape = ",".join(map(str, np.load(path.parent / "set0/input_0.npy").shape))
+    (input_name,) = input_names(onnx.load(path))
+    assert composites_in(requant_cli, path, **{input_name: shape}) == expected

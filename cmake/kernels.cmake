@@ -1,21 +1,53 @@
 # The kernels, compiled once for each instruction set. src/kernels/dispatch.cc picks one at run time.
+option(REQUANT_ALL_ISAS "Build the kernels for every instruction set, even those that this machine lacks" ON)
+include(CheckCXXSymbolExists)
 file(GLOB kernel_loops CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/loops/*.cc)
 
-# `name` is what --isa takes, `simd` the header in src/kernels/simd, and the rest are compiler flags.
-function(requant_add_isa name simd)
+# One copy of the loops as the object library requant_<name>, over the header `simd` in src/kernels/simd.
+# An UNTUNED copy, like any under a sanitizer, is slow to run and quick to compile.
+function(requant_compile_loops name simd)
+  cmake_parse_arguments(PARSE_ARGV 2 copy UNTUNED "" FLAGS)
   string(MAKE_C_IDENTIFIER ${name} isa)
   add_library(requant_${isa} OBJECT ${kernel_loops})
   target_include_directories(requant_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(requant_${isa} PRIVATE
     REQUANT_ISA=${isa} REQUANT_ISA_NAME="${name}" REQUANT_SIMD="kernels/simd/${simd}.h")
+  if(copy_UNTUNED OR CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+    target_compile_options(requant_${isa} PRIVATE -DREQUANT_UNTUNED -O1)
+  else()
+    target_compile_options(requant_${isa} PRIVATE -O3)
+  endif()
   # Nothing reads errno or the floating-point flags, and saying so lets loops over floats be vectorized.
-  target_compile_options(requant_${isa} PRIVATE -O3 -fno-math-errno -fno-trapping-math ${ARGN})
+  target_compile_options(requant_${isa} PRIVATE -fno-math-errno -fno-trapping-math ${copy_FLAGS})
   set_target_properties(requant_${isa} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-  target_sources(requant_core PRIVATE $<TARGET_OBJECTS:requant_${isa}>)
 endfunction()
 
-target_sources(requant_core PRIVATE ${PROJECT_SOURCE_DIR}/src/kernels/dispatch.cc)
-requant_add_isa(scalar scalar)
+# `name` is what --isa takes. The compiler defines the macro after NEEDS for a processor that can run it.
+function(requant_add_isa name)
+  cmake_parse_arguments(PARSE_ARGV 1 set "" NEEDS FLAGS)
+  string(MAKE_C_IDENTIFIER ${name} isa)
+  string(TOUPPER ${isa} upper)
+  if(set_NEEDS AND NOT REQUANT_ALL_ISAS)
+    set(CMAKE_REQUIRED_FLAGS -march=native)
+    check_cxx_symbol_exists(${set_NEEDS} "" REQUANT_MACHINE_HAS_${upper})
+    if(NOT REQUANT_MACHINE_HAS_${upper})
+      return()
+    endif()
+  endif()
+  requant_compile_loops(${name} ${isa} FLAGS ${set_FLAGS})
+  target_sources(requant_core PRIVATE $<TARGET_OBJECTS:requant_${isa}>)
+  set_property(SOURCE ${dispatch} APPEND PROPERTY COMPILE_DEFINITIONS REQUANT_WITH_${upper})
+endfunction()
+
+set(dispatch ${PROJECT_SOURCE_DIR}/src/kernels/dispatch.cc)
+target_sources(requant_core PRIVATE ${dispatch})
+requant_add_isa(scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  requant_add_isa(avx2 avx2 -mavx2 -mfma)
+  requant_add_isa(avx2 NEEDS __AVX2__ FLAGS -mavx2 -mfma)
+  requant_add_isa(avx-vnni NEEDS __AVXVNNI__ FLAGS -mavx2 -mfma -mavxvnni)
+  requant_add_isa(avx512-vnni NEEDS __AVX512VNNI__
+    FLAGS -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  requant_add_isa(neon)
+  requant_add_isa(neon-dot NEEDS __ARM_FEATURE_DOTPROD FLAGS -march=armv8.2-a+dotprod)
 endif()

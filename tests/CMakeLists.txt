@@ -39,3 +39,5 @@ foreach(folder ${folders})
   target_compile_options(${folder}_test PRIVATE -O0)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
 endforeach()
+
+include(cpu/emulation/emulation.cmake)

@@ -2,27 +2,92 @@
 
 #include <vector>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 #include "base/error.h"
 
 namespace rq::kernels {
 
-// One table for each instruction set in cmake/kernels.cmake.
-namespace scalar {
-extern const Kernels table;
-}
-namespace avx2 {
-extern const Kernels table;
+// One table for each instruction set in cmake/kernels.cmake, which defines REQUANT_WITH_* for those it
+// builds.
+#define REQUANT_DECLARE_TABLE(isa) \
+  namespace isa {                  \
+  extern const Kernels table;      \
+  }
+REQUANT_DECLARE_TABLE(scalar)
+REQUANT_DECLARE_TABLE(avx2)
+REQUANT_DECLARE_TABLE(avx_vnni)
+REQUANT_DECLARE_TABLE(avx512_vnni)
+REQUANT_DECLARE_TABLE(neon)
+REQUANT_DECLARE_TABLE(neon_dot)
+#undef REQUANT_DECLARE_TABLE
+
+namespace {
+
+#if defined(__x86_64__)
+
+// The builtin also asks whether the operating system saves the wider registers.
+[[maybe_unused]] bool has_avx2() {
+  __builtin_cpu_init();  // in case the caller is a static constructor
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 
-std::span<const Kernels* const> available_kernels() {
-  static const std::vector<const Kernels*> available = [] {
-    std::vector<const Kernels*> found;
-#if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) found.push_back(&avx2::table);
+// Not every compiler's builtin knows this one.
+[[maybe_unused]] bool has_avx_vnni() {
+  unsigned eax = 0;
+  unsigned unused = 0;
+  return has_avx2() && __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 && (eax & 1U << 4) != 0;
+}
+
+[[maybe_unused]] bool has_avx512_vnni() {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+         __builtin_cpu_supports("avx512vnni");
+}
+
+#elif defined(__aarch64__)
+
+[[maybe_unused]] bool has_neon_dot() {
+#if defined(__ARM_FEATURE_DOTPROD)
+  return true;
+#elif defined(__linux__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
 #endif
-    found.push_back(&scalar::table);
-    return found;
-  }();
+}
+
+#endif
+
+std::vector<const Kernels*> detect_kernels() {
+  std::vector<const Kernels*> found;
+#ifdef REQUANT_WITH_AVX512_VNNI
+  if (has_avx512_vnni()) found.push_back(&avx512_vnni::table);
+#endif
+#ifdef REQUANT_WITH_AVX_VNNI
+  if (has_avx_vnni()) found.push_back(&avx_vnni::table);
+#endif
+#ifdef REQUANT_WITH_AVX2
+  if (has_avx2()) found.push_back(&avx2::table);
+#endif
+#ifdef REQUANT_WITH_NEON_DOT
+  if (has_neon_dot()) found.push_back(&neon_dot::table);
+#endif
+#ifdef REQUANT_WITH_NEON
+  found.push_back(&neon::table);
+#endif
+  found.push_back(&scalar::table);
+  return found;
+}
+
+}  // namespace
+
+std::span<const Kernels* const> available_kernels() {
+  static const std::vector<const Kernels*> available = detect_kernels();
   return available;
 }
 

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "base/thread_pool.h"
+#include "cpu/tested_kernels.h"
 #include "ir/interpreter.h"
 #include "ir/text_form.h"
 #include "kernels/dispatch.h"
@@ -118,8 +119,8 @@ KernelNames expect_same_as_reference(const Graph& graph, const std::vector<Tenso
   const std::vector<Tensor> wanted = interpret(graph, inputs);
   const Graph rewritten = lowered(graph);
   KernelNames names;
-  for (const kernels::Kernels* kernels : kernels::available_kernels()) {
-    for (const int threads : {1, 2, 5}) {
+  for (const auto& [kernels, thread_counts] : tested_kernels()) {
+    for (const int threads : thread_counts) {
       const std::unique_ptr<Executable> program =
           make_cpu_backend({kernels, threads, /*cycles_per_thread=*/20})->compile(rewritten);
       const std::vector<Tensor> got = run_exactly(*program, inputs, wanted, pool_of(threads));

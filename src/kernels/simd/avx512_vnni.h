@@ -1,0 +1,98 @@
+// AVX-512 F, BW, DQ, VL and VNNI. simd/scalar.h describes each function.
+#pragma once
+
+// GCC 12.2 warns about the placeholders that its own intrinsics leave undefined.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+
+#define REQUANT_LANES 16
+#include "kernels/simd/vectors.h"
+
+namespace rq::kernels::REQUANT_ISA {
+
+// 16 sums hide the multiplier's latency. A wider tile would idle on the many layers with few channels.
+inline constexpr int tile_rows = 8;
+inline constexpr int tile_vectors = 2;
+inline constexpr int gemm_origin = 0;
+inline constexpr bool has_dot_product = true;
+inline constexpr bool has_byte_shuffle = true;
+inline constexpr bool unrolls_shapes = true;
+
+template <class V>
+REQUANT_INLINE __m512i raw(V value) {
+  return as<__m512i>(value);
+}
+
+template <class V>
+REQUANT_INLINE void pin(V& value) {
+  asm("" : "+v"(value));
+}
+
+REQUANT_INLINE I32 dot2(I16 a, I16 b) { return as<I32>(_mm512_madd_epi16(raw(a), raw(b))); }
+
+REQUANT_INLINE I32 add_dot2(I32 sum, I16 a, I16 b) {
+  return as<I32>(_mm512_dpwssd_epi32(raw(sum), raw(a), raw(b)));
+}
+
+template <int Count>
+REQUANT_INLINE I32 add_dot4(I32 sum, const U8 (&a)[Count], const I8 (&w)[Count]) {
+  unroll<Count>([&](int i)
+                    REQUANT_LAMBDA { sum = as<I32>(_mm512_dpbusd_epi32(raw(sum), raw(a[i]), raw(w[i]))); });
+  return sum;
+}
+
+REQUANT_INLINE U8 pick_bytes(const uint8_t* window, U8 indices) {
+  return as<U8>(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(window)), raw(indices)));
+}
+
+REQUANT_INLINE I16 load_bytes_as_i16(const uint8_t* from) {
+  return as<I16>(_mm512_cvtepu8_epi16(load<__m256i>(from)));
+}
+REQUANT_INLINE I32 load_bytes_as_i32(const uint8_t* from) {
+  return as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(from)));
+}
+
+REQUANT_INLINE I16 interleave_low(I16 a, I16 b) { return as<I16>(_mm512_unpacklo_epi16(raw(a), raw(b))); }
+REQUANT_INLINE I16 interleave_high(I16 a, I16 b) { return as<I16>(_mm512_unpackhi_epi16(raw(a), raw(b))); }
+
+REQUANT_INLINE I32 multiply_high(I32 x, const int32_t* multipliers, const int32_t* addends) {
+  const __m512i even =
+      _mm512_add_epi64(_mm512_mul_epi32(raw(x), load<__m512i>(multipliers)), load<__m512i>(addends));
+  const __m512i odd =
+      _mm512_add_epi64(_mm512_mul_epi32(_mm512_srli_epi64(raw(x), 32), load<__m512i>(multipliers + 1)),
+                       load<__m512i>(addends + lanes));
+  return __builtin_shufflevector(as<I32>(even), as<I32>(odd), 1, 17, 3, 19, 5, 21, 7, 23, 9, 25, 11, 27, 13,
+                                 29, 15, 31);
+}
+
+REQUANT_INLINE I32 round_to_int(F32 x) { return as<I32>(_mm512_cvtps_epi32(x)); }
+REQUANT_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
+
+REQUANT_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, int16_t zero_point) {
+  const __m512i zero = _mm512_set1_epi16(zero_point);
+  return as<U8>(_mm512_packus_epi16(_mm512_adds_epi16(_mm512_packs_epi32(raw(a), raw(b)), zero),
+                                    _mm512_adds_epi16(_mm512_packs_epi32(raw(c), raw(d)), zero)));
+}
+
+REQUANT_INLINE U8 in_order(U8 narrowed) {
+  const I32 words = as<I32>(narrowed);
+  return as<U8>(__builtin_shufflevector(words, words, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+}
+
+REQUANT_INLINE U8 in_order_of_pairs(U8 narrowed) {
+  const I32 words = as<I32>(narrowed);
+  return as<U8>(__builtin_shufflevector(words, words, 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+}
+
+REQUANT_INLINE uint16_t smallest(U16 x) {
+  const __m256i half = _mm256_min_epu16(_mm512_castsi512_si256(raw(x)), _mm512_extracti64x4_epi64(raw(x), 1));
+  const __m128i quarter = _mm_min_epu16(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
+  return static_cast<uint16_t>(_mm_cvtsi128_si32(_mm_minpos_epu16(quarter)));
+}
+
+}  // namespace rq::kernels::REQUANT_ISA

@@ -1,0 +1,62 @@
+// Stands in for the compiler's header, with SIMDe's portable definitions of the intrinsics.
+#pragma once
+
+#define SIMDE_NO_NATIVE
+#define SIMDE_NO_INLINE
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512/add.h>
+#include <simde/x86/avx512/adds.h>
+#include <simde/x86/avx512/broadcast.h>
+#include <simde/x86/avx512/cast.h>
+#include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/dpwssd.h>
+#include <simde/x86/avx512/extract.h>
+#include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/madd.h>
+#include <simde/x86/avx512/mul.h>
+#include <simde/x86/avx512/packs.h>
+#include <simde/x86/avx512/packus.h>
+#include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/shuffle.h>
+#include <simde/x86/avx512/srli.h>
+#include <simde/x86/avx512/unpackhi.h>
+#include <simde/x86/avx512/unpacklo.h>
+#include <simde/x86/fma.h>
+
+// AVX-VNNI's instructions are AVX-512's in another encoding.
+#define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
+
+// In SIMDe 0.7.4 this alias takes the wrong arguments.
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+
+// It also lacks these three. Each is its 256-bit form on both halves.
+static inline __m512i from_halves(__m256i low, __m256i high) {
+  const __m256i halves[] = {low, high};
+  return __builtin_bit_cast(__m512i, halves);
+}
+
+#ifndef _mm512_cvtepu8_epi16
+static inline __m512i _mm512_cvtepu8_epi16(__m256i x) {
+  return from_halves(_mm256_cvtepu8_epi16(_mm256_castsi256_si128(x)),
+                     _mm256_cvtepu8_epi16(_mm256_extracti128_si256(x, 1)));
+}
+#endif
+
+#ifndef _mm512_cvtepu8_epi32
+static inline __m512i _mm512_cvtepu8_epi32(__m128i x) {
+  return from_halves(_mm256_cvtepu8_epi32(x), _mm256_cvtepu8_epi32(_mm_unpackhi_epi64(x, x)));
+}
+#endif
+
+#ifndef _mm512_cvtps_epi32
+static inline __m512i _mm512_cvtps_epi32(__m512 x) {
+  const __m256i high = _mm512_extracti64x4_epi64(_mm512_castps_si512(x), 1);
+  return from_halves(_mm256_cvtps_epi32(_mm512_castps512_ps256(x)),
+                     _mm256_cvtps_epi32(_mm256_castsi256_ps(high)));
+}
+#endif
+
+// `pin` names a kind of register that this build does not have.
+#define asm(...)

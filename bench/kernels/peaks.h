@@ -1,0 +1,33 @@
+// The most that this processor can do, measured while the benchmarks run.
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace rq::bench {
+
+/// What a loop's work is counted in.
+enum class Work {
+  byte_products,   ///< Multiply-adds of 8 bits.
+  half_products,   ///< Of 16 bits.
+  float_products,  ///< Of float32.
+  bytes_moved,     ///< Bytes read plus bytes written, for loops that hardly multiply.
+};
+
+struct Peak {
+  std::string name;
+  double work_per_call = 0;
+  std::function<void()> call;
+
+  /// The best rate of several short tries, since other programs can only slow one down.
+  double measure() const;
+};
+
+/// For products, a register-only loop of the multiplying instruction of this processor's best kernels, or no
+/// `call` if those are the portable ones. For bytes, a copy within the first-level cache.
+Peak peak_of(Work work);
+
+/// The processor time of this thread, which leaves out the time that it waits for a core.
+double thread_seconds();
+
+}  // namespace rq::bench

@@ -19,7 +19,7 @@ std::atomic<int64_t> allocations;
 #endif
 #if defined(__GLIBC__) && !defined(REQUANT_SANITIZED) && !defined(__SANITIZE_ADDRESS__) && \
     !defined(__SANITIZE_THREAD__)
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-*): the C library's names
+// NOLINTBEGIN(readability-*): the C library's names
 #pragma GCC visibility push(default)
 extern "C" {
 void* __libc_malloc(size_t size);
@@ -33,7 +33,7 @@ void* aligned_alloc(size_t alignment, size_t size) noexcept {
 }
 }
 #pragma GCC visibility pop
-// NOLINTEND(bugprone-reserved-identifier,readability-*)
+// NOLINTEND(readability-*)
 constexpr bool counts_allocations = true;
 #else
 constexpr bool counts_allocations = false;

@@ -48,6 +48,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   requant_add_isa(avx512-vnni NEEDS __AVX512VNNI__
     FLAGS -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  requant_add_isa(neon)
-  requant_add_isa(neon-dot NEEDS __ARM_FEATURE_DOTPROD FLAGS -march=armv8.2-a+dotprod)
+  # Here GCC schedules before it allocates registers, and so hoists loads until a tile's sums spill.
+  set(in_order $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  requant_add_isa(neon FLAGS ${in_order})
+  requant_add_isa(neon-dot NEEDS __ARM_FEATURE_DOTPROD FLAGS -march=armv8.2-a+dotprod ${in_order})
 endif()

@@ -14,10 +14,13 @@ void time_layer(benchmark::State& state, const Layer& layer, const kernels::Kern
   Graph graph = layer.graph;
   backend->lower(graph);
   const std::unique_ptr<Executable> program = backend->compile(graph);
-  if (program->steps().size() != 1 || program->steps()[0].kernel == "reference")
-    return state.SkipWithError("expected the layer to run as one kernel");
+  if (program->steps().size() != 1 || program->steps()[0].kernel == "reference") {
+    state.SkipWithError("expected the layer to run as one kernel");
+    return;
+  }
 
   std::vector<const void*> inputs;
+  inputs.reserve(layer.inputs.size());
   for (const Tensor& input : layer.inputs) inputs.push_back(input.bytes().data());
   const Type& result = program->steps()[0].result;
   Buffer output(result.element_count() * bytes_of(result.element));

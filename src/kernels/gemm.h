@@ -25,41 +25,48 @@ struct Rows {
 ///
 /// Without a dot-product instruction, the fast u8 x i8 multiplication leaves two 16-bit sums per word, which
 /// saturate. They cannot if the positive weights that meet in one sum total at most 128 and the negative ones
-/// at least -128, since 255 * 128 < 2^15. Under the same bound the sums of 2 or 4 words may be added before
-/// they are widened, which is faster still. The packer cuts weights down until the bound holds, and the
-/// parts that it cut off become repairs. The same serves weights that exceed int8 once their zero point is
-/// gone.
+/// at least -128, since 255 * 128 < 2^15. The packer takes out the few weights that break this bound, or that
+/// exceed int8 once their zero point is gone, and they become repairs.
+///
+/// Under the same bound the sums of 2 or 4 words may be added before they are widened, which is faster still.
+/// Each panel takes the words in an order of its own, chosen so that most of them form such groups.
 struct Panel {
-  /// The words, then for each repair a row of byte indices and a row of weights.
+  /// A row for each word, then for each repair a row of byte indices and a row of weights.
   const int8_t* weights = nullptr;
-  /// A repair multiplies, for each column, any four of the 16 bytes that start at this word.
-  const int32_t* repair_words = nullptr;
-  int32_t repairs = 0;
-  /// The words before the first bound are summed in fours, those up to the second in twos, and the rest
-  /// singly.
+  /// Where in a row of the left matrix each of those reads. Words with no weight are left out. A repair
+  /// multiplies, for each column, any four of the 16 bytes that start there.
+  const int32_t* offsets = nullptr;
+  /// Where in that list the words summed in fours end, then those in twos, the single ones and the repairs.
   int32_t fours_end = 0;
   int32_t twos_end = 0;
+  int32_t singles_end = 0;
+  int32_t repairs_end = 0;
 };
 
-/// A kernel may read this far past the last byte of a row that has a weight.
+/// A kernel reads one entry past a panel's offsets, and may read this far past the last byte of a row that
+/// has a weight.
 inline constexpr int64_t gemm_overread = 16;
 inline constexpr int repair_window = 16;
 
-enum class Word : uint8_t {
-  bytes,   ///< Four u8 against four i8.
-  halves,  ///< Two i16 against two i16, with no repairs: for a right matrix that arrives at run time.
-};
-
 struct Gemm {
-  Word word = Word::bytes;
   Rows rows{};
-  const int32_t* offsets = nullptr;
-  int32_t words = 0;
   const Panel* panels = nullptr;
   int64_t columns = 0;
   OutputStage stage{};
   uint8_t* out = nullptr;
   int64_t out_step = 0;  ///< Bytes between rows.
+};
+
+/// A word is two i16, which are always safe to multiply, and the words of a row are adjacent. The right
+/// matrix is in panels of `Kernels::panel_columns`.
+struct WideGemm {
+  Rows rows{};
+  int64_t words = 0;
+  const int16_t* weights = nullptr;
+  int64_t columns = 0;
+  OutputStage stage{};
+  uint8_t* out = nullptr;
+  int64_t out_step = 0;
 };
 
 /// A word is one float. The right matrix is in panels of `Kernels::float_panel_columns`, padded with zeros.

@@ -15,6 +15,7 @@
 /// Every kernel, once: KERNEL(name, parameters...).
 #define REQUANT_KERNELS(KERNEL)                                                                              \
   KERNEL(gemm, const Gemm&)                                                                                  \
+  KERNEL(wide_gemm, const WideGemm&)                                                                         \
   KERNEL(float_gemm, const FloatGemm&)                                                                       \
   KERNEL(depthwise, const Depthwise&)                                                                        \
   KERNEL(float_depthwise, const FloatDepthwise&)                                                             \

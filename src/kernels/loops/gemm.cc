@@ -14,11 +14,9 @@ struct GemmTile {
 
   /// Adds `Count` words.
   template <int Count>
-  REQUANT_INLINE void add_bytes(const int32_t* offsets, const int8_t* weights) {
+  REQUANT_INLINE void add_bytes(const int64_t (&at)[Count], const int8_t* weights) {
     I8 w[tile_vectors][Count];
-    int64_t at[Count];
     unroll<Count>([&](int i) REQUANT_LAMBDA {
-      at[i] = offsets[i];
       unroll<tile_vectors>(
           [&](int v) REQUANT_LAMBDA { w[v][i] = load<I8>(weights + i * word_row_bytes + v * vector_bytes); });
     });
@@ -44,9 +42,9 @@ struct GemmTile {
     });
   }
 
-  REQUANT_INLINE void add_halves(int64_t offset, const int8_t* weights) {
+  REQUANT_INLINE void add_halves(int64_t offset, const int16_t* weights) {
     unroll<tile_vectors>([&](int v) REQUANT_LAMBDA {
-      const I16 w = load<I16>(weights + v * vector_bytes);
+      const I16 w = load<I16>(weights + 2 * v * lanes);
       unroll<Height>([&](int r) REQUANT_LAMBDA {
         sums[r][v] = add_dot2(sums[r][v], as<I16>(splat<I32>(load<int32_t>(rows[r] + offset))), w);
         pin(sums[r][v]);
@@ -54,26 +52,39 @@ struct GemmTile {
     });
   }
 
-  REQUANT_INLINE void accumulate(const Gemm& gemm, const Panel& panel) {
-    const int32_t* offset = gemm.offsets;
-    const int32_t* const end = offset + gemm.words;
+  REQUANT_INLINE void accumulate(const Gemm& gemm, int64_t index) {
+    const Panel& panel = gemm.panels[index];
+    const int32_t* offset = panel.offsets;
     const int8_t* weights = panel.weights;
-    if (gemm.word == Word::halves) {
-      for (; offset != end; ++offset, weights += word_row_bytes) add_halves(*offset, weights);
-      return;
-    }
-    const auto add_until = [&](auto count, const int32_t* stop) REQUANT_LAMBDA {
-      for (; offset != stop; offset += count, weights += count * word_row_bytes)
-        add_bytes<count.value>(offset, weights);
+    // The first offset of each round is fetched a round ahead, so that its loads do not wait for it.
+    int64_t ahead = *offset;
+    const auto add_until = [&](auto count, int32_t end) REQUANT_LAMBDA {
+      for (const int32_t* stop = panel.offsets + end; offset != stop;
+           offset += count, weights += count * word_row_bytes) {
+        int64_t at[count.value];
+        unroll<count.value>([&](int i) REQUANT_LAMBDA { at[i] = i == 0 ? ahead : offset[i]; });
+        ahead = offset[count];
+        add_bytes(at, weights);
+      }
     };
     if constexpr (!has_dot_product) {
-      add_until(Index<4>(), gemm.offsets + panel.fours_end);
-      add_until(Index<2>(), gemm.offsets + panel.twos_end);
+      add_until(Index<4>(), panel.fours_end);
+      add_until(Index<2>(), panel.twos_end);
     }
-    add_until(Index<1>(), end);
-    for (int64_t i = 0; i != panel.repairs; ++i, weights += 2 * word_row_bytes) {
-      add_repair(gemm.offsets[panel.repair_words[i]], weights);
+    add_until(Index<1>(), panel.singles_end);
+    for (const int32_t* stop = panel.offsets + panel.repairs_end; offset != stop;
+         weights += 2 * word_row_bytes) {
+      const int64_t at = ahead;
+      ahead = *++offset;
+      add_repair(at, weights);
     }
+  }
+
+  REQUANT_INLINE void accumulate(const WideGemm& gemm, int64_t index) {
+    const int16_t* weights = gemm.weights + index * gemm.words * 2 * panel_columns;
+#pragma GCC unroll 2
+    for (int64_t word = 0; word < gemm.words; ++word)
+      add_halves(4 * word, weights + word * 2 * panel_columns);
   }
 
   /// Writes the first `columns` results of each row of vector `v`.
@@ -87,15 +98,12 @@ struct GemmTile {
       unroll<Height>([&](int r) REQUANT_LAMBDA { results[r] = result(r); });
       unroll<Height>([&](int r) REQUANT_LAMBDA { store_up_to(out + r * step, results[r], 4 * columns); });
     } else {
-      constexpr int groups = (Height + 3) / 4;
-      U8 bytes[groups];
-      unroll<groups>([&](int g) REQUANT_LAMBDA {
-        bytes[g] = narrower.of_quarters([&](int i) REQUANT_LAMBDA { return result(4 * g + i); });
-      });
       const auto store_rows = [&](int64_t count) REQUANT_LAMBDA {
-        unroll<Height>([&](auto r) REQUANT_LAMBDA {
-          store_part<lanes, r.value % 4>(out, bytes[r / 4], count);
-          if (r + 1 < Height) out += step;
+        unroll<(Height + 3) / 4>([&](auto group) REQUANT_LAMBDA {
+          constexpr int first = 4 * group.value;
+          const U8 bytes = narrower(result(first), result(first + 1), result(first + 2), result(first + 3));
+          store_quarters<(Height - first < 4 ? Height - first : 4)>(out, step, bytes, count);
+          if (first + 4 < Height) out += 4 * step;
         });
       };
       if (columns >= lanes) [[likely]]
@@ -106,43 +114,42 @@ struct GemmTile {
 };
 
 /// Computes `tiles` tiles of rows, across all the columns.
-template <Stage Kind, int Height>
-[[gnu::noinline]] void gemm_tiles(const Gemm& gemm, RowCursor& cursor, uint8_t* out, int64_t tiles) {
+template <Stage Kind, int Height, class Job>
+[[gnu::noinline]] void gemm_tiles(const Job& shared_job, RowCursor& cursor, uint8_t* out, int64_t tiles) {
   constexpr int block_words = rows_of(Kind) * lanes;
-  const Narrower narrower(gemm.stage.range);
+  const Job job = shared_job;  // a local copy, which stores of bytes cannot alias
+  const Narrower narrower(job.stage.range);
   for (int64_t t = 0; t < tiles; ++t) {
     const uint8_t* rows[Height];
     cursor.next(rows);
-    const Panel* panel = gemm.panels;
-    const int32_t* blocks = gemm.stage.blocks;
-    uint8_t* const tile_out = out + t * Height * gemm.out_step;
-    for (int64_t first = 0; first < gemm.columns;
-         first += panel_columns, ++panel, blocks += tile_vectors * block_words) {
+    uint8_t* const tile_out = out + t * Height * job.out_step;
+    for (int64_t panel = 0; panel * panel_columns < job.columns; ++panel) {
+      const int32_t* blocks = job.stage.blocks + panel * tile_vectors * block_words;
       GemmTile<Height> tile{rows, {}};
       unroll<Height>([&](int r) REQUANT_LAMBDA {
         unroll<tile_vectors>([&](int v) REQUANT_LAMBDA {
           tile.sums[r][v] = stage_values(blocks + v * block_words, stage_row::bias);
         });
       });
-      tile.accumulate(gemm, *panel);
+      tile.accumulate(job, panel);
       unroll<tile_vectors>([&](int v) REQUANT_LAMBDA {
-        const int64_t column = first + v * lanes;
-        if (v > 0 && column >= gemm.columns) return;
+        const int64_t column = panel * panel_columns + v * lanes;
+        if (v > 0 && column >= job.columns) return;
         tile.template finish<Kind>(v, blocks + v * block_words, narrower,
-                                   tile_out + column * result_bytes(Kind), gemm.out_step,
-                                   gemm.columns - column);
+                                   tile_out + column * result_bytes(Kind), job.out_step,
+                                   job.columns - column);
       });
     }
   }
 }
 
-template <Stage Kind>
-void gemm_rows(const Gemm& gemm) {
-  RowCursor cursor(gemm.rows);
+template <Stage Kind, class Job>
+void gemm_rows(const Job& job) {
+  RowCursor cursor(job.rows);
   int64_t done = 0;
   const auto take = [&](auto height) {
-    const int64_t tiles = (gemm.rows.count - done) / height;
-    if (tiles != 0) gemm_tiles<Kind, height.value>(gemm, cursor, gemm.out + done * gemm.out_step, tiles);
+    const int64_t tiles = (job.rows.count - done) / height;
+    if (tiles != 0) gemm_tiles<Kind, height.value>(job, cursor, job.out + done * job.out_step, tiles);
     done += tiles * height;
   };
   take(Index<tile_rows>());
@@ -152,10 +159,15 @@ void gemm_rows(const Gemm& gemm) {
 
 }  // namespace
 
-void gemm(const Gemm& gemm) {
-  if (gemm.stage.kind == Stage::sums) return gemm_rows<Stage::sums>(gemm);
-  if (gemm.stage.kind == Stage::real) return gemm_rows<Stage::real>(gemm);
-  with_byte_stage(gemm.stage.kind, [&](auto stage) { gemm_rows<stage.kind>(gemm); });
+void gemm(const Gemm& job) {
+  if (job.stage.kind == Stage::sums) return gemm_rows<Stage::sums>(job);
+  if (job.stage.kind == Stage::real) return gemm_rows<Stage::real>(job);
+  with_byte_stage(job.stage.kind, [&](auto stage) { gemm_rows<stage.kind>(job); });
+}
+
+void wide_gemm(const WideGemm& job) {
+  if (job.stage.kind == Stage::sums) return gemm_rows<Stage::sums>(job);
+  with_byte_stage(job.stage.kind, [&](auto stage) { gemm_rows<stage.kind>(job); });
 }
 
 }  // namespace rq::kernels::REQUANT_ISA

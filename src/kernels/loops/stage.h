@@ -62,12 +62,28 @@ template <int Bytes, int Part>
 REQUANT_INLINE void store_part(uint8_t* to, U8 bytes, int64_t count) {
   if constexpr (Bytes == 4) {
     store_up_to(to, as<U32>(bytes)[Part], count);
-  } else if constexpr (Bytes == 8) {
-    using Doubles [[gnu::vector_size(vector_bytes)]] = double;  // stored straight from a vector register
-    store_up_to(to, as<Doubles>(bytes)[Part], count);
   } else {
-    using Piece = std::conditional_t<Bytes == sizeof(Block), Block, std::array<Block, Bytes / sizeof(Block)>>;
+    using Piece = std::conditional_t<Bytes == sizeof(Block), Block, std::array<uint8_t, Bytes>>;
     store_up_to(to, load<Piece>(reinterpret_cast<const uint8_t*>(&bytes) + Part * Bytes), count);
+  }
+}
+
+/// Stores the first `Count` of the four vectors that `narrow` took, `step` bytes apart, each up to `bytes`
+/// bytes.
+template <int Count>
+REQUANT_INLINE void store_quarters(uint8_t* to, int64_t step, U8 narrowed, int64_t bytes) {
+  if constexpr (lanes == 8) {
+    // Cheaper than a permutation across the whole register, whose halves would have to be parted anyway.
+    using Doubles [[gnu::vector_size(16)]] = double;
+    const U32 words = as<U32>(narrowed);
+    const auto low = __builtin_shufflevector(words, words, 0, 1, 2, 3);
+    const auto high = __builtin_shufflevector(words, words, lanes - 4, lanes - 3, lanes - 2, lanes - 1);
+    const Doubles pairs[] = {as<Doubles>(__builtin_shufflevector(low, high, 0, 4, 1, 5)),
+                             as<Doubles>(__builtin_shufflevector(low, high, 2, 6, 3, 7))};
+    unroll<Count>([&](int i) REQUANT_LAMBDA { store_up_to(to + i * step, pairs[i / 2][i % 2], bytes); });
+  } else {
+    const U8 ordered = in_order(narrowed);
+    unroll<Count>([&](auto i) REQUANT_LAMBDA { store_part<lanes, i.value>(to + i * step, ordered, bytes); });
   }
 }
 

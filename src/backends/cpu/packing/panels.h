@@ -20,6 +20,23 @@ struct Segments {
   int64_t words() const { return count * words_each(); }
 };
 
+/// Panels for one arrangement of the left matrix. It borrows their weights.
+class PanelList {
+ public:
+  PanelList() = default;
+  PanelList(PanelList&&) = default;
+  PanelList& operator=(PanelList&&) = default;
+
+  const kernels::Panel* panels() const { return panels_.data(); }
+
+ private:
+  friend class PackedPanels;
+  void link();
+
+  std::vector<kernels::Panel> panels_;
+  std::vector<int32_t> offsets_;
+};
+
 class PackedPanels {
  public:
   /// Writes one column's weights, each within +-255, segment after segment with no padding.
@@ -27,13 +44,15 @@ class PackedPanels {
 
   PackedPanels(const kernels::Kernels& kernels, int64_t columns, Segments segments, ReadColumn read);
 
-  const kernels::Panel* panels() const { return panels_.data(); }
+  /// For rows whose words are adjacent.
+  const PanelList& dense() const { return dense_; }
+  /// For rows with each word at its own offset.
+  PanelList for_offsets(std::span<const int32_t> word_offsets) const;
   int64_t bytes() const { return bytes_; }
 
  private:
-  std::vector<kernels::Panel> panels_;
-  Buffer weights_;
-  std::vector<int32_t> repair_words_;
+  PanelList dense_;
+  std::vector<Buffer> chunks_;
   int64_t bytes_ = 0;
 };
 

@@ -30,7 +30,7 @@ void WordPanels::multiply_floats(const float* left, int64_t rows, const uint8_t*
                                  float min, float max) const {
   kernels_->float_gemm(
       {{.first_line = reinterpret_cast<const uint8_t*>(left), .count = rows, .step = 4 * words()},
-       offsets(),
+       offsets_.data(),
        static_cast<int32_t>(words()),
        reinterpret_cast<const float*>(packed),
        columns_,

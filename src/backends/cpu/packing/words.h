@@ -21,7 +21,6 @@ class WordPanels {
   int64_t panel_count() const { return ceil_div(columns_, width_); }
   int64_t panel_bytes() const { return 4 * (bias_rows_ + words()) * width_; }
   int64_t bytes() const { return panel_count() * panel_bytes(); }
-  const int32_t* offsets() const { return offsets_.data(); }
 
   /// From [columns][words] if `by_column`, and otherwise from [words][columns].
   void pack(const void* from, bool by_column, uint8_t* packed) const;

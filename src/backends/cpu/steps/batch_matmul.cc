@@ -34,8 +34,7 @@ class BatchMatMul {
   }
 
   int64_t scratch_bytes() const {
-    return panels_.bytes() +
-           (stage_ ? list_bytes() + 4 * panels_.words() * std::max(panels_.columns(), widened_rows) : 0);
+    return panels_.bytes() + (stage_ ? 4 * panels_.words() * std::max(panels_.columns(), widened_rows) : 0);
   }
 
   void operator()(const StepCall& call) const {
@@ -55,10 +54,6 @@ class BatchMatMul {
  private:
   static constexpr int64_t widened_rows = 32;
 
-  int64_t list_bytes() const {
-    return round_up(panels_.panel_count() * int64_t{sizeof(kernels::Panel)}, Buffer::alignment);
-  }
-
   /// Rows of `depth_` bytes become rows of whole words.
   void widen_rows(const uint8_t* from, int32_t zero_point, int64_t rows, uint8_t* staging) const {
     auto* to = reinterpret_cast<int16_t*>(staging);
@@ -70,24 +65,19 @@ class BatchMatMul {
   }
 
   void multiply_bytes(const uint8_t* a, const uint8_t* b, int64_t rows, uint8_t* out, uint8_t* packed) const {
-    auto* list = reinterpret_cast<kernels::Panel*>(packed + panels_.bytes());
-    uint8_t* staging = packed + panels_.bytes() + list_bytes();
+    uint8_t* staging = packed + panels_.bytes();
     widen_rows(b, b_zero_point_, panels_.columns(), staging);
     panels_.pack(staging, true, packed);
-    for (int64_t i = 0; i < panels_.panel_count(); ++i)
-      list[i] = {.weights = reinterpret_cast<int8_t*>(packed) + i * panels_.panel_bytes()};
     for (int64_t first = 0; first < rows; first += widened_rows) {
       const int64_t count = std::min(widened_rows, rows - first);
       widen_rows(a + first * depth_, a_zero_point_, count, staging);
-      kernels_->gemm({kernels::Word::halves,
-                      {.first_line = staging, .count = count, .step = 4 * panels_.words()},
-                      panels_.offsets(),
-                      static_cast<int32_t>(panels_.words()),
-                      list,
-                      panels_.columns(),
-                      stage_->stage(),
-                      out + first * out_row_bytes_,
-                      out_row_bytes_});
+      kernels_->wide_gemm({{.first_line = staging, .count = count, .step = 4 * panels_.words()},
+                           panels_.words(),
+                           reinterpret_cast<const int16_t*>(packed),
+                           panels_.columns(),
+                           stage_->stage(),
+                           out + first * out_row_bytes_,
+                           out_row_bytes_});
     }
   }
 

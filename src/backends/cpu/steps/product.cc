@@ -25,6 +25,12 @@ std::optional<Product> Product::make(const Layer& layer, int64_t groups, const s
     for (int64_t at = 0; at < segment_bytes; at += 4)
       product.offsets_.push_back(static_cast<int32_t>(start + at));
   }
+  if (product.bytes_ && starts.size() > 1) {
+    std::vector<PanelList> lists;
+    for (const GemmFilters& filters : *product.bytes_)
+      lists.push_back(filters.panels.for_offsets(product.offsets_));
+    product.windowed_ = std::make_shared<const std::vector<PanelList>>(std::move(lists));
+  }
   constexpr int64_t block_bytes = 192 << 10;
   product.kernels_ = &site.kernels();
   product.clamp_ = layer.clamp;
@@ -111,8 +117,8 @@ void Product::run_block(const StepCall& call, kernels::Rows rows, int64_t group,
     stage = {late_stage(), reinterpret_cast<const int32_t*>(call.shared) +
                                (group * slots_per_group() + first) * kernels::rows_of(late_stage())};
   }
-  kernels_->gemm({kernels::Word::bytes, rows, offsets_.data(), words, filters.panels.panels() + first_panel,
-                  columns, stage, out, out_row_bytes()});
+  const PanelList& list = windowed_ ? (*windowed_)[group] : filters.panels.dense();
+  kernels_->gemm({rows, list.panels() + first_panel, columns, stage, out, out_row_bytes()});
 }
 
 }  // namespace rq::cpu

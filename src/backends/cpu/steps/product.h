@@ -56,6 +56,7 @@ class Product {
 
   const kernels::Kernels* kernels_ = nullptr;
   std::shared_ptr<const GroupFilters> bytes_;
+  std::shared_ptr<const std::vector<PanelList>> windowed_;  ///< For each group, unless a row is one segment.
   std::shared_ptr<const Buffer> floats_;
   std::vector<int32_t> offsets_;
   ops::Clamp clamp_;

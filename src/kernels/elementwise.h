@@ -38,6 +38,15 @@ struct ByteAdd {
   OutputStage stage{};
 };
 
+/// (a * a_weight + b * b_weight + offset) >> shift, which must not overflow.
+struct ShiftedAdd {
+  int32_t a_weight = 0;
+  int32_t b_weight = 0;
+  int32_t offset = 0;
+  int32_t shift = 0;
+  ByteRange range{};
+};
+
 struct ByteMul {
   int32_t a_zero_point = 0;
   int32_t b_zero_point = 0;

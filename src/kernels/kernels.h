@@ -11,12 +11,15 @@
 #include "kernels/gemm.h"
 #include "kernels/resampling.h"
 #include "kernels/windows.h"
+#include "kernels/winograd.h"
 
 /// Every kernel, once: KERNEL(name, parameters...).
 #define REQUANT_KERNELS(KERNEL)                                                                              \
   KERNEL(gemm, const Gemm&)                                                                                  \
   KERNEL(wide_gemm, const WideGemm&)                                                                         \
   KERNEL(float_gemm, const FloatGemm&)                                                                       \
+  KERNEL(winograd_input, const WinogradInput&)                                                               \
+  KERNEL(winograd_output, const WinogradOutput&)                                                             \
   KERNEL(depthwise, const Depthwise&)                                                                        \
   KERNEL(float_depthwise, const FloatDepthwise&)                                                             \
   KERNEL(max_pool, const Band&, ByteRange)                                                                   \
@@ -45,6 +48,7 @@
   /* The scratch has a float for each element. */                                                            \
   KERNEL(table_softmax, const uint8_t* in, int64_t rows, TableSoftmax, float* scratch, uint8_t* out)         \
   KERNEL(add, const Pairs&, const ByteAdd&)                                                                  \
+  KERNEL(shifted_add, const Pairs&, ShiftedAdd)                                                              \
   KERNEL(mul, const Pairs&, const ByteMul&)                                                                  \
   KERNEL(lookup, const uint8_t* in, const uint8_t* table, uint8_t* out, int64_t count)                       \
   /* clamp(x ^ before) ^ after, which covers a change of signedness and a ReLU. */                           \

@@ -34,7 +34,7 @@ std::vector<ValueId> byte_pair(Sketch& s) {
 }
 
 TEST(CpuAdd, TfliteArithmeticMatchesTheReference) {
-  check_random_graphs(80, {"add"}, [](Sketch& s) {
+  check_random_graphs(80, {"add", "shifted add"}, [](Sketch& s) {
     const Type result = s.byte_encoding();
     ops::QuantizedAdd add{s.one_in(3),
                           20,

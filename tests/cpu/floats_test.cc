@@ -29,6 +29,8 @@ TEST(CpuFloats, EveryUnaryFunctionMatchesTheReference) {
     Sketch s(function);
     s.graph().add_output("y", s.add(ops::Unary{static_cast<ops::UnaryFunction>(function), 0.2F, 0.5F},
                                     {awkward_floats(s, {1003})}));
+    s.graph().add_output("square", s.add(ops::Binary{ops::BinaryFunction::pow},
+                                         {s.graph().inputs()[0].value, s.constant(Tensor::scalar(2.0F))}));
     s.graph().add_output("clipped", s.add(ops::Clip{{-1, 6}}, {s.graph().inputs()[0].value}));
     EXPECT_THAT(expect_same_as_reference(s.graph(), s.inputs()), Contains("float clip"));
   }

@@ -2,6 +2,7 @@
 
 #include "cpu/harness.h"
 #include "ir/text_form.h"
+#include "kernels/dispatch.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 
@@ -69,6 +70,16 @@ TEST(CpuConv, PointwiseMatchesTheReference) {
     const Extents image = random_image(s, s.between(1, 100));
     return add_product(s, ops::Conv{}, s.input(s.byte_encoding(), image),
                        {s.between(1, 70), 1, 1, image.back()});
+  });
+}
+
+TEST(CpuConv, WinogradMatchesTheReference) {
+  const bool used = !kernels::select_kernels("").has_dot_product;
+  check_random_graphs(30, {used ? "winograd" : "gemm"}, [](Sketch& s) {
+    const Extents image = {s.pick({1, 1, 2}), s.between(9, 13), s.between(9, 17), s.between(24, 37)};
+    const ops::Conv conv{.window = {.before = {s.between(0, 2), s.between(0, 1)},
+                                    .after = {s.between(0, 1), s.between(0, 2)}}};
+    return add_product(s, conv, s.input(s.byte_encoding(), image), {s.between(16, 41), 3, 3, image.back()});
   });
 }
 

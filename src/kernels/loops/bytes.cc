@@ -49,24 +49,30 @@ class ByteRow {
   U8 local_;
 };
 
+/// `combine(a, b)` gives the results, less their zero point.
+template <class Combine>
+REQUANT_INLINE void combine_bytes(const Pairs pairs, ByteRange range, const Combine& combine) {
+  const Narrower narrower(range);
+  for (int64_t row = 0; row < pairs.rows; ++row) {
+    const ByteRow a(pairs.a, row, pairs.columns);
+    const ByteRow b(pairs.b, row, pairs.columns);
+    uint8_t* out = static_cast<uint8_t*>(pairs.out) + row * pairs.columns;
+    for_each_run<vector_bytes>(max<int64_t>(pairs.columns, vector_bytes), [&](int64_t i) REQUANT_LAMBDA {
+      const U8 bytes = narrower.of_quarters([&](int q) REQUANT_LAMBDA {
+        return combine(load_bytes_as_i32(a.at(i) + q * lanes), load_bytes_as_i32(b.at(i) + q * lanes));
+      });
+      store_up_to(out + i, bytes, pairs.columns);
+    });
+  }
+}
+
 /// `combine(a, b)` gives the sums that enter the stage.
 template <class Combine>
-REQUANT_INLINE void combine_bytes(const Pairs pairs, const OutputStage& stage, const Combine& combine) {
-  const Narrower narrower(stage.range);
-  const int32_t* const block = stage.blocks;
+REQUANT_INLINE void combine_bytes(const Pairs& pairs, const OutputStage stage, const Combine& combine) {
   with_byte_stage(stage.kind, [&](auto tag) REQUANT_LAMBDA {
-    for (int64_t row = 0; row < pairs.rows; ++row) {
-      const ByteRow a(pairs.a, row, pairs.columns);
-      const ByteRow b(pairs.b, row, pairs.columns);
-      uint8_t* out = static_cast<uint8_t*>(pairs.out) + row * pairs.columns;
-      for_each_run<vector_bytes>(max<int64_t>(pairs.columns, vector_bytes), [&](int64_t i) REQUANT_LAMBDA {
-        const U8 bytes = narrower.of_quarters([&](int q) REQUANT_LAMBDA {
-          return apply_stage<decltype(tag)::kind>(
-              combine(load_bytes_as_i32(a.at(i) + q * lanes), load_bytes_as_i32(b.at(i) + q * lanes)), block);
-        });
-        store_up_to(out + i, bytes, pairs.columns);
-      });
-    }
+    combine_bytes(pairs, stage.range, [&](I32 a, I32 b) REQUANT_LAMBDA {
+      return apply_stage<decltype(tag)::kind>(combine(a, b), stage.blocks);
+    });
   });
 }
 
@@ -90,6 +96,12 @@ void add(const Pairs& pairs, const ByteAdd& shared_add) {
   }
   combine_bytes(pairs, add.stage,
                 [&](I32 a, I32 b) REQUANT_LAMBDA { return add_term(a, add.a) + add_term(b, add.b); });
+}
+
+void shifted_add(const Pairs& pairs, ShiftedAdd add) {
+  combine_bytes(pairs, add.range, [&](I32 a, I32 b) REQUANT_LAMBDA {
+    return (a * add.a_weight + (b * add.b_weight + add.offset)) >> add.shift;
+  });
 }
 
 void mul(const Pairs& pairs, const ByteMul& shared_mul) {

@@ -93,6 +93,23 @@ void for_each_float_weight(const Site& site, const Place& place) {
   }
 }
 
+/// Twice Winograd's transform of three taps, for all the channels of each. The steps are between taps.
+void spread_taps(const int16_t* __restrict taps, int64_t tap_step, int16_t* __restrict out, int64_t out_step,
+                 int64_t channels) {
+  for (int64_t c = 0; c < channels; ++c) {
+    const int ends = taps[c] + taps[2 * tap_step + c];
+    out[c] = static_cast<int16_t>(2 * taps[c]);
+    out[out_step + c] = static_cast<int16_t>(ends + taps[tap_step + c]);
+    out[2 * out_step + c] = static_cast<int16_t>(ends - taps[tap_step + c]);
+    out[3 * out_step + c] = static_cast<int16_t>(2 * taps[2 * tap_step + c]);
+  }
+}
+
+std::shared_ptr<const WideFilters> with_stage(Buffer weights, std::optional<StageBlocks> stage) {
+  return stage ? std::make_shared<const WideFilters>(WideFilters{std::move(weights), std::move(*stage)})
+               : nullptr;
+}
+
 bool has_constant_filters(const Layer& layer) {
   const Site& site = layer.site;
   return site.is_constant(layer.weights) && site.is_constant_or_omitted(layer.bias) &&
@@ -139,11 +156,11 @@ std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_
   });
 }
 
-std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Layer& layer, int height, int width) {
+std::shared_ptr<const WideFilters> pack_depthwise_filters(const Layer& layer, int height, int width) {
   const Site& site = layer.site;
   if (!layer.rescale) return nullptr;
-  return site.packed<DepthwiseFilters>(
-      arithmetic_key("depthwise", layer), [&]() -> std::shared_ptr<const DepthwiseFilters> {
+  return site.packed<WideFilters>(
+      arithmetic_key("depthwise", layer), [&]() -> std::shared_ptr<const WideFilters> {
         const FilterReader reader(layer);
         const int lanes = site.kernels().lanes;
         const int64_t channels = site.extents(operand::weights)[0];
@@ -169,10 +186,44 @@ std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Layer& laye
             pair += 4 * int64_t{lanes};
           }
         }
-        std::optional<StageBlocks> stage = reader.stage(slots);
-        return stage ? std::make_shared<const DepthwiseFilters>(
-                           DepthwiseFilters{std::move(packed), std::move(*stage)})
-                     : nullptr;
+        return with_stage(std::move(packed), reader.stage(slots));
+      });
+}
+
+std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer) {
+  if (!layer.rescale) return nullptr;
+  return layer.site.packed<WideFilters>(
+      arithmetic_key("winograd", layer), [&]() -> std::shared_ptr<const WideFilters> {
+        const FilterReader reader(layer);
+        const kernels::Kernels& kernels = layer.site.kernels();
+        const int64_t width = kernels.panel_columns;
+        const int64_t depth = layer.site.extents(layer.weights).back();
+        const int64_t words = ceil_div(depth, 2);
+        const int64_t columns = round_up(layer.channels(), width);
+        Buffer packed(kernels::winograd_positions * columns * words * 4);
+        std::vector<ChannelSum> sums(layer.channels());
+        std::vector<int16_t> filter(9 * depth);
+        std::vector<int16_t> halfway(12 * depth);
+        std::vector<int16_t> panel(kernels::winograd_positions * width * 2 *
+                                   words);  // [position][column][channel]
+        const int64_t position_step = width * 2 * words;
+        for (int64_t first = 0; first < columns; first += width) {
+          for (int64_t column = first; column < std::min(first + width, layer.channels()); ++column) {
+            sums[column] = reader.read(column, filter);
+            if (sums[column].range.max / 2 - sums[column].range.min / 2 > INT32_MAX / 16) return nullptr;
+            spread_taps(filter.data(), 3 * depth, halfway.data(), 3 * depth, 3 * depth);
+            for (int64_t y = 0; y < 4; ++y) {
+              spread_taps(&halfway[3 * y * depth], depth,
+                          &panel[4 * y * position_step + (column - first) * 2 * words], position_step, depth);
+            }
+          }
+          for (int64_t position = 0; position < kernels::winograd_positions; ++position) {
+            kernels.transpose(&panel[position * position_step], words,
+                              packed.as<int32_t>() + (position * columns + first) * words, width, words,
+                              width, 4);
+          }
+        }
+        return with_stage(std::move(packed), reader.stage(sums));
       });
 }
 

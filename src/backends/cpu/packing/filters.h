@@ -43,14 +43,18 @@ struct GemmFilters {
 };
 using GroupFilters = std::vector<GemmFilters>;
 
-struct DepthwiseFilters {
+/// Weights of 16 bits.
+struct WideFilters {
   Buffer weights;
   StageBlocks stage;
 };
 
 /// Each is null if a sum could leave 32 bits, or if no output stage follows the rounding rule.
 std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_t groups, Segments segments);
-std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Layer& layer, int height, int width);
+std::shared_ptr<const WideFilters> pack_depthwise_filters(const Layer& layer, int height, int width);
+
+/// For each position of the transform, the panels of a `WideGemm`.
+std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer);
 
 /// As `FloatGemm` and `FloatDepthwise` take them.
 std::shared_ptr<const Buffer> pack_float_filters(const Site& site, int64_t groups);

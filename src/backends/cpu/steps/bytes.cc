@@ -1,5 +1,7 @@
 // Elementwise operators on 8-bit tensors.
 #include <array>
+#include <cmath>
+#include <numeric>
 
 #include "backends/cpu/packing/stage_blocks.h"
 #include "backends/cpu/steps/broadcast.h"
@@ -14,6 +16,8 @@ namespace {
 bool combines_bytes(const Site& site) {
   return site.maps(Element::u8, Element::u8) && site.element(1) == Element::u8;
 }
+
+using ByteTable = std::array<uint8_t, 256>;
 
 struct PackedTerm {
   kernels::AddTerm term;
@@ -42,7 +46,41 @@ std::optional<PackedTerm> pack_term(const ops::Rescale& rescale, int headroom, i
   return PackedTerm{rescaled, std::move(blocks), bound};
 }
 
-using ByteTable = std::array<uint8_t, 256>;
+/// Three fixed-point rescales nearly always give the same bytes as two multiplications and a shift, for some
+/// choice of the last bits. Two bytes have only 65,536 values, so a candidate is simply tried on all of them.
+std::optional<kernels::ShiftedAdd> find_shifted_add(const Site& site, const kernels::ByteAdd& exact) {
+  const auto& op = site.op<ops::QuantizedAdd>();
+  const double gain = std::ldexp(op.rescale.at(0).value(), op.headroom);
+  const double a = op.lhs.at(0).value() * gain;
+  const double b = op.rhs.at(0).value() * (op.subtract ? -gain : gain);
+  const double largest = 255 * (std::abs(a) + std::abs(b)) + 2;
+  if (largest > 0x1p12) return std::nullopt;
+  const int shift = 30 - std::ilogb(largest);
+
+  ByteTable bytes{};
+  std::iota(bytes.begin(), bytes.end(), 0);
+  std::vector<uint8_t> wanted(bytes.size() * bytes.size());
+  std::vector<uint8_t> got(wanted.size());
+  const auto all_pairs = [&](std::vector<uint8_t>& out) {
+    return kernels::Pairs{{bytes.data(), 1, false}, {bytes.data()}, out.data(), 256, 256};
+  };
+  site.kernels().add(all_pairs(wanted), exact);
+  constexpr int nudges[] = {0, 1, -1};
+  for (const int offset_nudge : {0, 16, -16, 64, -64}) {
+    for (int i = 0; i < 9; ++i) {
+      const int64_t a_weight = std::llround(std::ldexp(a, shift)) + nudges[i % 3];
+      const int64_t b_weight = std::llround(std::ldexp(b, shift)) + nudges[i / 3];
+      const int64_t offset = (int64_t{1} << (shift - 1)) + offset_nudge -
+                             a_weight * site.type(0).quantization.zero_point() -
+                             b_weight * site.type(1).quantization.zero_point();
+      const kernels::ShiftedAdd candidate{static_cast<int32_t>(a_weight), static_cast<int32_t>(b_weight),
+                                          static_cast<int32_t>(offset), shift, exact.stage.range};
+      site.kernels().shifted_add(all_pairs(got), candidate);
+      if (got == wanted) return candidate;
+    }
+  }
+  return std::nullopt;
+}
 
 /// Indexed by the stored byte.
 ByteTable byte_table(const Site& site) {
@@ -69,6 +107,15 @@ std::optional<Step> add_step(const Site& site) {
                              byte_range(site.result(), op.clamp), lanes);
   if (!stage) return std::nullopt;
   const kernels::ByteAdd add{a->term, b->term, stage->stage()};
+  // The search takes as long as adding a few hundred thousand elements does, so it is only for large tensors.
+  if ((a->blocks || b->blocks) && site.result().element_count() >= 4096) {
+    if (const std::optional<kernels::ShiftedAdd> shifted = find_shifted_add(site, add)) {
+      return broadcast_step("shifted add", site, 0.4,
+                            [kernels = &site.kernels(), shifted = *shifted](const kernels::Pairs& pairs) {
+                              kernels->shifted_add(pairs, shifted);
+                            });
+    }
+  }
   auto owner = std::make_shared<const std::tuple<PackedTerm, PackedTerm, StageBlocks>>(
       std::move(*a), std::move(*b), std::move(*stage));
   return broadcast_step(

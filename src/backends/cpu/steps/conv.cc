@@ -10,12 +10,6 @@
 namespace rq::cpu {
 namespace {
 
-std::optional<WindowedImage> conv_image(const Site& site) {
-  const auto& conv = site.op<ops::Conv>();
-  const Extents weights = site.extents(ops::products::weights);
-  return WindowedImage::of(site.type(0), conv.layout, conv.window, weights.slice(1, weights.size() - 1));
-}
-
 /// Operand 0 with its last axis as the channels, and one pixel to a row.
 WindowedImage rows_as_pixels(const Site& site) {
   const int64_t channels = site.extents(0).back();
@@ -116,6 +110,12 @@ class WindowProduct {
 
 }  // namespace
 
+std::optional<WindowedImage> conv_image(const Site& site) {
+  const auto& conv = site.op<ops::Conv>();
+  const Extents weights = site.extents(ops::products::weights);
+  return WindowedImage::of(site.type(0), conv.layout, conv.window, weights.slice(1, weights.size() - 1));
+}
+
 std::optional<Step> conv_step(const Site& site) {
   const auto& conv = site.op<ops::Conv>();
   std::optional<WindowedImage> image = conv_image(site);
@@ -168,7 +168,7 @@ std::optional<Step> depthwise_step(const Site& site) {
   if (!layer.has_byte_filters() || site.has(ops::products::x_zero_point)) return std::nullopt;
   const auto height = static_cast<int>(image->y.kernel);
   const auto width = static_cast<int>(image->x.kernel);
-  std::shared_ptr<const DepthwiseFilters> filters = pack_depthwise_filters(layer, height, width);
+  std::shared_ptr<const WideFilters> filters = pack_depthwise_filters(layer, height, width);
   if (!filters) return std::nullopt;
 
   std::vector<int32_t> offsets;

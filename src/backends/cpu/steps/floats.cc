@@ -40,6 +40,11 @@ std::optional<FloatOperation> float_operation(ops::BinaryFunction function) {
   }
 }
 
+bool is_square(const Site& site) {
+  return site.element(0) == Element::f32 && site.is_constant(1) && site.type(1).element_count() == 1 &&
+         site.floats(1, 1, 0)[0] == 2;
+}
+
 template <class Parameters>
 Step float_map_step(std::string kernel, const Site& site,
                     void (*function)(const float*, Parameters, float*, int64_t), Parameters parameters) {
@@ -67,6 +72,12 @@ std::optional<Step> float_clip_step(const Site& site) {
 
 std::optional<Step> float_binary_step(const Site& site) {
   const ops::BinaryFunction function = site.op<ops::Binary>().function;
+  if (function == ops::BinaryFunction::pow && is_square(site)) {
+    return map_step<float, float>("float square", site, 0.3,
+                                  [kernels = &site.kernels()](const float* in, float* out, int64_t count) {
+                                    kernels->float_binary({{in}, {in}, out, 1, count}, FloatOperation::mul);
+                                  });
+  }
   const std::optional<FloatOperation> operation = float_operation(function);
   if (site.element(0) != Element::f32 || !operation) return std::nullopt;
   return broadcast_step("float " + to_text(function), site, 0.3,

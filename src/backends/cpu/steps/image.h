@@ -38,6 +38,9 @@ struct WindowedImage {
   void pad_band(const uint8_t* image, int64_t first, int64_t last, uint32_t fill, uint8_t* band) const;
 };
 
+/// The input of a `Conv`.
+std::optional<WindowedImage> conv_image(const Site& site);
+
 /// A step that pads the image band by band, and has `compute` make each band's output rows.
 Step banded_step(std::string kernel, const Site& site, const WindowedImage& image, uint32_t fill,
                  double cycles_per_tap, std::function<void(const kernels::Band&)> compute);

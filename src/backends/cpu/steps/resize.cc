@@ -24,6 +24,7 @@ struct ResizedImage {
       }
       if (moves) changed.push_back(axis);
     }
+    if (changed.empty() && !in.empty()) changed.push_back(std::max(in.size() - 2, 0));
     if (changed.empty() || changed.back() - changed[0] > 1 || site.type(0).byte_count() > INT32_MAX)
       return std::nullopt;
     const int64_t x = changed.back();

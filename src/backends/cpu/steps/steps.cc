@@ -12,6 +12,7 @@ struct Choice {
 
 constexpr Choice choices[] = {
     {"conv", depthwise_step},
+    {"conv", winograd_step},
     {"conv", conv_step},
     {"matmul", dense_step},
     {"matmul", batch_matmul_step},

@@ -16,6 +16,7 @@ Step make_step(const Site& site);
 Step reference_step(const Site& site);
 
 std::optional<Step> depthwise_step(const Site& site);
+std::optional<Step> winograd_step(const Site& site);
 std::optional<Step> conv_step(const Site& site);
 std::optional<Step> dense_step(const Site& site);
 std::optional<Step> batch_matmul_step(const Site& site);

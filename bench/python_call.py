@@ -2,9 +2,10 @@
 
     PYTHONPATH=build/python .venv/bin/python bench/python_call.py
 
-The model is one ReLU of four values, so the time of a whole call is an upper bound on the overhead.
+The model is one ReLU of four values, so the processor time of a whole call is an upper bound on the overhead.
 """
 
+import time
 import timeit
 
 import numpy as np
@@ -21,7 +22,8 @@ def main() -> None:
     for shape, batch in ("fixed shape", "1"), ("open batch", "batch"):
         model = requant.load(onnx.parser.parse_model(MODEL.format(batch)).SerializeToString())
         for call in "model.run([x])", "model.run({'x': x})":
-            times = timeit.repeat(call, globals={"model": model, "x": x}, number=CALLS, repeat=15)
+            timer = timeit.Timer(call, globals={"model": model, "x": x}, timer=time.process_time)
+            times = timer.repeat(15, CALLS)
             print(f"{shape:12} {call:20} {np.median(times) / CALLS * 1e6:.2f} microseconds")
 
 

@@ -90,7 +90,10 @@ class Model:
         Raises:
             Error: An input is missing, or has the wrong shape, type or values.
         """
-        if type(inputs) is not list:
+        # The two usual forms skip a call, which would cost as much as running a small model.
+        if type(inputs) is dict and [*inputs] == self._input_names:
+            inputs = [*inputs.values()]
+        elif type(inputs) is not list:
             inputs = self._in_order(inputs)
         return self._native.run(inputs, dequantize)
 
@@ -102,10 +105,10 @@ class Model:
         self._native.reset()
 
     def _in_order(self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike]) -> list[ArrayLike]:
-        if type(inputs) is dict or isinstance(inputs, Mapping):
+        if isinstance(inputs, Mapping):
             try:
                 if len(inputs) == len(self._input_names):
-                    return [*map(inputs.__getitem__, self._input_names)]
+                    return [inputs[name] for name in self._input_names]
             except KeyError:
                 pass
             raise _core.Error(f"expected the inputs {self._input_names}, found {list(inputs)}")

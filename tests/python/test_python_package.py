@@ -90,7 +90,7 @@ def test_floats_are_quantized_and_can_come_back():
         ([1, 256], "256"),
         ([1, 2, 3], r"\[3\]"),
         (["a", "b"], "U1"),
-        (None, "object"),
+        (None, "dtype.'O'"),
     ],
 )
 def test_a_bad_input_is_an_error(given, cause):

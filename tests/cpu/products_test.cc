@@ -240,6 +240,16 @@ TEST(CpuProducts, ADeadFilterWithAHugeBiasStaysOnTheKernel) {
               ElementsAre("gemm"));
 }
 
+TEST(CpuProducts, FiltersMayAllBeDead) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: u8<1:7>[9,4]
+    const %w: i8[2,4] = {0}
+    const %b: i32[2] = {50, 700}
+    %y: u8<1:3> = matmul(%x, %w, %b) transposed_b=true multipliers=[0.1, 0.2]
+    output %y)"),
+              ElementsAre("gemm"));
+}
+
 TEST(CpuProducts, ASumPast32BitsDoesNotWrap) {
   // The result steps from 100 to 101 just where the sum passes 2^31.
   EXPECT_THAT(expect_same_as_reference(R"(

@@ -43,7 +43,9 @@ std::optional<Product> Product::make(const Layer& layer, int64_t groups, const s
   product.panels_per_group_ = ceil_div(product.columns_, product.panel_columns_);
   const int64_t bytes =
       product.floats_ ? std::ssize(*product.floats_) / groups : product.bytes_->front().panels.bytes();
-  product.block_panels_ = ceil_div(product.panels_per_group_, ceil_div(bytes, block_bytes));
+  // Filters that are all dead pack to nothing.
+  const int64_t blocks = std::max<int64_t>(ceil_div(bytes, block_bytes), 1);
+  product.block_panels_ = ceil_div(product.panels_per_group_, blocks);
   return product;
 }
 

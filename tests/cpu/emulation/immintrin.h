@@ -11,7 +11,6 @@
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/extract.h>
-#include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/mul.h>
 #include <simde/x86/avx512/packs.h>
@@ -21,7 +20,6 @@
 #include <simde/x86/avx512/srli.h>
 #include <simde/x86/avx512/unpackhi.h>
 #include <simde/x86/avx512/unpacklo.h>
-#include <simde/x86/fma.h>
 
 // AVX-VNNI's instructions are AVX-512's in another encoding.
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
@@ -57,6 +55,17 @@ static inline __m512i _mm512_cvtps_epi32(__m512 x) {
                      _mm256_cvtps_epi32(_mm256_castsi256_ps(high)));
 }
 #endif
+
+// SIMDe rounds the product and then the sum, where the instruction rounds once.
+template <class V>
+static inline V fused_multiply_add(V a, V b, V c) {
+  for (unsigned i = 0; i < sizeof c / sizeof(float); ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
+  return c;
+}
+#undef _mm256_fmadd_ps
+#undef _mm512_fmadd_ps
+#define _mm256_fmadd_ps fused_multiply_add
+#define _mm512_fmadd_ps fused_multiply_add
 
 // `pin` names a kind of register that this build does not have.
 #define asm(...)

@@ -58,14 +58,16 @@ void WordGrouper::match(std::vector<int32_t>& from, size_t size, size_t tries, s
     return std::bit_cast<SixteenBytes>(totals_[from[at] * parts_ + part]);
   };
   const auto fit = [&](size_t a, size_t b) {
-    SixteenBytes over{};
-    for (size_t part = 0; part < parts_; ++part)
-      over |= std::bit_cast<SixteenBytes>(totals(b, part) > uint8_t{sum_budget} - totals(a, part));
-    return !any_bit(over);
+    for (size_t part = 0; part < parts_; ++part) {
+      if (any_bit(totals(b, part) > uint8_t{sum_budget} - totals(a, part))) return false;
+    }
+    return true;
   };
   size_t kept = 0;
   for (size_t at = 0; at < from.size();) {
-    const size_t last = std::min(from.size(), at + (tries + 1) * size);
+    // Where few groups find a partner, searching on costs more at load time than it gains.
+    const bool hopeless = kept > 6 * size + 2 * (at - kept);
+    const size_t last = std::min(from.size(), at + (1 + (hopeless ? 1 : tries)) * size);
     size_t partner = at + size;
     while (partner < last && !fit(at, partner)) partner += size;
     if (partner == last) {

@@ -1,5 +1,8 @@
 #include "base/bytes.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <cstring>
 
@@ -16,7 +19,23 @@ Bytes Bytes::copy_of(const void* data, size_t size) {
 Bytes Bytes::slice(uint64_t offset, uint64_t length) const {
   require(offset <= size() && length <= size() - offset,
           "expected {} bytes at offset {}, found only {} in all", length, offset, size());
-  return {bytes_.subspan(offset, length), owner_};
+  Bytes part = *this;
+  part.bytes_ = bytes_.subspan(offset, length);
+  return part;
+}
+
+Bytes Bytes::mapped(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
+  Bytes result(bytes, std::move(owner));
+  result.is_mapped_ = true;
+  return result;
+}
+
+void Bytes::release_pages() const {
+  // The system call costs more than a few pages are worth.
+  constexpr size_t fewest_bytes = 128 << 10;
+  if (!is_mapped_ || size() < fewest_bytes) return;
+  const size_t into_page = reinterpret_cast<uintptr_t>(data()) % static_cast<size_t>(getpagesize());
+  madvise(const_cast<std::byte*>(data() - into_page), size() + into_page, MADV_DONTNEED);
 }
 
 Bytes Bytes::slice_at(const void* start, uint64_t length) const {

@@ -17,6 +17,8 @@ class Bytes {
   Bytes(std::span<const std::byte> bytes, std::shared_ptr<const void> owner)
       : bytes_(bytes), owner_(std::move(owner)) {}
 
+  /// The same for a read-only mapping of a file.
+  static Bytes mapped(std::span<const std::byte> bytes, std::shared_ptr<const void> owner);
   static Bytes copy_of(const void* data, size_t size);
   static Bytes copy_of(std::string_view text) { return copy_of(text.data(), text.size()); }
 
@@ -30,9 +32,13 @@ class Bytes {
   /// The same, for a range that a parser found by pointer.
   Bytes slice_at(const void* start, uint64_t length) const;
 
+  /// If they are mapped, gives their pages back. They are read in again if they are needed.
+  void release_pages() const;
+
  private:
   std::span<const std::byte> bytes_;
   std::shared_ptr<const void> owner_;
+  bool is_mapped_ = false;
 };
 
 /// Zeroed, writable memory that starts on a cache line.

@@ -67,8 +67,8 @@ Bytes read_file(const std::string& path) {
   const auto size = static_cast<size_t>(status.st_size);
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (start == MAP_FAILED) fail_to("map", path);
-  return {{static_cast<const std::byte*>(start), size},
-          std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); })};
+  return Bytes::mapped({static_cast<const std::byte*>(start), size},
+                       std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); }));
 }
 
 void write_file(const std::string& path, std::string_view content) {

@@ -18,6 +18,7 @@ std::shared_ptr<const void> PackedCache::find_or_make(PackedKey key,
   if (const auto found = entries_.find(key.text()); found != entries_.end()) return found->second->packed;
   std::shared_ptr<const void> packed = make();
   if (!packed) return packed;
+  for (const Bytes& source : key.sources()) source.release_pages();
   auto entry = std::make_unique<Entry>(Entry{std::move(key), packed});
   const std::string_view text = entry->key.text();
   entries_.emplace(text, std::move(entry));

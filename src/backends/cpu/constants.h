@@ -33,6 +33,7 @@ class PackedKey {
   PackedKey& add(const Bytes& bytes);
 
   const std::string& text() const { return text_; }
+  const std::vector<Bytes>& sources() const { return held_; }
 
  private:
   std::string text_;

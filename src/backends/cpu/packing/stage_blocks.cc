@@ -71,17 +71,26 @@ ChannelSum sum_of_products(std::span<const int16_t> weights, int32_t zero_point,
                            Multiplier multiplier) {
   int64_t total = 0;
   int64_t positive = 0;
-  // Weights have 9 bits, so 64 of them sum in 16, which vectorizes best.
-  constexpr size_t run = 64;
-  for (size_t start = 0; start < weights.size(); start += run) {
-    int16_t run_total = 0;
-    int16_t run_positive = 0;
-    for (const int16_t weight : weights.subspan(start, std::min(run, weights.size() - start))) {
-      run_total = static_cast<int16_t>(run_total + weight);
-      run_positive = static_cast<int16_t>(run_positive + std::max<int16_t>(weight, 0));
+  // Weights have 9 bits, so 128 of them sum in a lane of 16.
+  using Eight [[gnu::vector_size(16)]] = int16_t;
+  size_t at = 0;
+  while (at + 8 <= weights.size()) {
+    Eight totals{};
+    Eight positives{};
+    for (int i = 0; i < 128 && at + 8 <= weights.size(); ++i, at += 8) {
+      Eight eight;
+      std::memcpy(&eight, &weights[at], sizeof eight);
+      totals += eight;
+      positives += eight > 0 ? eight : 0;
     }
-    total += run_total;
-    positive += run_positive;
+    for (int lane = 0; lane < 8; ++lane) {
+      total += totals[lane];
+      positive += positives[lane];
+    }
+  }
+  for (const int16_t weight : weights.subspan(at)) {
+    total += weight;
+    positive += std::max<int16_t>(weight, 0);
   }
   const Int128 start = Int128{bias} - total * zero_point;
   const auto bounded = [](Int128 value) {

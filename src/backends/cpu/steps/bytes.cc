@@ -60,11 +60,17 @@ std::optional<kernels::ShiftedAdd> find_shifted_add(const Site& site, const kern
   ByteTable bytes{};
   std::iota(bytes.begin(), bytes.end(), 0);
   std::vector<uint8_t> wanted(bytes.size() * bytes.size());
-  std::vector<uint8_t> got(wanted.size());
-  const auto all_pairs = [&](std::vector<uint8_t>& out) {
-    return kernels::Pairs{{bytes.data(), 1, false}, {bytes.data()}, out.data(), 256, 256};
+  site.kernels().add({{bytes.data(), 1, false}, {bytes.data()}, wanted.data(), 256, 256}, exact);
+  size_t suspect = 0;  // a row that one candidate fails usually fails the next
+  const auto is_exact = [&](const kernels::ShiftedAdd& candidate) {
+    ByteTable row{};
+    for (size_t i = 0; i < bytes.size(); ++i, suspect = (suspect + 1) % bytes.size()) {
+      site.kernels().shifted_add({{&bytes[suspect], 0, false}, {bytes.data()}, row.data(), 1, 256},
+                                 candidate);
+      if (!std::equal(row.begin(), row.end(), &wanted[suspect * row.size()])) return false;
+    }
+    return true;
   };
-  site.kernels().add(all_pairs(wanted), exact);
   constexpr int nudges[] = {0, 1, -1};
   for (const int offset_nudge : {0, 16, -16, 64, -64}) {
     for (int i = 0; i < 9; ++i) {
@@ -75,8 +81,7 @@ std::optional<kernels::ShiftedAdd> find_shifted_add(const Site& site, const kern
                              b_weight * site.type(1).quantization.zero_point();
       const kernels::ShiftedAdd candidate{static_cast<int32_t>(a_weight), static_cast<int32_t>(b_weight),
                                           static_cast<int32_t>(offset), shift, exact.stage.range};
-      site.kernels().shifted_add(all_pairs(got), candidate);
-      if (got == wanted) return candidate;
+      if (is_exact(candidate)) return candidate;
     }
   }
   return std::nullopt;

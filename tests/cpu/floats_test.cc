@@ -1,4 +1,4 @@
-// Apart from products, float kernels give the definitions' very bytes.
+// Float kernels give the definitions' very bytes.
 #include <cmath>
 
 #include "cpu/harness.h"
@@ -157,7 +157,7 @@ TEST(CpuComposites, DynamicMatMulMatchesItsBody) {
               ElementsAre("dynamic quantize", "gemm"));
 }
 
-TEST(CpuComposites, AttentionIsWithinRounding) {
+TEST(CpuComposites, AttentionMatchesItsBody) {
   for (const std::string_view mask : {"2,1,1,19", "31,19", "19", "2,3,31,1"}) {
     const Graph attention = graph(rq::format(R"(
       input %query: f32[2,3,31,5]
@@ -172,8 +172,7 @@ TEST(CpuComposites, AttentionIsWithinRounding) {
       %y = matmul(%weights, %value)
       output %y)",
                                              mask));
-    EXPECT_THAT(expect_same_as_reference(attention, random_inputs(attention, 1), 1e-5),
-                ElementsAre("attention"));
+    EXPECT_THAT(expect_same_as_reference(attention, random_inputs(attention, 1)), ElementsAre("attention"));
   }
 }
 

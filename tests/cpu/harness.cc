@@ -36,16 +36,14 @@ std::vector<Tensor> run_exactly(const Executable& program, const std::vector<Ten
 }
 
 /// Describes the first difference, if there is one.
-std::string difference(const Tensor& got, const Tensor& wanted, double tolerance) {
+std::string difference(const Tensor& got, const Tensor& wanted) {
   if (got == wanted) return "";
   const std::vector<double> a = numbers(got);
   const std::vector<double> b = numbers(wanted);
-  double largest = 0;
-  for (const double value : b) largest = std::max(largest, std::abs(value));
   for (size_t i = 0; i < a.size(); ++i) {
     const bool same =
         (std::isnan(a[i]) && std::isnan(b[i])) || (a[i] == b[i] && std::signbit(a[i]) == std::signbit(b[i]));
-    if (same || (tolerance > 0 && std::abs(a[i] - b[i]) <= tolerance * largest)) continue;
+    if (same) continue;
     return rq::format("element {} of {} is {}, not {}", i, wanted.type(), a[i], b[i]);
   }
   return "";
@@ -114,8 +112,7 @@ ValueId Sketch::input(const Tensor& value) {
   return graph_.add_input(rq::format("x{}", inputs_.size()), value.type());
 }
 
-KernelNames expect_same_as_reference(const Graph& graph, const std::vector<Tensor>& inputs,
-                                     double tolerance) {
+KernelNames expect_same_as_reference(const Graph& graph, const std::vector<Tensor>& inputs) {
   const std::vector<Tensor> wanted = interpret(graph, inputs);
   const Graph rewritten = lowered(graph);
   KernelNames names;
@@ -126,7 +123,7 @@ KernelNames expect_same_as_reference(const Graph& graph, const std::vector<Tenso
       const std::vector<Tensor> got = run_exactly(*program, inputs, wanted, pool_of(threads));
       for (size_t i = 0; i < got.size(); ++i) {
         EXPECT_EQ(rewritten.type(rewritten.outputs()[i].value), wanted[i].type());
-        const std::string problem = difference(got[i], wanted[i], tolerance);
+        const std::string problem = difference(got[i], wanted[i]);
         if (problem.empty()) continue;
         ADD_FAILURE() << kernels->isa << " on " << threads << " threads: " << problem << "\n"
                       << print_graph(graph, {.longest_list = 8}) << "lowered:\n"
@@ -146,7 +143,7 @@ KernelNames expect_same_as_reference(std::string_view graph_text) {
 }
 
 void check_random_graphs(int count, const std::set<std::string>& kernels, FunctionRef<ValueId(Sketch&)> draw,
-                         int fallbacks, double tolerance) {
+                         int fallbacks) {
   std::map<std::string, int> uses;
   // `--gtest_shuffle --gtest_random_seed=N` explores other graphs.
   const uint64_t first_seed =
@@ -156,7 +153,7 @@ void check_random_graphs(int count, const std::set<std::string>& kernels, Functi
     Sketch sketch(first_seed + i);
     sketch.graph().add_output("y", draw(sketch));
     sketch.graph().tidy();
-    const KernelNames names = expect_same_as_reference(sketch.graph(), sketch.inputs(), tolerance);
+    const KernelNames names = expect_same_as_reference(sketch.graph(), sketch.inputs());
     for (const std::string& name : std::set(names.begin(), names.end())) ++uses[name];
   }
   for (const std::string& kernel : kernels) EXPECT_GE(uses[kernel], count / 20) << kernel;

@@ -63,17 +63,15 @@ class Sketch {
 /// The kernel of each step in the plan for the best instruction set.
 using KernelNames = std::vector<std::string>;
 
-/// Expects the definitions' bytes from every instruction set at 1, 2 and 5 threads. With a tolerance, floats
-/// may differ by that share of the largest result.
-KernelNames expect_same_as_reference(const Graph& graph, const std::vector<Tensor>& inputs,
-                                     double tolerance = 0);
+/// Expects the definitions' bytes from every instruction set at 1, 2 and 5 threads.
+KernelNames expect_same_as_reference(const Graph& graph, const std::vector<Tensor>& inputs);
 KernelNames expect_same_as_reference(std::string_view graph_text);
 
 /// Checks `count` graphs, each the value that `draw` returns. Expects each of `kernels` to have run in at
 /// least one graph in twenty, and the definitions themselves to have stood in for a kernel in at most
 /// `fallbacks`.
 void check_random_graphs(int count, const std::set<std::string>& kernels, FunctionRef<ValueId(Sketch&)> draw,
-                         int fallbacks = 0, double tolerance = 0);
+                         int fallbacks = 0);
 
 /// After the cpu back end's rewrites.
 Graph lowered(Graph graph);

@@ -183,30 +183,27 @@ TEST(CpuProducts, AZeroPointComputedAtRunTimeMatchesTheReference) {
   });
 }
 
-TEST(CpuProducts, FloatsAreWithinRounding) {
-  check_random_graphs(
-      100, {"float gemm", "float depthwise"},
-      [](Sketch& s) {
-        const Type real{Element::f32};
-        const Extents image = random_image(s, s.between(2, 20));
-        const ValueId x = s.input(real, image);
-        if (s.one_in(3)) {
-          const bool transposed = s.one_in(2);
-          const Extents b =
-              transposed ? Extents{s.between(1, 40), image.back()} : Extents{image.back(), s.between(1, 40)};
-          return s.add(ops::MatMul{transposed},
-                       {x, s.one_in(2) ? s.input(real, b) : s.constant(s.noise(real, b))});
-        }
-        const Extents kernel = {s.between(1, 3), s.between(1, 3)};
-        const int64_t groups = s.one_in(2) ? image.back() : 1;
-        const int64_t channels = groups == 1 ? s.between(1, 40) : groups;
-        return s.add(ops::Conv{.window = s.window(image, kernel),
-                               .groups = groups,
-                               .clamp = s.pick<ops::Clamp>({{}, {-20, 30}})},
-                     {x, s.constant(s.noise(real, {channels, kernel[0], kernel[1], image.back() / groups})),
-                      s.constant(s.noise(real, {channels}))});
-      },
-      0, 1e-4);
+TEST(CpuProducts, FloatsMatchTheReference) {
+  check_random_graphs(100, {"float gemm", "float depthwise"}, [](Sketch& s) {
+    const Type real{Element::f32};
+    const Extents image = random_image(s, s.between(2, 20));
+    const ValueId x = s.input(real, image);
+    if (s.one_in(3)) {
+      const bool transposed = s.one_in(2);
+      const Extents b =
+          transposed ? Extents{s.between(1, 40), image.back()} : Extents{image.back(), s.between(1, 40)};
+      return s.add(ops::MatMul{transposed},
+                   {x, s.one_in(2) ? s.input(real, b) : s.constant(s.noise(real, b))});
+    }
+    const Extents kernel = {s.between(1, 3), s.between(1, 3)};
+    const int64_t groups = s.one_in(2) ? image.back() : 1;
+    const int64_t channels = groups == 1 ? s.between(1, 40) : groups;
+    return s.add(ops::Conv{.window = s.window(image, kernel),
+                           .groups = groups,
+                           .clamp = s.pick<ops::Clamp>({{}, {-20, 30}})},
+                 {x, s.constant(s.noise(real, {channels, kernel[0], kernel[1], image.back() / groups})),
+                  s.constant(s.noise(real, {channels}))});
+  });
 }
 
 TEST(CpuProducts, NoSixteenBitSumSaturatesOnTheWorstWeights) {

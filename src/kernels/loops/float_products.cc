@@ -1,4 +1,5 @@
-// Float convolutions and matrix products: the only kernels whose results depend on the instruction set.
+// Float convolutions and matrix products. Like the definitions they add the terms in order, and the bias
+// last.
 #include "kernels/loops/row_cursor.h"
 
 namespace rq::kernels::REQUANT_ISA {
@@ -22,7 +23,8 @@ void float_tile(const FloatGemm& job, RowCursor& cursor, float* out) {
         unroll<float_tile_vectors>([&](int v) REQUANT_LAMBDA { body(sums[r][v], r, v * lanes); });
       });
     };
-    for_each_sum([&](F32& sum, int, int column) REQUANT_LAMBDA { sum = load<F32>(weights + column); });
+    for_each_sum([&](F32& sum, int, int) REQUANT_LAMBDA { sum = F32{}; });
+    const float* biases = weights;
     weights += float_columns;
     for (int64_t k = 0; k < job.words; ++k, weights += float_columns) {
       for_each_sum([&](F32& sum, int r, int column) REQUANT_LAMBDA {
@@ -34,7 +36,8 @@ void float_tile(const FloatGemm& job, RowCursor& cursor, float* out) {
     for_each_sum([&](F32& sum, int r, int column) REQUANT_LAMBDA {
       const int64_t left = job.columns - first - column;
       if (left > 0)
-        store_up_to(out + r * job.out_step + first + column, clamp_floats(sum, job.min, job.max), 4 * left);
+        store_up_to(out + r * job.out_step + first + column,
+                    clamp_floats(sum + load<F32>(biases + column), job.min, job.max), 4 * left);
     });
   }
 }
@@ -60,8 +63,8 @@ void float_depthwise(const FloatDepthwise& shared_job) {
   const int64_t pixel_step = band.x.stride * pixel_bytes;
   const auto tile = [&](const uint8_t* in, const float* weights, uint8_t* out, int64_t pixels,
                         int64_t bytes) REQUANT_LAMBDA {
-    F32 sums[band_tile];
-    unroll<band_tile>([&](int p) REQUANT_LAMBDA { sums[p] = load<F32>(weights); });
+    F32 sums[band_tile] = {};
+    const F32 bias = load<F32>(weights);
     for (int64_t ky = 0; ky < band.y.kernel; ++ky) {
       for (int64_t kx = 0; kx < band.x.kernel; ++kx) {
         weights += band.channels;
@@ -73,7 +76,8 @@ void float_depthwise(const FloatDepthwise& shared_job) {
       }
     }
     unroll<band_tile>([&](int p) REQUANT_LAMBDA {
-      if (p < pixels) store_up_to(out + p * pixel_bytes, clamp_floats(sums[p], job.min, job.max), bytes);
+      if (p < pixels)
+        store_up_to(out + p * pixel_bytes, clamp_floats(sums[p] + bias, job.min, job.max), bytes);
     });
   };
   for (int64_t y = 0; y < band.out_rows; ++y) {

@@ -87,7 +87,11 @@ REQUANT_INLINE I32 round_to_int(F32 x) {
   return as<I32>(bounded + magic) - as<int32_t>(magic);
 }
 
-REQUANT_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return a * b + c; }
+/// With one rounding.
+REQUANT_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
+  for (int i = 0; i < lanes; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
+  return c;
+}
 
 /// Each value plus `zero_point`, saturated to a byte. Each block of the result holds that block of a, b, c
 /// and d.

@@ -1,6 +1,7 @@
 // What convolutions and matrix products share: their operands, and the way from a sum to a result.
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "ops/arithmetic.h"
@@ -29,9 +30,18 @@ std::vector<Term> terms(const Call& call, Operand factor, const Extents& extents
 template <class Term>
 using Sum = std::conditional_t<std::is_integral_v<Term>, int64_t, float>;
 
+/// Floats are added in order, each by a fused multiply-add, which the kernels can follow at full speed. A
+/// last bit that differed would otherwise flip a later rounding, and a dynamically quantized model amplifies
+/// that.
 template <class Term>
 Sum<Term> add_products(Sum<Term> sum, const Term* a, const Term* b, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) sum += static_cast<Sum<Term>>(a[i]) * b[i];
+  for (int64_t i = 0; i < count; ++i) {
+    if constexpr (std::is_integral_v<Term>) {
+      sum += int64_t{a[i]} * b[i];
+    } else {
+      sum = std::fma(a[i], b[i], sum);
+    }
+  }
   return sum;
 }
 

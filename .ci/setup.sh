@@ -3,7 +3,7 @@
 build_packages=(g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev libprotozero-dev
   libcli11-dev libstb-dev nlohmann-json3-dev zlib1g-dev)
 python_packages=(python3-dev python3-venv)
-test_packages=(libgmock-dev libgtest-dev librapidcheck-dev libsimde-dev libbenchmark-dev
+test_packages=(libgmock-dev libgtest-dev libsimde-dev libbenchmark-dev
   ccache pkg-config dpkg-dev file)
 lint_packages=(clang-19 clang-format-19 clang-tidy-19)
 

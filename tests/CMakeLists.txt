@@ -1,9 +1,8 @@
 # One test program for each folder here, named like the layer that it tests.
 if(CMAKE_CROSSCOMPILING)
-  # Debian ships GoogleTest's sources, but RapidCheck only for the host. Tests that use it cannot be cross-built.
+  # Debian ships GoogleTest's sources too.
   set(INSTALL_GTEST OFF)
   add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
-  add_library(rapidcheck INTERFACE)
 else()
   find_package(GTest REQUIRED)
 endif()

@@ -113,7 +113,7 @@ REQUANT_API requant_status requant_context_create(const requant_model* model, re
 REQUANT_API void requant_context_free(requant_context* context);
 
 /* Takes one entry for each input and output, in the model's order. A run with the same shapes as the one
- * before allocates nothing. If an output does not fit, none is written. */
+ * before allocates nothing, with the exceptions in the manual. If an output does not fit, none is written. */
 REQUANT_API requant_status requant_context_run(requant_context* context, const requant_input* inputs,
                                                size_t input_count, const requant_output* outputs,
                                                size_t output_count);

@@ -7,9 +7,8 @@ namespace {
 
 template <class T>
 bool parse_all(std::string_view word, T& value) {
-  const char* end = word.data() + word.size();
-  const auto [stop, error] = std::from_chars(word.data(), end, value);
-  return error == std::errc() && stop == end;
+  const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+  return error == std::errc() && stop == word.data() + word.size();
 }
 
 template <class T>

@@ -11,7 +11,7 @@ std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node) {
     const Tensor* tensor = graph.constant(id);
     operands.push_back(id == ValueId::none
                            ? ConstView()
-                           : ConstView(graph.type(id), tensor ? tensor->bytes().data() : nullptr));
+                           : ConstView(graph.type(id), tensor != nullptr ? tensor->bytes().data() : nullptr));
   }
   if (node.op.kind() == Kind::view)
     return {graph.constant(node.operands[0])->retyped(graph.type(node.result()))};

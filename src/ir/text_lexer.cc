@@ -72,7 +72,7 @@ std::string Lexer::take_string() {
       length = 4;
       const bool is_hex = rest_.size() >= length && rest_[1] == 'x' &&
                           std::from_chars(&rest_[2], &rest_[2] + 2, byte, 16).ptr == &rest_[2] + 2;
-      require(is_hex, "expected \\\\ or \\xNN in a string, found {}", quote(rest_.substr(0, length)));
+      require(is_hex, R"(expected \\ or \xNN in a string, found {})", quote(rest_.substr(0, length)));
     }
     content += static_cast<char>(byte);
     rest_.remove_prefix(length);

@@ -8,10 +8,11 @@
 #include "kernels/output_stage.h"
 
 /// The functions of numerics/float_math.h that take no parameter.
-#define REQUANT_FLOAT_FUNCTIONS(F)                                                                        \
-  F(abs)                                                                                                  \
-  F(neg) F(floor) F(ceil) F(round) F(sqrt) F(rsqrt) F(reciprocal) F(exp) F(log) F(erf) F(tanh) F(sigmoid) \
-      F(hard_swish) F(gelu) F(gelu_tanh) F(softplus)
+// clang-format off
+#define REQUANT_FLOAT_FUNCTIONS(F) \
+  F(abs) F(neg) F(floor) F(ceil) F(round) F(sqrt) F(rsqrt) F(reciprocal) F(exp) F(log) F(erf) F(tanh) \
+  F(sigmoid) F(hard_swish) F(gelu) F(gelu_tanh) F(softplus)
+// clang-format on
 
 namespace rq::kernels {
 

@@ -9,6 +9,9 @@
 #include "base/checked.h"
 #include "ir/solver.h"
 #include "ir/text_form.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/products.h"
 #include "runtime/context.h"
 #include "tools/made_up_inputs.h"
 
@@ -51,6 +54,36 @@ int64_t stored_weight_bytes(const Graph& graph) {
     if (constant && seen.insert(constant.stored().data()).second) total += std::ssize(constant.stored());
   }
   return total;
+}
+
+std::vector<LargeBias> large_biases(const Graph& graph) {
+  std::vector<LargeBias> found;
+  for (const NodeId id : graph.nodes()) {
+    const Node& node = graph[id];
+    if (!node.op.is<ops::Conv, ops::ConvTranspose, ops::MatMul>()) continue;
+    const Tensor* bias = graph.constant(node.operand(ops::products::bias));
+    // With 16-bit activations the sums have 64 bits anyway.
+    if (bias == nullptr || !is_8_bit(graph.type(node.operands[0]).element)) continue;
+    const ConstView values = bias->view();
+    LargeBias large{node.origins.empty() ? "" : node.origins[0].name, {}};
+    for (int64_t channel = 0; channel < values.size(); ++channel) {
+      if (std::abs(values.number(channel)) >= 0.99 * INT32_MAX) large.channels.push_back(channel);
+    }
+    if (!large.channels.empty()) found.push_back(std::move(large));
+  }
+  return found;
+}
+
+std::string large_biases_in_words(const std::vector<LargeBias>& biases) {
+  std::string text =
+      biases.empty() ? "" : "\nBiases that reach the int32 range, as a tiny weight scale makes them:\n";
+  for (const auto& [node, channels] : biases) {
+    constexpr size_t shown = 8;
+    text += rq::format("  {}, {}: {}{}\n", quote(node), counted(channels.size(), "channel"),
+                       join(std::span(channels).first(std::min(channels.size(), shown))),
+                       channels.size() > shown ? ", ..." : "");
+  }
+  return text;
 }
 
 int64_t planned_arena_bytes(const std::shared_ptr<const Model>& model) {
@@ -100,6 +133,7 @@ Inspection inspect(const std::shared_ptr<const Model>& model) {
   const Graph graph = shapes ? model->specialized(*shapes) : model->graph();
   inspection.operators = operator_uses(graph);
   inspection.coverage = coverage_of(graph);
+  inspection.large_biases = large_biases(graph);
   if (shapes) {
     int64_t macs = 0;
     for (const OperatorUse& use : inspection.operators) macs = checked_add(macs, use.macs);
@@ -129,8 +163,9 @@ std::string to_text(const Inspection& inspection, Style style) {
                            ? rq::format("{} bytes on {}{}", grouped(*inspection.arena_bytes),
                                         inspection.backend, batch)
                            : unknown});
-  return rq::format("{}\n{}\n{}{}", port_table(inspection, style), operators.render(style),
-                    totals.render(style), to_text(inspection.coverage.float_operators, style));
+  return rq::format("{}\n{}\n{}{}{}", port_table(inspection, style), operators.render(style),
+                    totals.render(style), to_text(inspection.coverage.float_operators, style),
+                    large_biases_in_words(inspection.large_biases));
 }
 
 std::string ir_text(const Model& model, Stage stage, FunctionRef<void(const std::string&)> note) {

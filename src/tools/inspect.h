@@ -15,6 +15,12 @@ struct OperatorUse {
   int64_t macs = 0;
 };
 
+/// Channels whose bias is within 1% of the int32 range, or past it. A quantizer has often clipped those.
+struct LargeBias {
+  std::string node;
+  std::vector<int64_t> channels;
+};
+
 /// Describes the normalized graph. Costs are for a batch of one where the batch dimension is open.
 struct Inspection {
   std::string format;
@@ -24,6 +30,7 @@ struct Inspection {
   /// The costliest first.
   std::vector<OperatorUse> operators{};
   Coverage coverage{};
+  std::vector<LargeBias> large_biases{};
   int64_t weight_bytes = 0;
   /// Both are empty while the shape of an input is unknown.
   std::optional<int64_t> macs{};

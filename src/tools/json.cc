@@ -55,6 +55,12 @@ Json json_of(const std::vector<FloatOperator>& operators) {
   return list;
 }
 
+Json json_of(const std::vector<LargeBias>& biases) {
+  Json list = Json::array();
+  for (const auto& [node, channels] : biases) list.push_back({{"node", node}, {"channels", channels}});
+  return list;
+}
+
 Json json_of(const StepTime& time) {
   Json nodes = Json::array();
   for (const Origin& origin : time.step.origins) nodes.push_back(origin.name);
@@ -95,6 +101,7 @@ std::string to_json(const Inspection& inspection) {
                  {"macs", json_of(inspection.macs)},
                  {"integer_share", share ? Json(*share) : Json()},
                  {"float_operators", json_of(inspection.coverage.float_operators)},
+                 {"large_biases", json_of(inspection.large_biases)},
                  {"weight_bytes", inspection.weight_bytes},
                  {"arena_bytes", json_of(inspection.arena_bytes)}});
 }

@@ -23,6 +23,8 @@ std::vector<Tensor> run_exactly(const Executable& program, const std::vector<Ten
   buffers.reserve(inputs.size() + like.size());
   std::vector<const void*> in;
   std::vector<void*> out;
+  in.reserve(inputs.size());
+  out.reserve(like.size());
   for (const Tensor& input : inputs)
     in.push_back(buffers.emplace_back(input.bytes().text().begin(), input.bytes().text().end()).data());
   for (const Tensor& output : like) out.push_back(buffers.emplace_back(output.bytes().size(), 0x5a).data());
@@ -31,6 +33,7 @@ std::vector<Tensor> run_exactly(const Executable& program, const std::vector<Ten
   std::memset(arena.get(), 0xa5, program.arena_bytes());
   program.run({in, out, static_cast<std::byte*>(arena.get()), &threads});
   std::vector<Tensor> outputs;
+  outputs.reserve(like.size());
   for (size_t i = 0; i < like.size(); ++i) outputs.push_back(Tensor::copy_of({like[i].type(), out[i]}));
   return outputs;
 }

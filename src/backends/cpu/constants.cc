@@ -51,6 +51,7 @@ Tensor Constants::value(ValueId id) const {
   std::vector<Tensor> tensors;
   tensors.reserve(node.operands.size());
   std::vector<ConstView> operands;
+  operands.reserve(node.operands.size());
   for (const ValueId operand : node.operands) {
     operands.push_back(operand == ValueId::none ? ConstView() : tensors.emplace_back(value(operand)).view());
   }

@@ -14,6 +14,9 @@ namespace rq::cpu {
 /// Every block in the arena, scratch included, may be read this far past its end.
 inline constexpr int64_t arena_slack = 64;
 
+/// A step keeps no table longer than this, so that a small file with huge shapes cannot make planning slow.
+inline constexpr int64_t longest_table = 1 << 20;
+
 /// Units of work, cut into ranges for the threads.
 struct Division {
   int64_t units = 0;

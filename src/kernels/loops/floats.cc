@@ -162,7 +162,7 @@ void float_range(const float* in, int64_t count, float* low_and_high) {
 
 void float_softmax(const float* in, int64_t rows, int64_t columns, float beta, float* out) {
   // The exponentials of many short rows make one long loop.
-  const int64_t block = max<int64_t>(1024 / columns, 1);
+  const auto block = max<int64_t>(1024 / columns, 1);
   for (int64_t first = 0; first < rows; first += block, in += block * columns, out += block * columns) {
     const int64_t count = min(block, rows - first) * columns;
     for (int64_t at = 0; at < count; at += columns) {

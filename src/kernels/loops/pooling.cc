@@ -96,7 +96,7 @@ void finish_means(const int32_t* sums, int32_t offset, float multiplier, float d
   const Narrower narrower(range);
   for (int64_t i = 0; i < count; i += vector_bytes) {
     const U8 bytes = narrower.of_quarters([&](int q) REQUANT_LAMBDA {
-      const int64_t at = min<int64_t>(i + q * lanes, count);
+      const auto at = min<int64_t>(i + q * lanes, count);
       return round_to_int(to_float(load_up_to<I32>(sums + at, 4 * (count - at)) + offset) * multiplier /
                           divisor);
     });

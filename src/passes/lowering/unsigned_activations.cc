@@ -85,6 +85,7 @@ class SignWalk {
       if (is_signed_byte(operands[i])) operands[i] = unsigned_form(operands[i]);
     }
     std::vector<Type> declared;
+    declared.reserve(node.results.size());
     for (const ValueId result : node.results)
       declared.push_back(raises ? unsigned_encoding(graph_.type(result)) : graph_.type(result));
     const Op op = raises ? raised<Conv, MatMul, QuantizedAdd, QuantizedMul, Quantize, Resize, Reduce, MaxPool,

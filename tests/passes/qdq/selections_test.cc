@@ -103,7 +103,7 @@ const std::string two_inputs = R"(
 TEST(Selections, RequantizeOnlyTheOperandsThatDiffer) {
   for (const std::string node : {"concat(%af, %bf) axis=1", "binary(%af, %bf) function=max",
                                  "binary(%af, %bf) function=min", "where(%c, %af, %bf)"}) {
-    const std::string text = two_inputs + "%r = " + node + "\n%y = q(%r, u8<0.5:128>)\noutput %y";
+    const std::string text = rq::format("{}%r = {}\n%y = q(%r, u8<0.5:128>)\noutput %y", two_inputs, node);
     EXPECT_THAT(op_names(normalized(text, 1)), ElementsAre("requantize", op_of(node)));
     EXPECT_THAT(op_names(normalized(changed(text, "%r, u8<0.5", "%r, u8<0.4"), 1)),
                 ElementsAre("requantize", "requantize", op_of(node)));

@@ -104,14 +104,14 @@ class PanelPacker {
 
   /// Puts an excess into one of a column's four places in a repair, if the bound allows.
   bool place(const Excess& excess, int64_t window_start, int8_t* indices, int8_t* amounts) const {
-    for (const int slot : {0, 2, 1, 3}) {
-      if (amounts[slot] != 0 || (bounded_ && std::abs(amounts[slot ^ 1] + excess.amount) > sum_budget))
-        continue;
-      indices[slot] = static_cast<int8_t>(excess.position - window_start);
-      amounts[slot] = static_cast<int8_t>(excess.amount);
-      return true;
-    }
-    return false;
+    constexpr std::array slots = {0, 2, 1, 3};
+    const auto* slot = std::find_if(slots.begin(), slots.end(), [&](int i) {
+      return amounts[i] == 0 && (!bounded_ || std::abs(amounts[i ^ 1] + excess.amount) <= sum_budget);
+    });
+    if (slot == slots.end()) return false;
+    indices[*slot] = static_cast<int8_t>(excess.position - window_start);
+    amounts[*slot] = static_cast<int8_t>(excess.amount);
+    return true;
   }
 
   /// Each repair's window starts at the word of the first excess left, and ends with that word's segment.

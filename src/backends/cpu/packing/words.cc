@@ -40,6 +40,11 @@ void WordPanels::multiply_floats(const float* left, int64_t rows, const uint8_t*
        columns_});
 }
 
+bool has_short_tables(const Type& matrices) {
+  const Extents extents = matrices.extents();
+  return extents.back() <= longest_table && extents.slice(0, extents.size() - 2).product() <= longest_table;
+}
+
 std::vector<int64_t> matrix_offsets(const Extents& operand, const Extents& batch) {
   const int batch_rank = std::max(operand.size() - 2, 0);
   const Extents strides = broadcast_strides(operand.slice(0, batch_rank), batch);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/step.h"
-#include "ir/extents.h"
+#include "ir/type.h"
 #include "kernels/kernels.h"
 
 namespace rq::cpu {
@@ -38,6 +38,9 @@ class WordPanels {
   int64_t bias_rows_;
   std::vector<int32_t> offsets_;
 };
+
+/// Whether a stack of matrices has few enough of them, and few enough columns, to list.
+bool has_short_tables(const Type& matrices);
 
 /// For each position in `batch`, where the operand's matrix starts, in elements. Its last two axes are the
 /// matrix.

@@ -83,6 +83,9 @@ class Attention {
 }  // namespace
 
 std::optional<Step> attention_step(const Site& site) {
+  if (!has_short_tables(site.type(Attention::key)) || !has_short_tables(site.type(Attention::query)) ||
+      !has_short_tables(site.result()))
+    return std::nullopt;
   const Attention run(site);
   return Step{.kernel = "attention", .run = run, .scratch_bytes = run.scratch_bytes()};
 }

@@ -119,7 +119,7 @@ std::optional<StageBlocks> batch_stage(const Site& site) {
 std::optional<Step> batch_matmul_step(const Site& site) {
   if (site.node().operands.size() > 2 || site.extents(0).size() < 2 || site.extents(1).size() < 2)
     return std::nullopt;
-  if (site.extents(0).back() > INT32_MAX / 4) return std::nullopt;
+  if (site.extents(0).back() > longest_table || !has_short_tables(site.result())) return std::nullopt;
   std::shared_ptr<const StageBlocks> stage;
   if (site.element(0) != Element::f32) {
     std::optional<StageBlocks> blocks = batch_stage(site);

@@ -46,11 +46,11 @@ bool is_square(const Site& site) {
 }
 
 template <class Parameters>
-Step float_map_step(std::string kernel, const Site& site,
+Step float_map_step(std::string_view kernel, const Site& site,
                     void (*function)(const float*, Parameters, float*, int64_t), Parameters parameters) {
-  return map_step<float, float>(
-      std::move(kernel), site, 0.8,
-      [=](const float* in, float* out, int64_t count) { function(in, parameters, out, count); });
+  return map_step<float, float>(kernel, site, 0.8, [=](const float* in, float* out, int64_t count) {
+    function(in, parameters, out, count);
+  });
 }
 
 }  // namespace

@@ -24,14 +24,13 @@ std::optional<Step> concat_step(const Site& site) {
   const int64_t row_count =
       extents.slice(0, normalize_axis(site.op<ops::Concat>().axis, extents.size())).product();
   const int64_t row_bytes = site.result().byte_count() / row_count;
-  std::vector<int64_t> widths;
-  for (size_t i = 0; i < site.node().operands.size(); ++i)
-    widths.push_back(site.type(i).byte_count() / row_count);
+  std::vector<int64_t> widths(site.node().operands.size());
+  for (size_t i = 0; i < widths.size(); ++i) widths[i] = site.type(i).byte_count() / row_count;
   // All the operands fill one cacheful of the result before the next is begun.
   const int64_t block = std::max<int64_t>((16 << 10) / row_bytes, 1);
   const Division rows =
       site.divide(row_count, static_cast<double>(row_count) *
-                                 static_cast<double>(row_bytes / 16 + 2 * std::ssize(widths)));
+                                 static_cast<double>(row_bytes + 32 * std::ssize(widths)) / 16);
   auto run = [=, kernels = &site.kernels(), widths = std::move(widths)](const StepCall& call) {
     call.divide(rows, [&](int64_t begin, int64_t end, uint8_t*) {
       for (; begin < end; begin += block) {

@@ -17,9 +17,9 @@ constexpr int64_t most_summed = INT32_MAX / 255;
 
 /// Turns sums of stored bytes into the results of a mean or a sum.
 struct SumFinisher {
-  SumFinisher(const Site& site, const ops::Rescale& how, const ops::Clamp& clamp, int32_t tie_origin)
+  SumFinisher(const Site& site, ops::Rescale how, const ops::Clamp& clamp, int32_t tie_origin)
       : kernels(&site.kernels()),
-        rescale(how),
+        rescale(std::move(how)),
         range(byte_range(site.result(), clamp)),
         zero_point(site.type(0).quantization.zero_point()),
         origin(tie_origin) {}

@@ -11,8 +11,8 @@ Step reference_step(const Site& site) {
   for (size_t i = 0; i < operands.size(); ++i) {
     if (site.has(i)) operands[i] = site.type(i);
   }
-  std::vector<Type> results;
-  for (size_t i = 0; i < node.results.size(); ++i) results.push_back(site.result(i));
+  std::vector<Type> results(node.results.size());
+  for (size_t i = 0; i < results.size(); ++i) results[i] = site.result(i);
   const auto bytes =
       static_cast<int64_t>(operands.size() * sizeof(ConstView) + results.size() * sizeof(View));
 

@@ -14,6 +14,8 @@ struct ResizedImage {
     const auto& op = site.op<ops::Resize>();
     const Extents in = site.extents(0);
     const Extents out = site.result().extents();
+    if (std::any_of(out.begin(), out.end(), [](int64_t extent) { return extent > longest_table; }))
+      return std::nullopt;
     std::vector<std::vector<ops::ResizeTap>> taps(in.size());
     Axes changed;
     for (int axis = 0; axis < in.size(); ++axis) {
@@ -147,7 +149,8 @@ Step float_resize_step(const Site& site, ResizedImage found) {
       site.divide(found.items * std::ssize(found.rows), static_cast<double>(site.result().element_count()));
   const kernels::QuantizeFloats to_bytes{1, kernels::ToInteger::half_up,
                                          byte_range({}, site.op<ops::Resize>().clamp)};
-  auto run = [=, kernels = &site.kernels(), taps = column_taps(found, channels),
+  std::vector<kernels::BlendTap> taps = column_taps(found, channels);
+  auto run = [=, kernels = &site.kernels(), taps = std::move(taps),
               image = std::move(found)](const StepCall& call) {
     const auto weigh = [&](int64_t row, float weight, float* to) {
       if (!is_float) return kernels->dequantize(call.in() + row * in_count, weight, 0, to, in_count);

@@ -1,6 +1,6 @@
 #include "backends/cpu/packing/word_groups.h"
 
-#include <array>
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -10,76 +10,88 @@ namespace {
 using SixteenBytes [[gnu::vector_size(16)]] = uint8_t;
 using EightSums [[gnu::vector_size(16)]] = int16_t;
 
-template <class Vector>
-bool any_bit(Vector vector) {
-  const auto halves = std::bit_cast<std::array<uint64_t, 2>>(vector);
+SixteenBytes sixteen_at(const void* from) {
+  SixteenBytes bytes;
+  std::memcpy(&bytes, from, sizeof bytes);
+  return bytes;
+}
+
+bool any_bit(SixteenBytes bytes) {
+  const auto halves = std::bit_cast<std::array<uint64_t, 2>>(bytes);
   return (halves[0] | halves[1]) != 0;
+}
+
+/// The positive and the negative total of each of eight pairs of weights.
+SixteenBytes totals_of_pairs(SixteenBytes weights) {
+  const auto pairs = std::bit_cast<EightSums>(weights);
+  const EightSums first = ((pairs & 0xff) ^ 0x80) - 0x80;
+  const EightSums second = pairs >> 8;
+  const EightSums positive = (first > 0 ? first : 0) + (second > 0 ? second : 0);
+  return __builtin_shufflevector(std::bit_cast<SixteenBytes>(positive),
+                                 std::bit_cast<SixteenBytes>(positive - first - second), 0, 2, 4, 6, 8, 10,
+                                 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
 }
 
 }  // namespace
 
 kernels::Panel WordGrouper::order(std::span<const int8_t> rows, int64_t row_bytes, bool grouped,
                                   std::vector<int32_t>& words) {
-  parts_ = row_bytes / sizeof(Totals);
-  totals_.resize(rows.size() / sizeof(Totals));
-  singles_.clear();
-  twos_.clear();
-  for (size_t word = 0, part = 0; part < totals_.size(); ++word) {
-    EightSums any{};
-    for (const size_t end = part + parts_; part < end; ++part) {
-      EightSums pairs;
-      std::memcpy(&pairs, &rows[part * sizeof pairs], sizeof pairs);
-      const EightSums first = ((pairs & 0xff) ^ 0x80) - 0x80;
-      const EightSums second = pairs >> 8;
-      const EightSums positive = (first > 0 ? first : 0) + (second > 0 ? second : 0);
-      const auto negative = std::bit_cast<SixteenBytes>(positive - first - second);
-      totals_[part] =
-          std::bit_cast<Totals>(__builtin_shufflevector(std::bit_cast<SixteenBytes>(positive), negative, 0, 2,
-                                                        4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30));
-      any |= pairs;
+  grouped = grouped && row_bytes == grouped_row_bytes;
+  for (std::vector<Group>* groups : {&singles_, &twos_, &fours_}) groups->clear();
+  for (int32_t word = 0; word * row_bytes < std::ssize(rows); ++word) {
+    Group group{.totals = {}, .words = {word}};
+    SixteenBytes any{};
+    for (int64_t at = 0; at < row_bytes; at += 16) {
+      const SixteenBytes weights = sixteen_at(&rows[word * row_bytes + at]);
+      any |= weights;
+      if (!grouped) continue;
+      const SixteenBytes totals = totals_of_pairs(weights);
+      std::memcpy(&group.totals[at], &totals, sizeof totals);
     }
-    if (any_bit(any)) singles_.push_back(static_cast<int32_t>(word));
+    if (any_bit(any)) singles_.push_back(group);
+  }
+  if (grouped) {
+    match(singles_, 1, 32, twos_);
+    match(twos_, 2, 12, fours_);
   }
 
   const size_t start = words.size();
-  if (grouped) {
-    match(singles_, 1, 32, twos_);
-    match(twos_, 2, 12, words);
-  }
-  const auto append = [&](const std::vector<int32_t>& more) {
-    words.insert(words.end(), more.begin(), more.end());
+  const auto append = [&](const std::vector<Group>& groups, int size) {
+    for (const Group& group : groups) {
+      for (int i = 0; i < size; ++i) words.push_back(group.words[i]);
+    }
     return static_cast<int32_t>(words.size() - start);
   };
-  return {.fours_end = append({}), .twos_end = append(twos_), .singles_end = append(singles_)};
+  return {.fours_end = append(fours_, 4), .twos_end = append(twos_, 2), .singles_end = append(singles_, 1)};
 }
 
-void WordGrouper::match(std::vector<int32_t>& from, size_t size, size_t tries, std::vector<int32_t>& to) {
-  const auto totals = [&](size_t at, size_t part) {
-    return std::bit_cast<SixteenBytes>(totals_[from[at] * parts_ + part]);
-  };
-  const auto fit = [&](size_t a, size_t b) {
-    for (size_t part = 0; part < parts_; ++part) {
-      if (any_bit(totals(b, part) > uint8_t{sum_budget} - totals(a, part))) return false;
-    }
-    return true;
-  };
-  size_t kept = 0;
-  for (size_t at = 0; at < from.size();) {
+void WordGrouper::match(std::vector<Group>& from, int size, ptrdiff_t tries, std::vector<Group>& to) {
+  auto kept = from.begin();
+  for (auto group = from.begin(); group != from.end(); ++group) {
+    const SixteenBytes low_room = uint8_t{sum_budget} - sixteen_at(group->totals.data());
+    const SixteenBytes high_room = uint8_t{sum_budget} - sixteen_at(&group->totals[16]);
     // Where few groups find a partner, searching on costs more at load time than it gains.
-    const bool hopeless = kept > 6 * size + 2 * (at - kept);
-    const size_t last = std::min(from.size(), at + (1 + (hopeless ? 1 : tries)) * size);
-    size_t partner = at + size;
-    while (partner < last && !fit(at, partner)) partner += size;
+    const bool hopeless = kept - from.begin() > 6 + 2 * (group - kept);
+    const auto last = group + std::min(from.end() - group, 1 + (hopeless ? 1 : tries));
+    const auto partner = std::find_if(group + 1, last, [&](const Group& other) {
+      const SixteenBytes low = sixteen_at(other.totals.data());
+      const SixteenBytes high = sixteen_at(&other.totals[16]);
+      return !any_bit(((low > low_room ? low : low_room) ^ low_room) |
+                      ((high > high_room ? high : high_room) ^ high_room));
+    });
     if (partner == last) {
-      for (size_t i = 0; i < size; ++i) from[kept++] = from[at++];
+      *kept++ = *group;
       continue;
     }
-    for (size_t part = 0; part < parts_; ++part)
-      totals_[from[at] * parts_ + part] = std::bit_cast<Totals>(totals(at, part) + totals(partner, part));
-    for (size_t i = 0; i < size; ++i) std::swap(from[at + size + i], from[partner + i]);
-    for (size_t i = 0; i < 2 * size; ++i) to.push_back(from[at++]);
+    Group& joined = to.emplace_back(*group);
+    for (const size_t at : {0, 16}) {
+      const SixteenBytes totals = sixteen_at(&joined.totals[at]) + sixteen_at(&partner->totals[at]);
+      std::memcpy(&joined.totals[at], &totals, sizeof totals);
+    }
+    for (int i = 0; i < size; ++i) joined.words[size + i] = partner->words[i];
+    *partner = *++group;  // the next group takes the partner's place
   }
-  from.resize(kept);
+  from.erase(kept, from.end());
 }
 
 }  // namespace rq::cpu

@@ -23,16 +23,21 @@ class WordGrouper {
                        std::vector<int32_t>& words);
 
  private:
-  /// For eight sums: the total of the positive weights, then of the negative ones.
-  using Totals = std::array<uint8_t, 16>;
+  /// Only AVX2 needs groups, and its rows have 16 sums.
+  static constexpr int64_t grouped_row_bytes = 32;
 
-  /// Moves each group of `size` words that finds a partner from `from` to `to`, together with that partner.
-  void match(std::vector<int32_t>& from, size_t size, size_t tries, std::vector<int32_t>& to);
+  struct Group {
+    /// For each sum, the total of the positive weights and that of the negative ones.
+    alignas(16) std::array<uint8_t, grouped_row_bytes> totals;
+    std::array<int32_t, 4> words;
+  };
 
-  size_t parts_ = 0;
-  std::vector<Totals> totals_;  ///< `parts_` for each word. Those of a group are kept under its first word.
-  std::vector<int32_t> singles_;
-  std::vector<int32_t> twos_;
+  /// Moves each group of `size` words that finds a partner from `from` to `to`, joined with that partner.
+  static void match(std::vector<Group>& from, int size, ptrdiff_t tries, std::vector<Group>& to);
+
+  std::vector<Group> singles_;
+  std::vector<Group> twos_;
+  std::vector<Group> fours_;
 };
 
 }  // namespace rq::cpu

@@ -145,10 +145,11 @@ Quantization regrouped(const Type& type, const Extents& to) {
 ValueId reshape_weights(const Match& match, Builder& builder) {
   Graph& graph = builder.graph();
   const Node& view = *graph.producer(match.root());
+  if (view.op.kind() != Kind::view || !view.late.empty()) return match.root();
   const Value& weights = graph[integers_behind(graph, view.operands[0])];
   const Type& result = graph.type(match.root());
-  if (view.op.kind() != Kind::view || !view.late.empty() || !weights.constant ||
-      !weights.type.quantization.is_per_axis() || !result.is_static() || result.element_count() == 0) {
+  if (!weights.constant || !weights.type.quantization.is_per_axis() || !result.is_static() ||
+      result.element_count() == 0) {
     return match.root();
   }
   const Quantization quantization = regrouped(weights.type, result.extents());

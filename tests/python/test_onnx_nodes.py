@@ -43,10 +43,6 @@ OTHER_ORACLES = {
     # The outputs count the cells that ceil_mode adds past the padding; the package's other cases do not.
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": by_onnx_runtime,
 }
-KNOWN_FAILURES = {
-    "test_attention_4d_causal_fp16_expanded": "2 of 192 values are two f16 steps off, where one is allowed: "
-    "the stored outputs round each step of the softmax to f16, and we round it once",
-}
 
 
 def documented_operators():
@@ -151,9 +147,7 @@ def test_every_case_is_loaded():
 
 
 @pytest.mark.parametrize("case", CLAIMED, ids=lambda case: case.name)
-def test_a_claimed_case_passes(case, requant_cli, tmp_path_factory, request):
-    if case.name in KNOWN_FAILURES:
-        request.applymarker(pytest.mark.xfail(reason=KNOWN_FAILURES[case.name], strict=True))
+def test_a_claimed_case_passes(case, requant_cli, tmp_path_factory):
     folder = tmp_path_factory.getbasetemp() / case.name
     folder.mkdir()
     (folder / "model.onnx").write_bytes(with_byte_ports(case.model).SerializeToString())

@@ -11,11 +11,16 @@ function(requant_use_headers target header package)
   target_include_directories(${target} SYSTEM PUBLIC ${${folder}})
 endfunction()
 
-# Adds the .cc files under each folder of src/ to a target. In a unity build each folder is one unit.
+# Adds the .cc files under each folder of src/ to a target, but not those under the folders after EXCEPT. In a
+# unity build each folder is one unit.
 function(requant_add_layers target)
+  cmake_parse_arguments(PARSE_ARGV 1 layers "" "" EXCEPT)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
-  foreach(layer ${ARGN})
+  foreach(layer ${layers_UNPARSED_ARGUMENTS})
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${layer}/*.cc)
+    foreach(left_out ${layers_EXCEPT})
+      list(FILTER sources EXCLUDE REGEX "/src/${left_out}/")
+    endforeach()
     target_sources(${target} PRIVATE ${sources})
     foreach(source ${sources})
       cmake_path(GET source PARENT_PATH folder)
@@ -26,11 +31,14 @@ function(requant_add_layers target)
   endforeach()
 endfunction()
 
+# Running a model never needs these, so they are built with the tools and stay out of the library.
+set(offline_layers formats/tflite/writer backends/c)
+
 add_library(requant_core STATIC)
-requant_add_layers(requant_core base numerics ir ops formats passes plan backends runtime)
+requant_add_layers(requant_core base numerics ir ops formats passes plan backends runtime EXCEPT ${offline_layers})
 set_source_files_properties(src/base/text.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(requant_core PUBLIC src)
-target_link_libraries(requant_core PUBLIC Threads::Threads)
+target_link_libraries(requant_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 requant_use_headers(requant_core fmt/core.h libfmt-dev)
 requant_use_headers(requant_core protozero/pbf_reader.hpp libprotozero-dev)
 

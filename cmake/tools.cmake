@@ -1,6 +1,6 @@
 # What the command and Python share above the core: data files and reports. Only this needs stb, JSON and zlib.
 add_library(requant_tools STATIC EXCLUDE_FROM_ALL)
-requant_add_layers(requant_tools data tools)
+requant_add_layers(requant_tools data tools ${offline_layers})
 target_sources(requant_tools PRIVATE src/data/stb_image.c)
 set_source_files_properties(src/data/stb_image.c PROPERTIES COMPILE_OPTIONS "-fvisibility=hidden;-fwrapv")
 find_package(ZLIB REQUIRED)

@@ -1,4 +1,4 @@
-# One test program for each folder here, named like the layer that it tests.
+# One test program for each folder here, named like the layer that it tests. A folder's extras.cmake adds to it.
 if(CMAKE_CROSSCOMPILING)
   # Debian ships GoogleTest's sources too.
   set(INSTALL_GTEST OFF)
@@ -16,8 +16,9 @@ target_link_libraries(requant_test_support PUBLIC requant_core GTest::gmock GTes
 file(GLOB_RECURSE tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *_test.cc)
 list(TRANSFORM tests REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
+set(tool_folders c compress tools)
 if(NOT TARGET requant_tools)
-  list(REMOVE_ITEM folders tools)
+  list(REMOVE_ITEM folders ${tool_folders})
 endif()
 if(NOT TARGET requant_api)
   list(REMOVE_ITEM folders api)
@@ -26,7 +27,7 @@ foreach(folder ${folders})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE requant_test_support)
-  if(folder STREQUAL "tools")
+  if(folder IN_LIST tool_folders)
     target_link_libraries(${folder}_test PRIVATE requant_tools)
   elseif(folder STREQUAL "api")
     target_link_libraries(api_test PRIVATE requant_api)
@@ -36,6 +37,7 @@ foreach(folder ${folders})
   # Test bodies are large and run once, so optimizing them costs more than it saves.
   target_compile_options(${folder}_test PRIVATE -O0)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+  include(${folder}/extras.cmake OPTIONAL)
 endforeach()
 
 include(cpu/emulation/emulation.cmake)

@@ -47,6 +47,10 @@ void print_result(std::string_view text) {
 
 void print_note(const std::string& sentence) { print_message(style_for(STDERR_FILENO).dim(sentence)); }
 
+void print_warning(const std::string& sentence) {
+  print_message(rq::format("{} {}", style_for(STDERR_FILENO).bold("requant: warning:"), sentence));
+}
+
 void print_error(std::string_view message) {
   print_message(rq::format("{} {}", style_for(STDERR_FILENO).alarm("requant: error:"), message));
 }

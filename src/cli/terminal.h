@@ -15,6 +15,7 @@ Style result_style();
 /// Fails if the text cannot be written, as on a full disk.
 void print_result(std::string_view text);
 void print_note(const std::string& sentence);
+void print_warning(const std::string& sentence);
 void print_error(std::string_view message);
 
 /// Appears only on a terminal, and only once the work has proved long. Anything printed erases it.

@@ -18,6 +18,12 @@ struct ModelFile {
   /// The shape that the file declares for each output, if it is not in the graph's types. It may be stale, so
   /// it only ever describes an output; nothing is checked or planned by it.
   std::vector<Shape> declared_outputs{};
+  /// The initial value of each tensor that the model carries from one run to the next. The graph itself stays
+  /// a pure function: its last `states.size()` inputs are their values before a run, and as many last outputs
+  /// their values after it. Their types are static.
+  std::vector<Constant> states{};
+  /// Sentences about what the file asks for that its user may not expect.
+  std::vector<std::string> warnings{};
 };
 
 /// The format is recognised by content. `folder` is where ONNX external data may lie; a model that came from

@@ -18,9 +18,29 @@ Tensor unpack_nibbles(const Type& type, const Bytes& stored) {
   });
 }
 
+int64_t index_at(const Bytes& indices, int bits, int64_t position) {
+  const auto first_bit = static_cast<size_t>(position * bits);
+  const size_t byte = first_bit / 8;
+  const unsigned next = byte + 1 < indices.size() ? static_cast<unsigned>(indices.data()[byte + 1]) : 0;
+  const unsigned window = static_cast<unsigned>(indices.data()[byte]) << 8 | next;
+  return (window >> (16 - first_bit % 8 - static_cast<size_t>(bits))) & ((1U << bits) - 1);
+}
+
+Tensor look_up(const Type& type, const Bytes& indices, const Palette& palette) {
+  const ConstView tables = palette.tables.view();
+  const int64_t count = tables.extents()[0];
+  const int64_t entries = tables.extents()[1];
+  return Tensor::make(type, [&](const View& out) {
+    for (int64_t i = 0; i < out.size(); ++i) {
+      out.copy(i, tables, i / palette.run % count * entries + index_at(indices, palette.index_bits, i));
+    }
+  });
+}
+
 }  // namespace
 
 struct Constant::State {
+  Palette palette;
   Type type;
   Storage storage = Storage::plain;
   Bytes stored;
@@ -49,13 +69,49 @@ Constant::Constant(Type type, Storage storage, Bytes stored) {
   state_->stored = std::move(stored);
 }
 
+Constant::Constant(Type type, Bytes indices, Palette palette) {
+  type = validated(std::move(type));
+  const int bits = palette.index_bits;
+  require(bits >= 1 && bits <= 7, "expected indices of 1 to 7 bits, found {}", bits);
+  const ConstView tables = palette.tables.view();
+  require(tables.rank() == 2 && tables.element() == type.element && tables.size() > 0 && palette.run > 0,
+          "expected tables of {} values, found {}", type.element, tables.type());
+  const int64_t count = type.element_count();
+  const int64_t size = ceil_div(count * bits, 8);
+  require(std::ssize(indices) >= size, "expected {} bytes for {} indices of {} bits, found {}", size, count,
+          bits, indices.size());
+  const int64_t entries = tables.extents()[1];
+  for (int64_t i = 0; entries < (1 << bits) && i < count; ++i) {
+    const int64_t index = index_at(indices, bits, i);
+    if (index >= entries)
+      fail("expected indices below {}, the size of the table, found {} at element {}", entries, index, i);
+  }
+  state_ = std::make_shared<State>();
+  state_->type = std::move(type);
+  state_->storage = Storage::indexed;
+  state_->stored = indices.slice(0, static_cast<size_t>(size));
+  state_->palette = std::move(palette);
+}
+
+Constant Constant::retyped(Type type) const {
+  if (palette() == nullptr) return {std::move(type), storage(), stored()};
+  Palette retyped = *palette();
+  retyped.tables = retyped.tables.retyped({type.element, retyped.tables.type().shape});
+  return {std::move(type), stored(), std::move(retyped)};
+}
+
+const Palette* Constant::palette() const {
+  return storage() == Storage::indexed ? &state_->palette : nullptr;
+}
 const Type& Constant::type() const { return state_->type; }
 Constant::Storage Constant::storage() const { return state_->storage; }
 const Bytes& Constant::stored() const { return state_->stored; }
 
 const Tensor& Constant::tensor() const {
-  if (storage() == Storage::nibbles) {
-    std::call_once(state_->decoding, [&] { state_->decoded = unpack_nibbles(type(), stored()); });
+  if (storage() != Storage::plain) {
+    std::call_once(state_->decoding, [&] {
+      state_->decoded = palette() ? look_up(type(), stored(), *palette()) : unpack_nibbles(type(), stored());
+    });
   }
   return state_->decoded;
 }

@@ -108,6 +108,20 @@ class Op {
   /// A copy with these attributes changed.
   Op with(const Attributes& attributes) const;
 
+  /// A copy that `change` has edited, if this is one of `Ts`. Otherwise an empty one.
+  template <Operator... Ts, class Change>
+  Op edited(const Change& change) const {
+    Op result;
+    const auto attempt = [&]<class T>(const T* op) {
+      if (op == nullptr) return;
+      T copy = *op;
+      change(copy);
+      result = std::move(copy);
+    };
+    (attempt(as<Ts>()), ...);
+    return result;
+  }
+
   /// Null for an operator without a nested graph.
   const Graph* body() const { return self_->body(); }
   /// Fails for such an operator.

@@ -15,11 +15,11 @@
 namespace rq::python {
 namespace {
 
-using NamedShapes = std::vector<std::pair<nb::bytes, std::vector<int64_t>>>;
+using ListedShapes = std::vector<std::pair<nb::bytes, std::vector<int64_t>>>;
 
 std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-Options options_of(int threads, std::string backend, std::string isa, const NamedShapes& shapes) {
+Options options_of(int threads, std::string backend, std::string isa, const ListedShapes& shapes) {
   Options options{std::move(backend), threads, std::move(isa)};
   for (const auto& [name, extents] : shapes) options.shapes.emplace_back(string_of(name), Extents(extents));
   return options;

@@ -1,12 +1,10 @@
 #include "runtime/model.h"
 
-#include "backends/cpu/cpu_backend.h"
-#include "backends/reference/reference_backend.h"
 #include "base/files.h"
 #include "base/thread_pool.h"
 #include "ir/solver.h"
-#include "kernels/dispatch.h"
-#include "passes/normalize.h"
+#include "runtime/backends.h"
+#include "runtime/normalized_model.h"
 #include "runtime/planner.h"
 
 namespace rq {
@@ -17,24 +15,6 @@ Options resolved(Options options) {
           "expected between 0 and {} threads, found {}", limits::threads, options.threads);
   if (options.threads == 0) options.threads = std::min(available_cores(), limits::threads);
   return options;
-}
-
-std::unique_ptr<Backend> make_backend(const Options& options) {
-  if (options.backend == "cpu")
-    return make_cpu_backend({&kernels::select_kernels(options.isa), options.threads});
-  if (options.backend == "reference") return make_reference_backend();
-  fail("expected the back end cpu or reference, found {}", quote(options.backend));
-}
-
-void fix_shape(Graph& graph, const std::string& name, const Extents& extents) {
-  const std::vector<Port>& inputs = graph.inputs();
-  const auto input =
-      std::find_if(inputs.begin(), inputs.end(), [&](const Port& port) { return port.name == name; });
-  if (input == inputs.end()) {
-    fail("a shape is given for {}, but the model's inputs are {}", quote(name),
-         join(inputs, ", ", [](const Port& port) { return quote(port.name); }));
-  }
-  in_context([&] { return "input " + quote(name); }, [&] { graph.refine(input->value, {.shape = extents}); });
 }
 
 std::vector<PortInfo> describe_ports(const Graph& graph, const std::vector<Port>& ports) {
@@ -64,11 +44,6 @@ std::vector<Input> inputs_without_data(const std::vector<PortInfo>& ports, std::
   return inputs;
 }
 
-std::string folder_of(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, std::max<size_t>(slash, 1));
-}
-
 }  // namespace
 
 std::shared_ptr<const Model> Model::load(const std::string& path, const Options& options) {
@@ -85,11 +60,10 @@ std::shared_ptr<const Model> Model::load(const Bytes& bytes, const Options& opti
 Model::Model(ModelFile file, Options options)
     : options_(resolved(std::move(options))),
       format_(std::move(file.format)),
-      backend_(make_backend(options_)) {
+      backend_(make_backend(options_, warnings_)) {
+  for (std::string& warning : file.warnings) warnings_.add(std::move(warning));
+  normalize_model(file, options_.shapes);
   Graph& graph = file.graph;
-  for (const auto& [name, extents] : options_.shapes) fix_shape(graph, name, extents);
-  if (!options_.shapes.empty()) infer_types(graph);
-  normalize(graph);
   inputs_ = describe_ports(graph, graph.inputs());
   outputs_ = describe_ports(graph, graph.outputs());
   for (size_t i = 0; i < file.declared_outputs.size(); ++i) {
@@ -116,7 +90,8 @@ Graph Model::lowered(std::span<const Extents> input_shapes) const {
   Graph graph = specialized(input_shapes);
   require_static_types(graph);
   // A back end of its own, since the model's may be planning on another thread.
-  make_backend(options_)->lower(graph);
+  Warnings unheard;
+  make_backend(options_, unheard)->lower(graph);
   return graph;
 }
 

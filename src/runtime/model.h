@@ -8,21 +8,13 @@
 
 #include "backends/backend.h"
 #include "base/bytes.h"
+#include "base/warnings.h"
 #include "formats/model_file.h"
+#include "runtime/options.h"
 
 namespace rq {
 
 class Planner;
-
-struct Options {
-  std::string backend = "cpu";
-  /// For each context. 0 is one per core that the process may use.
-  int threads = 1;
-  /// Empty for the best that this processor has.
-  std::string isa{};
-  /// Fixes the shapes of inputs, by name.
-  std::vector<std::pair<std::string, Extents>> shapes{};
-};
 
 /// An input or output as callers see it.
 struct PortInfo {
@@ -48,6 +40,9 @@ class Model {
   const Options& options() const { return options_; }
   std::string backend_description() const { return backend_->description(); }
 
+  /// From reading, and from the plans made so far.
+  std::vector<std::string> warnings() const { return warnings_.all(); }
+
   /// The normalized graph.
   const Graph& graph() const;
   /// The normalized graph for inputs of these shapes, with its shape arithmetic resolved.
@@ -59,6 +54,7 @@ class Model {
   friend class Context;
 
   Options options_;
+  Warnings warnings_;
   std::string format_;
   std::vector<PortInfo> inputs_;
   std::vector<PortInfo> outputs_;

@@ -125,4 +125,26 @@ std::string to_text(const Benchmark& benchmark, Style style) {
                     counted(benchmark.threads, "thread"));
 }
 
+Json to_json(const Benchmark& benchmark) {
+  const auto layer = [](const StepTime& time) {
+    return Json::object(
+        {{"nodes", Json::array(time.step.origins, [](const Origin& origin) { return origin.name; })},
+         {"op", time.step.op},
+         {"kernel", time.step.kernel},
+         {"type", to_text(time.step.result.element)},
+         {"shape", time.step.result.shape},
+         {"macs", time.step.macs},
+         {"median_ms", time.seconds * 1e3}});
+  };
+  Json json = Json::object({{"median_ms", benchmark.milliseconds(0.5)},
+                            {"min_ms", benchmark.milliseconds(0)},
+                            {"p90_ms", benchmark.milliseconds(0.9)},
+                            {"runs", benchmark.seconds.size()},
+                            {"backend", benchmark.backend},
+                            {"threads", benchmark.threads},
+                            {"arena_bytes", benchmark.arena_bytes}});
+  if (!benchmark.steps.empty()) json.set("layers", Json::array(benchmark.steps, layer));
+  return json;
+}
+
 }  // namespace rq

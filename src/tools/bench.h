@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/context.h"
+#include "tools/json.h"
 #include "tools/table.h"
 
 namespace rq {
@@ -30,5 +31,6 @@ Benchmark bench(Context& context, std::span<const Tensor> inputs, const BenchOpt
                 FunctionRef<void(double)> progress);
 
 std::string to_text(const Benchmark& benchmark, Style style);
+Json to_json(const Benchmark& benchmark);
 
 }  // namespace rq

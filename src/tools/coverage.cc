@@ -109,4 +109,11 @@ void require_integers(const Coverage& coverage) {
        obstacle.remedy);
 }
 
+Json to_json(const FloatOperator& node) {
+  return Json::object({{"node", node.origin.name},
+                       {"op", node.origin.op},
+                       {"reason", node.obstacle.reason},
+                       {"remedy", node.obstacle.remedy}});
+}
+
 }  // namespace rq

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "tools/json.h"
 #include "tools/table.h"
 
 namespace rq {
@@ -37,6 +38,7 @@ Coverage coverage_of(const Graph& graph);
 
 /// The operators, grouped by their obstacle, with the costliest first and long lists cut.
 std::string to_text(const std::vector<FloatOperator>& operators, Style style);
+Json to_json(const FloatOperator& node);
 
 /// Fails, naming the first one, if any operator computes in float.
 void require_integers(const Coverage& coverage);

@@ -181,4 +181,38 @@ std::string ir_text(const Model& model, Stage stage, FunctionRef<void(const std:
   }
 }
 
+Json to_json(const Inspection& inspection) {
+  const auto parameters = [](const Quantization& quantization) {
+    return Json::object({{"scales", quantization.scales()},
+                         {"zero_points", quantization.zero_points()},
+                         {"axis", quantization.is_per_tensor() ? Json() : Json(quantization.axis())}});
+  };
+  const auto port = [&](const PortInfo& info) {
+    return Json::object(
+        {{"name", info.name},
+         {"type", to_text(info.type.element)},
+         {"shape", info.type.shape},
+         {"quantization", info.type.quantization ? parameters(info.type.quantization) : Json()}});
+  };
+  const auto use = [&](const OperatorUse& each) {
+    return Json::object(
+        {{"op", each.op}, {"count", each.count}, {"macs", inspection.macs ? Json(each.macs) : Json()}});
+  };
+  const auto in_float = [](const FloatOperator& node) { return to_json(node); };
+  const auto bias = [](const LargeBias& each) {
+    return Json::object({{"node", each.node}, {"channels", each.channels}});
+  };
+  return Json::object({{"format", inspection.format},
+                       {"backend", inspection.backend},
+                       {"inputs", Json::array(inspection.inputs, port)},
+                       {"outputs", Json::array(inspection.outputs, port)},
+                       {"operators", Json::array(inspection.operators, use)},
+                       {"macs", inspection.macs},
+                       {"integer_share", inspection.coverage.integer_share},
+                       {"float_operators", Json::array(inspection.coverage.float_operators, in_float)},
+                       {"large_biases", Json::array(inspection.large_biases, bias)},
+                       {"weight_bytes", inspection.weight_bytes},
+                       {"arena_bytes", inspection.arena_bytes}});
+}
+
 }  // namespace rq

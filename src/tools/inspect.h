@@ -5,6 +5,7 @@
 
 #include "runtime/model.h"
 #include "tools/coverage.h"
+#include "tools/json.h"
 #include "tools/table.h"
 
 namespace rq {
@@ -39,6 +40,7 @@ struct Inspection {
 
 Inspection inspect(const std::shared_ptr<const Model>& model);
 std::string to_text(const Inspection& inspection, Style style);
+Json to_json(const Inspection& inspection);
 
 enum class Stage : uint8_t { normalized, lowered };
 

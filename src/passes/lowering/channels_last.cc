@@ -36,15 +36,11 @@ struct Relaid {
 
 template <class... Windowed>
 std::optional<Relaid> relay_windowed(const Op& op, size_t operands) {
-  std::optional<Relaid> relaid;
-  const auto attempt = [&]<class T>(const T* windowed) {
-    if (windowed == nullptr || windowed->layout == Layout::channels_last) return;
-    T changed = *windowed;
-    changed.layout = Layout::channels_last;
-    relaid = {std::move(changed), operands};
-  };
-  (attempt(op.as<Windowed>()), ...);
-  return relaid;
+  bool moves = false;
+  const Op relaid = op.edited<Windowed...>([&](auto& each) {
+    moves = std::exchange(each.layout, Layout::channels_last) != Layout::channels_last;
+  });
+  return moves ? std::optional(Relaid{relaid, operands}) : std::nullopt;
 }
 
 /// Rewrites the attributes that name axes.

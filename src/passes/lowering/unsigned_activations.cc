@@ -50,18 +50,13 @@ size_t activation_count(const Graph& graph, const Node& node) {
 }
 
 /// The operator for a result that is 128 higher.
-template <class... Clamped>
 Op raised(const Op& op) {
-  Op result = op;
-  const auto attempt = [&]<class T>(const T* found) {
-    if (found == nullptr) return;
-    T changed = *found;
-    changed.clamp = {changed.clamp.min + sign_offset, changed.clamp.max + sign_offset};
-    if constexpr (requires { changed.origin; }) changed.origin += sign_offset;
-    result = std::move(changed);
-  };
-  (attempt(op.as<Clamped>()), ...);
-  return result;
+  const Op changed = op.edited<Conv, MatMul, QuantizedAdd, QuantizedMul, Quantize, Resize, Reduce, MaxPool,
+                               AveragePool, TableSoftmax>([](auto& each) {
+    each.clamp = {each.clamp.min + sign_offset, each.clamp.max + sign_offset};
+    if constexpr (requires { each.origin; }) each.origin += sign_offset;
+  });
+  return changed ? changed : op;
 }
 
 class SignWalk {
@@ -88,9 +83,7 @@ class SignWalk {
     declared.reserve(node.results.size());
     for (const ValueId result : node.results)
       declared.push_back(raises ? unsigned_encoding(graph_.type(result)) : graph_.type(result));
-    const Op op = raises ? raised<Conv, MatMul, QuantizedAdd, QuantizedMul, Quantize, Resize, Reduce, MaxPool,
-                                  AveragePool, TableSoftmax>(node.op)
-                         : node.op;
+    const Op op = raises ? raised(node.op) : node.op;
     const std::vector<ValueId> old_results = node.results;
     const std::vector<ValueId> results =
         Builder(graph_, node.origins).add_multi(op, std::move(operands), declared);

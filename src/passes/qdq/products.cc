@@ -192,7 +192,7 @@ ValueId close_product(Graph& graph, const Match& match, ValueId value, ValueId a
     if (bias == ValueId::none) return match.root();
   }
 
-  const Op op = edited<ops::Conv, ops::ConvTranspose, ops::MatMul>(node.op, [&](auto& each) {
+  const Op op = node.op.edited<ops::Conv, ops::ConvTranspose, ops::MatMul>([&](auto& each) {
     each.rescale = rescale;
     each.clamp = unit.clamp();
   });

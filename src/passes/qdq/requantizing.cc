@@ -44,8 +44,8 @@ ValueId bound_integers(Builder& builder, ValueId integers, ValueId dequantized, 
       graph[dequantized].use_count() == 1) {
     using namespace ops;
     const Op bounded =
-        edited<Conv, ConvTranspose, MatMul, QuantizedAdd, QuantizedMul, AveragePool, MaxPool, Quantize,
-               Requantize>(producer->op, [&](auto& op) { op.clamp = op.clamp.then(bounds); });
+        producer->op.edited<Conv, ConvTranspose, MatMul, QuantizedAdd, QuantizedMul, AveragePool, MaxPool,
+                            Quantize, Requantize>([&](auto& op) { op.clamp = op.clamp.then(bounds); });
     if (bounded) {
       const std::array nodes = {graph[integers].producer, *graph[dequantized].readers.begin()};
       return unit_builder(graph, nodes).add(bounded, producer->operands, graph.type(integers));

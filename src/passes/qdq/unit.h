@@ -57,18 +57,4 @@ class Unit {
 /// The same stored values under another quantization, with as few nodes as possible.
 ValueId reinterpreted(Builder& builder, ValueId value, const Quantization& quantization);
 
-/// A copy of `op` after `edit`, if it is one of `Ts`. Otherwise empty.
-template <Operator... Ts, class Edit>
-Op edited(const Op& op, const Edit& edit) {
-  Op result;
-  const auto try_as = [&]<class T>(const T* original) {
-    if (original == nullptr) return;
-    T copy = *original;
-    edit(copy);
-    result = std::move(copy);
-  };
-  (try_as(op.as<Ts>()), ...);
-  return result;
-}
-
 }  // namespace rq::qdq

@@ -1,0 +1,119 @@
+#include "cli/common_options.h"
+
+#include <charconv>
+#include <cmath>
+
+#include "cli/terminal.h"
+#include "tools/input_files.h"
+
+namespace rq::cli {
+namespace {
+
+std::pair<std::string, Extents> parse_shape(const std::string& text) {
+  const auto complaint = [&] { return UsageError("expected NAME=1,3,224,224, found " + quote(text)); };
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos) throw complaint();
+  Extents extents;
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data() + equals; at != end;) {
+    int64_t extent = 0;
+    const auto [next, error] = std::from_chars(at + 1, end, extent);
+    const bool separated = next == end || *next == ',' || *next == 'x';
+    if (error != std::errc() || extent < 0 || !separated || extents.size() == limits::rank) throw complaint();
+    extents.push_back(extent);
+    at = next;
+  }
+  return {text.substr(0, equals), extents};
+}
+
+/// "127.5" or "1/58.4,1/57.1,1/57.4".
+std::vector<double> parse_numbers(const std::string& text) {
+  std::vector<double> numbers;
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data();; ++at) {
+    double number = 0;
+    double divisor = 1;
+    std::from_chars_result read = std::from_chars(at, end, number);
+    if (read.ec == std::errc() && *read.ptr == '/') read = std::from_chars(read.ptr + 1, end, divisor);
+    at = read.ptr;
+    if (read.ec != std::errc() || !std::isfinite(number / divisor) || (at != end && *at != ',')) {
+      throw UsageError("expected numbers such as 127.5 or 1/255, found " + quote(text));
+    }
+    numbers.push_back(number / divisor);
+    if (at == end) return numbers;
+  }
+}
+
+}  // namespace
+
+void add_model(const Parser& parser, std::string& path) {
+  parser.text("MODEL", "", "An ONNX or TFLite file", path).required();
+}
+
+Option add_json(const Parser& parser, bool& json) { return parser.flag("--json", "Prints JSON", json); }
+
+Option add_inputs(const Parser& parser, std::vector<std::string>& files) {
+  return parser.texts("-i,--input", "[NAME=]FILE", ".npy, .npz, .pb, .bin, .csv, PNG, JPEG or BMP", files);
+}
+
+void add_shapes(const Parser& parser, NamedShapes& shapes) {
+  parser.each("--shape", "NAME=1,3,224,224", "Fixes the shape of an input",
+              [&shapes](const std::string& text) { shapes.push_back(parse_shape(text)); });
+}
+
+void add_partition_options(const Parser& parser, Options& options) {
+  parser.number("--min-partition-macs", "A smaller region stays on cpu; 0 offloads even the smallest", 0,
+                INT64_MAX, [&options](int64_t macs) { options.min_partition_macs = macs; });
+  parser.flag("--no-fallback", "Fails if any node would stay on cpu", options.no_fallback);
+}
+
+void add_backend_options(const Parser& parser, Options& options) {
+  const Parser group = parser.group("Back end");
+  options.threads = 0;
+  group.text("--backend", "NAME", "cpu (the default), reference, openvino[:DEVICE] or nnapi[:DEVICE]",
+             options.backend);
+  group.number("--threads", "The default, 0, is one for each core", 0, limits::threads,
+               [&options](int64_t threads) { options.threads = static_cast<int>(threads); });
+  group.text("--isa", "NAME", "scalar, avx2, ...; the default is this processor's best", options.isa);
+  add_shapes(group, options.shapes);
+  add_partition_options(group, options);
+  group.each("--option", "KEY[=VALUE]", "An option of openvino or nnapi, such as cache=DIR",
+             [&options](const std::string& text) { options.settings.add(text); });
+}
+
+void add_reading_options(const Parser& parser, InputOptions& reading) {
+  const Parser group = parser.group("Reading inputs");
+  reading.note = print_note;
+  group.each("--mean", "X[,Y,Z]", "A picture gives the real values (pixel - mean) x scale",
+             [&reading](const std::string& text) { reading.mean = parse_numbers(text); });
+  group.each("--scale", "X[,Y,Z]", "A fraction such as 1/255 will do",
+             [&reading](const std::string& text) { reading.scale = parse_numbers(text); });
+  group.flag("--bgr", "Gives a picture's channels as blue, green, red", reading.bgr);
+  group.word("--values", {"real", "stored"},
+             "For a quantized input; by default floats are real, integers stored",
+             [&reading](const std::string& word) {
+               reading.values = word == "real" ? Values::real : Values::stored;
+             });
+}
+
+LoadedModel::LoadedModel(const std::string& path, const Options& options)
+    : model_(Model::load(path, options)) {
+  print_new_warnings();
+}
+
+std::vector<Tensor> LoadedModel::inputs_from(const std::vector<std::string>& files,
+                                             const InputOptions& reading,
+                                             Tensor (*otherwise)(const PortInfo&)) const {
+  std::vector<Tensor> inputs;
+  for (const std::optional<Tensor>& given : read_inputs(model_->inputs(), files, reading)) {
+    inputs.push_back(given ? *given : otherwise(model_->inputs()[inputs.size()]));
+  }
+  return inputs;
+}
+
+void LoadedModel::print_new_warnings() {
+  const std::vector<std::string> warnings = model_->warnings();
+  for (; printed_ < warnings.size(); ++printed_) print_warning(warnings[printed_]);
+}
+
+}  // namespace rq::cli

@@ -1,0 +1,81 @@
+#include "cli/command.h"
+#include "cli/common_options.h"
+#include "cli/terminal.h"
+#include "runtime/context.h"
+#include "tools/input_files.h"
+#include "tools/results.h"
+
+namespace rq::cli {
+namespace {
+
+Tensor refuse_missing_input(const PortInfo& input) {
+  fail("no file for input {}, which is {}; give one with -i", quote(input.name), input.type);
+}
+
+class Run final : public Command {
+ public:
+  Help help() const override {
+    return {"run",
+            "Run a model on input files",
+            {"requant run mobilenet.tflite -i photo.jpg --labels labels.txt",
+             "requant run model.onnx -i tokens=a.npy -i mask=b.npy -o results"}};
+  }
+
+  void declare(const Parser& parser) override {
+    add_model(parser, path_);
+    const Option inputs = add_inputs(parser, inputs_);
+    parser.text("--data", "PATH", "Runs each sample in a file, or in a folder of them", data_)
+        .excludes(inputs);
+    parser.text("-o,--output", "DIR", "Writes DIR/output_0.npy, output_1.npy, ...", output_folder_);
+    parser.text("--labels", "FILE", "Prints the top classes, named by the lines of FILE", labels_);
+    add_reading_options(parser, reading_);
+    add_backend_options(parser, options_);
+  }
+
+  void execute() override {
+    const LoadedModel model(path_, options_);
+    data_.empty() ? run_once(model) : run_on_data(model);
+  }
+
+ private:
+  void run_once(const LoadedModel& model) const {
+    const std::vector<Tensor> outputs =
+        Context(model.get()).run(model.inputs_from(inputs_, reading_, refuse_missing_input));
+    const std::string text = labels_.empty() ? output_table(model->outputs(), outputs, result_style())
+                                             : Classes(labels_, outputs).ranking(outputs, result_style());
+    if (!output_folder_.empty()) write_outputs(output_folder_, outputs);
+    print_result(text);
+  }
+
+  void run_on_data(const LoadedModel& model) const {
+    Context context(model.get());
+    std::optional<Classes> classes;
+    OutputStack stack;
+    ProgressBar bar;
+    for_each_sample(model->inputs(), data_, reading_, [&](const Sample& sample) {
+      const auto place = [&] { return escape(sample.name); };
+      context.reset();
+      const std::vector<Tensor> outputs = in_context(place, [&] { return context.run(sample.inputs); });
+      if (!output_folder_.empty()) in_context(place, [&] { stack.add(outputs); });
+      if (!labels_.empty() && !classes) classes.emplace(labels_, outputs);
+      print_result(
+          rq::format("{}\t{}\n", place(), classes ? classes->best(outputs) : join(outputs, "\t", preview)));
+      bar.show(sample.done);
+    });
+    if (!output_folder_.empty()) write_outputs(output_folder_, stack.stacked());
+  }
+
+  std::string path_;
+  std::vector<std::string> inputs_;
+  std::string data_;
+  std::string output_folder_;
+  std::string labels_;
+  InputOptions reading_;
+  Options options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> run_command() { return std::make_unique<Run>(); }
+
+}  // namespace rq::cli

@@ -1,0 +1,63 @@
+#include "ir/subgraph.h"
+
+namespace rq {
+
+void Extractor::add_input(ValueId value, const std::string& name) {
+  bind(value, target_.add_input(name, source_.type(value)));
+}
+
+ValueId Extractor::copy_of(ValueId value) {
+  if (value == ValueId::none) return value;
+  if (!copies_.contains(value)) {
+    if (source_[value].constant) {
+      bind(value, target_.add_constant(source_[value].constant, source_[value].name));
+    } else {
+      add_input(value, source_[value].name);
+      imports_.push_back(value);
+    }
+  }
+  return copies_.at(value);
+}
+
+void Extractor::add_node(const Node& node) {
+  Node copy = node;
+  for (ValueId& operand : copy.operands) operand = copy_of(operand);
+  for (LateAttribute& late : copy.late) late.value = copy_of(late.value);
+  std::vector<Type> types;
+  types.reserve(node.results.size());
+  for (const ValueId result : node.results) types.push_back(source_.type(result));
+  const NodeId id = target_.add_node(std::move(copy), types);
+  for (size_t i = 0; i < types.size(); ++i) {
+    bind(node.results[i], target_[id].results[i]);
+    target_.set_name(target_[id].results[i], source_[node.results[i]].name);
+  }
+}
+
+Subgraph extract(const Graph& graph, std::span<const NodeId> nodes) {
+  const std::set<NodeId> inside(nodes.begin(), nodes.end());
+  const auto is_outside = [&](NodeId id) { return !inside.contains(id); };
+  Subgraph part;
+  Extractor extractor(graph, part.graph);
+  std::set<ValueId> imported;
+  for (const NodeId id : nodes) {
+    for (const ValueId read : graph[id].reads()) {
+      if (graph[read].constant || !is_outside(graph[read].producer) || !imported.insert(read).second)
+        continue;
+      extractor.add_input(read, rq::format("input_{}", part.inputs.size()));
+      part.graph.set_name(extractor.copy_of(read), graph[read].name);
+      part.inputs.push_back(read);
+    }
+    extractor.add_node(graph[id]);
+    for (const ValueId result : graph[id].results) {
+      const Value& value = graph[result];
+      if (value.output_uses == 0 && std::none_of(value.readers.begin(), value.readers.end(), is_outside))
+        continue;
+      part.graph.add_output(rq::format("output_{}", part.outputs.size()), extractor.copy_of(result));
+      part.outputs.push_back(result);
+    }
+  }
+  part.graph.tidy();
+  return part;
+}
+
+}  // namespace rq

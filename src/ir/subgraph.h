@@ -1,0 +1,43 @@
+// Copying some of the nodes of one graph into another.
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace rq {
+
+class Extractor {
+ public:
+  Extractor(const Graph& source, Graph& target) : source_(source), target_(target) {}
+
+  void add_input(ValueId value, const std::string& name);
+  /// From now on, `copy` stands for `value`.
+  void bind(ValueId value, ValueId copy) { copies_[value] = copy; }
+  /// A value that has no copy yet, and is not constant, becomes an input and is listed in `imports`.
+  ValueId copy_of(ValueId value);
+  void add_node(const Node& node);
+
+  const std::vector<ValueId>& imports() const { return imports_; }
+
+ private:
+  const Graph& source_;
+  Graph& target_;
+  std::unordered_map<ValueId, ValueId> copies_;
+  std::vector<ValueId> imports_;
+};
+
+struct Subgraph {
+  Graph graph;
+  /// The values of the whole graph that its inputs and outputs stand for. Neither list repeats one.
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+};
+
+/// `nodes` come producers first. The outputs are those of their results that are used elsewhere. The ports
+/// are named input_K and output_K.
+Subgraph extract(const Graph& graph, std::span<const NodeId> nodes);
+
+}  // namespace rq

@@ -1,0 +1,24 @@
+// From a file to the model's meaning, without a back end.
+#pragma once
+
+#include <string>
+
+#include "formats/model_file.h"
+#include "runtime/options.h"
+
+namespace rq {
+
+/// Where the external data of the model at `path` may lie.
+std::string folder_of(const std::string& path);
+
+/// Fixes these shapes, and normalizes the graph.
+void normalize_model(ModelFile& file, const NamedShapes& shapes);
+
+/// Reads and normalizes. An error names the path.
+ModelFile read_normalized(const std::string& path, const NamedShapes& shapes = {});
+
+/// Fails unless every type is static, naming each open dimension of an input and the way to fix it. `who`
+/// needs them fixed: "TFLite", say.
+void require_fixed_shapes(const Graph& graph, std::string_view who);
+
+}  // namespace rq

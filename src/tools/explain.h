@@ -1,0 +1,36 @@
+// What a target would take of a model, and why not the rest.
+#pragma once
+
+#include "formats/model_file.h"
+#include "plan/fit_to_target.h"
+#include "plan/partition.h"
+#include "tools/coverage.h"
+#include "tools/json.h"
+#include "tools/table.h"
+
+namespace rq {
+
+struct Explanation {
+  std::string target;
+  /// What an offloaded partition runs on.
+  std::string backend;
+  /// Prepared and repaired. The ids below are its.
+  Graph graph;
+  Partitioning partitioning{};
+  std::vector<MadeRepair> repairs{};
+  /// The offloaded nodes that compute in float.
+  std::vector<FloatOperator> float_operators{};
+  /// Sentences: the rules that could not be checked, and what was assumed.
+  std::vector<std::string> unchecked{};
+  /// Of the multiply-adds; of the nodes, if there are none. In [0, 1].
+  double offloaded_share = 0;
+  std::string verdict{};
+};
+
+/// Takes a normalized model.
+Explanation explain(const ModelFile& model, const Target& target, std::optional<int64_t> min_partition_macs);
+
+std::string to_text(const Explanation& explanation, Style style);
+Json to_json(const Explanation& explanation);
+
+}  // namespace rq

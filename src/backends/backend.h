@@ -21,6 +21,8 @@ struct StepInfo {
   std::string kernel;  ///< What runs it. "reference" is the operator's plain definition.
   Type result;
   int64_t macs = 0;
+  /// How much of the arena holds tensors or scratch while it runs. 0 if the back end does not say.
+  int64_t live_bytes = 0;
 };
 
 /// The memory and threads of one run.

@@ -102,6 +102,7 @@ class ProgramCompiler {
     }
     add_output_copies();
     lay_out_arena();
+    count_live_bytes();
     return std::move(program_);
   }
 
@@ -192,6 +193,17 @@ class ProgramCompiler {
       resolve(placed.scratch);
     }
     program_->bytes = start + layout.bytes;
+  }
+
+  void count_live_bytes() {
+    // A block that is copied to an output lives one step past the last.
+    std::vector<int64_t> change(program_->infos.size() + 2);
+    for (const Block& block : blocks_) {
+      change[block.first] += block.bytes;
+      change[block.last + 1] -= block.bytes;
+    }
+    int64_t live = 0;
+    for (size_t i = 0; i < program_->infos.size(); ++i) program_->infos[i].live_bytes = live += change[i];
   }
 
   const Graph& graph_;

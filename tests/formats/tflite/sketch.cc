@@ -23,8 +23,8 @@ std::string Sketch::bytes() const {
   flatbuffers::FlatBufferBuilder out;
   std::vector<flatbuffers::Offset<schema::Tensor>> stored_tensors;
   for (const Tensor& tensor : tensors) {
-    const auto quantization =
-        schema::CreateQuantizationDirect(out, &tensor.scales, &tensor.zero_points, 0, tensor.axis);
+    const auto quantization = schema::CreateQuantizationDirect(out, nullptr, nullptr, &tensor.scales,
+                                                               &tensor.zero_points, 0, tensor.axis);
     stored_tensors.push_back(schema::CreateTensorDirect(out, &tensor.shape, tensor.element, tensor.buffer,
                                                         tensor.name.c_str(), quantization, tensor.is_state));
   }
@@ -45,8 +45,8 @@ std::string Sketch::bytes() const {
   const std::vector graphs = {
       schema::CreateSubgraphDirect(out, &stored_tensors, &inputs, &outputs, &stored_operators)};
   const std::vector metadata = {schema::CreateMetadataDirect(out, metadata_name.c_str())};
-  schema::FinishModelBuffer(
-      out, schema::CreateModelDirect(out, version, &codes, &graphs, nullptr, &stored_buffers, &metadata));
+  schema::FinishModelBuffer(out, schema::CreateModelDirect(out, version, &codes, &graphs, nullptr,
+                                                           &stored_buffers, nullptr, &metadata));
   return {reinterpret_cast<const char*>(out.GetBufferPointer()), out.GetSize()};
 }
 

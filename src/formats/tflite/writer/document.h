@@ -1,0 +1,116 @@
+// A whole TFLite file as plain data, to edit and to write back. Tables refer to each other by index, as they
+// do in the file.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/tflite/schema_generated.h"
+#include "formats/tflite/writer/options.h"
+#include "ir/type.h"
+
+namespace rq::tflite {
+
+struct Document {
+  struct Quantization {
+    std::vector<float> scales{};
+    std::vector<int64_t> zero_points{};
+    int32_t axis = 0;
+    /// The real range that calibration saw. No runtime reads it.
+    std::vector<float> min{};
+    std::vector<float> max{};
+
+    bool operator==(const Quantization&) const = default;
+  };
+
+  struct Tensor {
+    std::string name{};
+    schema::Scalar element = schema::Scalar::float32;
+    std::vector<int32_t> shape{};
+    /// Buffer 0 is empty, as is that of any tensor that is not constant.
+    uint32_t buffer = 0;
+    Quantization quantization{};
+    /// Empty, or `shape` with -1 for each dimension that the caller may change.
+    std::vector<int32_t> open_shape{};
+    bool is_state = false;
+    bool has_rank = false;
+  };
+
+  struct OperatorCode {
+    schema::Builtin builtin = schema::Builtin::ADD;
+    int32_t version = 1;
+    std::string custom_name{};
+
+    bool operator==(const OperatorCode&) const = default;
+  };
+
+  struct Operator {
+    OperatorCode code{};
+    std::vector<int32_t> inputs{};  ///< -1 for an omitted one.
+    std::vector<int32_t> outputs{};
+    Options options{};
+    Bytes custom_options{};
+    int8_t custom_options_format = 0;
+    /// Tensors that only hold the quantization of an operator's inner steps.
+    std::vector<int32_t> intermediates{};
+    std::vector<uint8_t> mutated_inputs{};
+    int32_t debug_index = -1;
+  };
+
+  struct Subgraph {
+    std::string name{};
+    std::vector<Tensor> tensors{};
+    std::vector<int32_t> inputs{};
+    std::vector<int32_t> outputs{};
+    std::vector<Operator> operators{};  ///< In running order.
+    int32_t debug_index = -1;
+
+    int32_t add(Tensor tensor);
+  };
+
+  struct Signature {
+    struct Port {
+      std::string name;
+      uint32_t tensor = 0;
+    };
+    std::string key{};
+    uint32_t subgraph = 0;
+    std::vector<Port> inputs{};
+    std::vector<Port> outputs{};
+  };
+
+  struct Metadata {
+    std::string name;
+    uint32_t buffer = 0;
+  };
+
+  std::string description{};
+  std::vector<Subgraph> subgraphs{};
+  std::vector<Bytes> buffers = {Bytes()};
+  std::vector<Signature> signatures{};
+  std::vector<Metadata> metadata{};
+  /// Buffers of metadata without a name, which only old files have.
+  std::vector<int32_t> unnamed_metadata{};
+  /// What follows the flatbuffer, usually a zip archive of label files.
+  Bytes trailer{};
+
+  uint32_t add_buffer(Bytes bytes);
+  /// Empties the buffers that no tensor and no metadata refers to. The others keep their indices. Compressed
+  /// files in the metadata form refer to buffers in a way that this does not see.
+  void clear_unused_buffers();
+};
+
+/// Safe on any bytes. Every index to a tensor, buffer or subgraph in the result is in range, except those
+/// inside options. Fails, naming it, on any part of the file that a `Document` cannot hold.
+Document read_document(const Bytes& file);
+
+/// Buffers start on multiples of 16 bytes. Fails past the 2 GiB that a flatbuffer can have.
+std::string write_document(const Document& document);
+
+/// A tensor of a static type, without data. Fails if the format has no such type.
+Document::Tensor tensor_of(std::string name, const Type& type);
+/// The reverse. Nothing for a tensor whose element the graph does not have, such as a resource.
+std::optional<Type> type_of(const Document::Tensor& tensor);
+
+}  // namespace rq::tflite

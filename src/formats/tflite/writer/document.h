@@ -78,6 +78,7 @@ struct Document {
     uint32_t subgraph = 0;
     std::vector<Port> inputs{};
     std::vector<Port> outputs{};
+    std::string tag{};
   };
 
   struct Metadata {

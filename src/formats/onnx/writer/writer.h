@@ -1,0 +1,24 @@
+// Writing a graph as an ONNX file in the QDQ form. docs/convert.md says what each operator becomes.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "formats/model_file.h"
+#include "formats/written_model.h"
+
+namespace rq {
+
+/// Takes a normalized model, whose shapes may be open. Inputs and outputs keep their names, order and types,
+/// and state is written as the inputs and outputs that it is in the graph. The opset is the lowest, from 13
+/// on, that has every operator and type needed.
+///
+/// A channels-last node is written between transposes, so call `to_channels_first` before. Fails with a list
+/// of all the nodes that ONNX cannot express.
+WrittenModel write_onnx(const ModelFile& model);
+
+/// Why `write_onnx` would refuse this node, as the form that ONNX lacks: "symmetric padding of an open axis".
+/// Empty if it can be written. The answer depends only on the node, its types and its constant operands.
+std::optional<std::string> onnx_refusal(const Graph& graph, const Node& node);
+
+}  // namespace rq

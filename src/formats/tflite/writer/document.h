@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/bytes.h"
 #include "formats/tflite/schema_generated.h"
 #include "formats/tflite/writer/options.h"
 #include "ir/type.h"
@@ -109,6 +110,7 @@ Document read_document(const Bytes& file);
 /// Buffers start on multiples of 16 bytes. Fails past the 2 GiB that a flatbuffer can have.
 std::string write_document(const Document& document);
 
+schema::Scalar scalar_of(Element element);
 /// A tensor of a static type, without data. Fails if the format has no such type.
 Document::Tensor tensor_of(std::string name, const Type& type);
 /// The reverse. Nothing for a tensor whose element the graph does not have, such as a resource.

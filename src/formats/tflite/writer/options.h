@@ -31,5 +31,6 @@ std::optional<std::string_view> layout_of(schema::Options kind);
 
 /// The size of a field with that letter, or of one element of it.
 size_t field_width(char letter);
+constexpr bool is_list_field(char letter) { return letter >= 'A' && letter <= 'Z'; }
 
 }  // namespace rq::tflite

@@ -1,17 +1,68 @@
 #include "passes/fold_constants.h"
 
+#include "ir/indexing.h"
 #include "ir/interpreter.h"
 #include "ir/solver.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/products.h"
 #include "ops/quant/quantize.h"
+#include "ops/tensor/concat.h"
 
 namespace rq {
 namespace {
+
+/// The widest indices among a node's operands; 0 if none is indexed.
+int index_bits_of_operands(const Graph& graph, const Node& node) {
+  int bits = 0;
+  for (const ValueId id : node.operands) {
+    if (id != ValueId::none && graph[id].constant && graph[id].constant.palette() != nullptr)
+      bits = std::max(bits, graph[id].constant.palette()->index_bits);
+  }
+  return bits;
+}
+
+/// Whether a product takes the value, or a view or transpose of it, as its weights or its bias.
+bool feeds_parameters(const Graph& graph, ValueId value) {
+  for (int depth = 0; depth < limits::nesting; ++depth) {
+    const Node* onward = nullptr;
+    for (const NodeId id : graph[value].readers) {
+      const Node& reader = graph[id];
+      if (reader.op.is<ops::Conv, ops::ConvTranspose, ops::MatMul>() &&
+          reader.operand(ops::products::x) != value)
+        return true;
+      if (reader.op.kind() == Kind::view || reader.op.kind() == Kind::movement) onward = &reader;
+    }
+    if (onward == nullptr) break;
+    value = onward->result();
+  }
+  return false;
+}
+
+/// Each input has tables of its own, which no one constant can keep, and a back end can decode them straight
+/// into the result.
+bool joins_indexed_constants(const Graph& graph, const Node& node) {
+  return node.op.is<ops::Concat>() && index_bits_of_operands(graph, node) > 0 &&
+         !feeds_parameters(graph, node.result());
+}
+
+/// What is computed from an indexed constant is indexed too, if indices no wider can hold it. Its tables lie
+/// as its own scales do or, once it is dequantized, as the operand's tables did.
+Constant stored_like_operands(const Graph& graph, const Node& node, const Tensor& result) {
+  const int bits = index_bits_of_operands(graph, node);
+  if (bits == 0 || node.op.kind() == Kind::shape_query || bits_of(result.type().element) < 8) return result;
+  std::optional<Constant> indexed = as_indexed(result, TableLayout::of(result.type()), bits);
+  const Constant& first = graph[node.operands[0]].constant;
+  if (!indexed && first.palette() != nullptr && first.type().shape == result.type().shape)
+    indexed = as_indexed(result, TableLayout::of(*first.palette()), bits);
+  return indexed.value_or(result);
+}
 
 bool is_foldable(const Graph& graph, const Node& node) {
   const auto constant = [&](ValueId id) { return id == ValueId::none || graph[id].constant; };
   return (node.op.kind() == Kind::shape_query ||
           std::all_of(node.operands.begin(), node.operands.end(), constant)) &&
-         is_static(graph, node);
+         is_static(graph, node) && !joins_indexed_constants(graph, node);
 }
 
 void fold_node(Graph& graph, const Node& node) {
@@ -21,7 +72,12 @@ void fold_node(Graph& graph, const Node& node) {
     return;
   }
   const std::vector<Tensor> results = evaluate_node(graph, node);
-  for (size_t i = 0; i < results.size(); ++i) graph.replace(node.results[i], graph.add_constant(results[i]));
+  // Replacing the last result that is used removes the node, and its operands with it.
+  std::vector<Constant> constants;
+  constants.reserve(results.size());
+  for (const Tensor& result : results) constants.push_back(stored_like_operands(graph, node, result));
+  for (size_t i = 0; i < results.size(); ++i)
+    graph.replace(node.results[i], graph.add_constant(constants[i]));
 }
 
 void fold_where(Graph& graph, bool (*wanted)(const Node&)) {

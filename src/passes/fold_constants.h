@@ -6,6 +6,7 @@ namespace rq {
 
 /// Evaluates every node whose operands are constant and every query of a static shape, and binds the late
 /// attributes that this makes constant. One sweep resolves a whole chain of shape arithmetic.
+/// Indexed constants stay indexed where they can, and a concatenation of them is left to the back end.
 void fold_constants(Graph& graph);
 
 /// The same, but a dequantized constant stays as it is, so that weights remain integers until units are

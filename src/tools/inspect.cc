@@ -49,9 +49,14 @@ std::vector<OperatorUse> operator_uses(const Graph& graph) {
 int64_t stored_weight_bytes(const Graph& graph) {
   std::set<const std::byte*> seen;
   int64_t total = 0;
+  const auto count = [&](const Bytes& bytes) {
+    total += seen.insert(bytes.data()).second ? std::ssize(bytes) : 0;
+  };
   for (size_t index = 0; index < graph.value_count(); ++index) {
     const Constant& constant = graph[static_cast<ValueId>(index)].constant;
-    if (constant && seen.insert(constant.stored().data()).second) total += std::ssize(constant.stored());
+    if (!constant) continue;
+    count(constant.stored());
+    if (constant.palette() != nullptr) count(constant.palette()->tables.bytes());
   }
   return total;
 }

@@ -73,6 +73,10 @@ void Constants::identify(ValueId id, PackedKey& key) const {
   if (type.quantization.zero_point_range() != IntegerRange{}) key.add(type.quantization.zero_points());
   if (graph_[id].constant) {
     key.add(graph_[id].constant.stored());
+    // Constants with different tables may share their indices.
+    if (const Palette* palette = graph_[id].constant.palette())
+      key.add(palette->index_bits, palette->run, palette->tables.type().extents()[0])
+          .add(palette->tables.bytes());
     return;
   }
   const Node& node = *graph_.producer(id);

@@ -59,6 +59,10 @@ Extents extents_of(const flatbuffers::Vector<int32_t>* list) {
   return extents;
 }
 
+schema::Builtin builtin_of(const schema::OperatorCode& code) {
+  return std::max(code.builtin(), static_cast<schema::Builtin>(code.narrow_builtin()));
+}
+
 File::File(Bytes bytes)
     : bytes_(std::move(bytes)), allowance_((int64_t{256} << 20) + 16 * std::ssize(bytes_)) {
   // The verifier checks alignment only from the start of the buffer.
@@ -74,6 +78,7 @@ File::File(Bytes bytes)
   model_ = schema::GetModel(bytes_.data());
   require(model_->version() == 3, "expected version 3 of the TFLite format, found {}", model_->version());
   require(length_of(model_->subgraphs()) > 0, "the TFLite file has no graph");
+  compressed_ = find_compressed_tensors(*this);
 }
 
 const schema::OperatorCode& File::code_of(const schema::Operator& op) const {
@@ -125,16 +130,23 @@ Quantization File::quantization_of(const schema::Quantization& stored, int rank)
 Constant File::constant_of(int32_t index) {
   const Type type = type_of(index);
   return in_context([&] { return "tensor " + quote(name_of(index)); },
-                    [&]() -> Constant {
-                      const Bytes stored = buffer(tensor(index).buffer());
-                      if (stored.empty() && type.element_count() > 0) return {};
-                      if (bits_of(type.element) == 4) return {type, Constant::Storage::nibbles, stored};
-                      // Misaligned values are copied.
-                      if (reinterpret_cast<uintptr_t>(stored.data()) % bytes_of(type.element) != 0) {
-                        charge(std::ssize(stored));
-                      }
-                      return {type, Constant::Storage::plain, stored};
-                    });
+                    [&] { return stored_constant(tensor(index), type); });
+}
+
+Constant File::stored_constant(const schema::Tensor& stored, const Type& type) {
+  if (const auto found = compressed_.find(&stored); found != compressed_.end()) {
+    charge(type.byte_count() + std::ssize(found->second.tables));
+    const schema::Quantization* quantization = stored.quantization();
+    const int64_t scales = quantization == nullptr ? 0 : length_of(quantization->scales());
+    const int axis = scales == 0 || type.shape.rank() == 1 ? 0 : quantization->axis();
+    return compressed_constant(type, scales, axis, found->second);
+  }
+  const Bytes bytes = buffer(stored.buffer());
+  if (bytes.empty() && type.element_count() > 0) return {};
+  if (bits_of(type.element) == 4) return {type, Constant::Storage::nibbles, bytes};
+  // Misaligned values are copied.
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % bytes_of(type.element) != 0) charge(std::ssize(bytes));
+  return {type, Constant::Storage::plain, bytes};
 }
 
 Bytes File::buffer(uint32_t index) const {

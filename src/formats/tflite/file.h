@@ -3,8 +3,7 @@
 
 #include <string>
 
-#include "formats/tflite/schema_generated.h"
-#include "ir/constant.h"
+#include "formats/tflite/compression/compressed_tensors.h"
 
 namespace rq::tflite {
 
@@ -22,6 +21,8 @@ std::span<const T> span_of(const flatbuffers::Vector<T>* list) {
 /// Fails past the limit on rank.
 Extents extents_of(const flatbuffers::Vector<int32_t>* list);
 
+schema::Builtin builtin_of(const schema::OperatorCode& code);
+
 class File {
  public:
   /// Fails unless every offset in the flatbuffer stays inside `bytes`.
@@ -37,20 +38,27 @@ class File {
   std::string name_of(int32_t index);
   /// Throws `Unsupported` for a kind of tensor that the graph does not have.
   Type type_of(int32_t index);
-  /// Empty unless the file holds the tensor's values.
+  /// Empty unless the file holds the tensor's values. A compressed tensor stays compressed.
   Constant constant_of(int32_t index);
+  Bytes buffer(uint32_t index) const;
 
   /// Accounts for memory that reading takes. Many tables can share one long list, so without a bound a small
   /// file could ask for any amount.
   void charge(int64_t bytes);
 
+  /// What the file asks for that its user may not expect.
+  void warn(std::string sentence) { warnings_.push_back(std::move(sentence)); }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
  private:
-  Bytes buffer(uint32_t index) const;
+  Constant stored_constant(const schema::Tensor& stored, const Type& type);
   Quantization quantization_of(const schema::Quantization& stored, int rank);
 
   Bytes bytes_;
   const schema::Model* model_ = nullptr;
   int64_t allowance_;
+  CompressedTensors compressed_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace rq::tflite

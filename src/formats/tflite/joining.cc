@@ -10,15 +10,9 @@
 namespace rq::tflite {
 namespace {
 
-/// An input of a concatenation under the result's quantization. Of one with another scale, TFLite rescales
-/// uint8, refuses int8 and copies the rest.
-ValueId as_part_of(Translation& node, ValueId part, const Type& whole) {
-  const Type& type = node.type(part);
-  const bool differs = type.quantization && whole.quantization && type.quantization != whole.quantization;
-  if (!differs || !is_8_bit(type.element)) return node.reinterpret(part, whole.quantization);
-  require(type.element == Element::u8, "expected every input to have the result's quantization {}, found {}",
-          whole.quantization, type.quantization);
-  const Affine x(type);
+/// Of uint8 under another quantization, TFLite rescales each value.
+ValueId rescaled_part(Translation& node, ValueId part, const Type& whole) {
+  const Affine x(node.type(part));
   const float ratio = x.scale * (1 / Affine(whole).scale);
   const float offset = static_cast<float>(-x.zero_point) * ratio;
   return tabulate(node, part, whole, [&](int32_t v) {
@@ -26,11 +20,51 @@ ValueId as_part_of(Translation& node, ValueId part, const Type& whole) {
   });
 }
 
+/// Other types are copied. Both runtimes compare only a tensor's first pair: for int8 all of it, and for
+/// int16 the zero point alone.
+void require_copyable(const Type& part, const Quantization& whole) {
+  const bool same_zero_point = part.quantization.zero_point() == whole.zero_point();
+  require(part.element != Element::i8 || (same_zero_point && part.quantization.scale() == whole.scale()),
+          "expected every input to have the result's quantization {}, found {}", whole, part.quantization);
+  require(part.element != Element::i16 || same_zero_point,
+          "expected every input to have the result's zero point {}, found {}", whole.zero_point(),
+          part.quantization.zero_point());
+}
+
+bool has_only_pair(const Quantization& quantization, const Quantization& pair) {
+  for (int64_t i = 0; i < quantization.size(); ++i) {
+    if (quantization.scale(i) != pair.scale() || quantization.zero_point(i) != pair.zero_point())
+      return false;
+  }
+  return true;
+}
+
 void concatenation(Translation& node) {
   const auto& options = node.options<schema::ConcatenationOptions>();
   const Type whole = node.output_type();
-  std::vector<ValueId> parts(node.input_count());
-  for (int i = 0; i < node.input_count(); ++i) parts[i] = as_part_of(node, node.input(i), whole);
+  const Quantization& declared = whole.quantization;
+  const Quantization common =
+      declared ? Quantization::per_tensor(declared.scale(), declared.zero_point()) : Quantization();
+  std::vector<ValueId> parts;
+  std::string changed;
+  for (int i = 0; i < node.input_count(); ++i) {
+    ValueId part = node.input(i);
+    const Type& type = node.type(part);
+    node.charge(type.quantization.size());
+    if (type.quantization && declared && type.quantization != declared) {
+      if (type.element == Element::u8) {
+        part = rescaled_part(node, part, whole);
+      } else {
+        require_copyable(type, common);
+        if (changed.empty() && declared.is_per_tensor() && !has_only_pair(type.quantization, common))
+          changed =
+              rq::format("input {} is quantized as {} and the result as {}", i, type.quantization, common);
+      }
+    }
+    parts.push_back(node.reinterpret(part, common));
+  }
+  if (!changed.empty())
+    node.warn(changed + "; CONCATENATION copies the integers, as TFLite does, so their real values change");
   node.define(activated(node, node.add(ops::Concat{options.axis()}, parts), options.activation()));
 }
 

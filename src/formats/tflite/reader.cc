@@ -8,10 +8,6 @@ namespace rq {
 namespace tflite {
 namespace {
 
-schema::Builtin builtin_of(const schema::OperatorCode& code) {
-  return std::max(code.builtin(), static_cast<schema::Builtin>(code.narrow_builtin()));
-}
-
 /// Null for an operator that we lack.
 Translator translator_for(const schema::OperatorCode& code) {
   static const std::map<schema::Builtin, Translator> table = [] {
@@ -25,6 +21,8 @@ Translator translator_for(const schema::OperatorCode& code) {
     return all;
   }();
   if (builtin_of(code) == schema::Builtin::CUSTOM) {
+    // The file gives its results as constants.
+    if (flatbuffers::GetStringView(code.custom_name()) == decode_operator_name) return [](Translation&) {};
     const bool is_known = flatbuffers::GetStringView(code.custom_name()) == "TFLite_Detection_PostProcess";
     return is_known ? detection_post_process : nullptr;
   }
@@ -36,26 +34,16 @@ class Reader {
  public:
   explicit Reader(const Bytes& bytes) : file_(bytes), values_(file_, graph_) {}
 
-  Graph read() && {
-    refuse_compression();
+  ModelFile read() && {
     read_inputs();
     for (flatbuffers::uoffset_t i = 0; i < length_of(file_.main().operators()); ++i) read_operator(i);
     unsupported_.report();
     read_outputs();
     graph_.tidy();
-    return std::move(graph_);
+    return {.graph = std::move(graph_), .format = "TFLite", .warnings = file_.warnings()};
   }
 
  private:
-  /// Only this entry tells compressed weights from plain ones.
-  void refuse_compression() const {
-    const auto* entries = file_.model().metadata();
-    for (flatbuffers::uoffset_t i = 0; i < length_of(entries); ++i) {
-      require(flatbuffers::GetStringView(entries->Get(i)->name()) != "COMPRESSION_METADATA",
-              "the model's weights are compressed into look-up tables, which is not supported");
-    }
-  }
-
   void read_inputs() {
     for (const int32_t tensor : span_of(file_.main().inputs())) {
       try {
@@ -135,7 +123,7 @@ bool is_tflite(const Bytes& bytes) {
 
 ModelFile read_tflite(const Bytes& bytes) {
   require(is_tflite(bytes), "not a TFLite file: it lacks the identifier TFL3");
-  return {.graph = tflite::Reader(bytes).read(), .format = "TFLite"};
+  return tflite::Reader(bytes).read();
 }
 
 }  // namespace rq

@@ -124,6 +124,11 @@ ValueId Translation::add_constant(Tensor tensor) {
   return builder_.constant(std::move(tensor));
 }
 
+void Translation::warn(std::string_view sentence) {
+  File& file = values_.file();
+  file.warn(rq::format("node {}: {}", quote(file.name_of(output_tensor(0))), sentence));
+}
+
 ValueId Translation::reshape(ValueId value, const Extents& shape) {
   return type(value).extents() == shape ? value : add(ops::Reshape{.shape = shape}, {value});
 }

@@ -56,6 +56,8 @@ class Translation {
   ValueId add_constant(Tensor tensor);
   /// To be called before making a constant whose size the file chooses.
   void charge(int64_t bytes) { values_.file().charge(bytes); }
+  /// Tells the user of something that runs, but may surprise. The operator's name is put in front.
+  void warn(std::string_view sentence);
   /// These three add no node where it would change nothing.
   ValueId reshape(ValueId value, const Extents& shape);
   ValueId transpose(ValueId value, const Axes& order);

@@ -135,7 +135,7 @@ TEST(TfliteReader, ListsEveryOperatorThatItLacks) {
 
 TEST(TfliteReader, RefusesWhatItCannotRepresent) {
   EXPECT_THAT(error_after([](Sketch& s) { s.metadata_name = "COMPRESSION_METADATA"; }),
-              HasSubstr("compressed"));
+              HasSubstr("expected a list of compressed tensors"));
   EXPECT_THAT(error_after([](Sketch& s) { s.tensors[0].element = Scalar::complex64; }),
               HasSubstr("input: complex64 tensors"));
   EXPECT_THAT(error_after([](Sketch& s) { s.version = 4; }), HasSubstr("expected version 3"));

@@ -30,6 +30,7 @@ class Command {
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> explain_command();
 
 /// The command that the arguments choose, ready to execute. Gives a status instead if it has already
 /// answered: with help, the version or a complaint.

@@ -61,6 +61,11 @@ void add_shapes(const Parser& parser, NamedShapes& shapes) {
               [&shapes](const std::string& text) { shapes.push_back(parse_shape(text)); });
 }
 
+void add_settings(const Parser& parser, Settings& settings) {
+  parser.each("--option", "KEY[=VALUE]", "An option of openvino or nnapi, such as cache=DIR",
+              [&settings](const std::string& text) { settings.add(text); });
+}
+
 void add_partition_options(const Parser& parser, Options& options) {
   parser.number("--min-partition-macs", "A smaller region stays on cpu; 0 offloads even the smallest", 0,
                 INT64_MAX, [&options](int64_t macs) { options.min_partition_macs = macs; });
@@ -77,8 +82,7 @@ void add_backend_options(const Parser& parser, Options& options) {
   group.text("--isa", "NAME", "scalar, avx2, ...; the default is this processor's best", options.isa);
   add_shapes(group, options.shapes);
   add_partition_options(group, options);
-  group.each("--option", "KEY[=VALUE]", "An option of openvino or nnapi, such as cache=DIR",
-             [&options](const std::string& text) { options.settings.add(text); });
+  add_settings(group, options.settings);
 }
 
 void add_reading_options(const Parser& parser, InputOptions& reading) {

@@ -11,6 +11,7 @@ void add_model(const Parser& parser, std::string& path);
 Option add_json(const Parser& parser, bool& json);
 Option add_inputs(const Parser& parser, std::vector<std::string>& files);
 void add_shapes(const Parser& parser, NamedShapes& shapes);
+void add_settings(const Parser& parser, Settings& settings);
 /// --min-partition-macs and --no-fallback.
 void add_partition_options(const Parser& parser, Options& options);
 /// All of `options`, with one thread for each core unless the user says otherwise.

@@ -60,4 +60,12 @@ Subgraph extract(const Graph& graph, std::span<const NodeId> nodes) {
   return part;
 }
 
+void splice(Graph& graph, const Subgraph& part) {
+  Extractor copier(part.graph, graph);
+  for (size_t i = 0; i < part.inputs.size(); ++i) copier.bind(part.graph.inputs()[i].value, part.inputs[i]);
+  for (const NodeId id : part.graph.nodes()) copier.add_node(part.graph[id]);
+  for (size_t i = 0; i < part.outputs.size(); ++i)
+    graph.replace(part.outputs[i], copier.copy_of(part.graph.outputs()[i].value));
+}
+
 }  // namespace rq

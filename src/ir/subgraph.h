@@ -40,4 +40,8 @@ struct Subgraph {
 /// are named input_K and output_K.
 Subgraph extract(const Graph& graph, std::span<const NodeId> nodes);
 
+/// Puts a subgraph, edited since `extract` gave it, in the place of the nodes that it came from. It leaves
+/// `graph` untidy.
+void splice(Graph& graph, const Subgraph& part);
+
 }  // namespace rq

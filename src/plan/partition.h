@@ -34,7 +34,23 @@ struct Partitioning {
 /// the target's own if empty.
 Partitioning partition(const Graph& graph, const Target& target, std::optional<int64_t> min_macs);
 
-/// Fails, listing the nodes and the reasons, if any is refused.
-void require_no_fallback(const Graph& graph, const Partitioning& partitioning, const Target& target);
+/// Whether each node is static, and so are all that it depends on. Only those are put to a target.
+std::vector<bool> nodes_with_known_shapes(const Graph& graph);
+
+/// What to call a node. One that a pass added goes by the name of its tensor.
+Origin principal_origin(const Graph& graph, const Node& node);
+/// "Conv 'a', Pad 'b' and 7 more".
+std::string list_nodes(const Origins& nodes);
+
+struct RefusalGroup {
+  Refusal refusal;
+  Origins nodes{};
+};
+
+/// The refused nodes by their reason, with those that are refused only for the size of their region last.
+std::vector<RefusalGroup> grouped_refusals(const Graph& graph, const Partitioning& partitioning);
+
+/// Fails, listing the nodes and the reasons, if the target of that name has refused any.
+void require_no_fallback(const Graph& graph, const Partitioning& partitioning, const std::string& target);
 
 }  // namespace rq

@@ -1,16 +1,39 @@
 #include "runtime/backends.h"
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/offload/offloading_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "kernels/dispatch.h"
 
 namespace rq {
+namespace {
 
-std::unique_ptr<Backend> make_backend(const Options& options, Warnings& /*warnings*/) {
-  if (options.backend == "cpu")
-    return make_cpu_backend({&kernels::select_kernels(options.isa), options.threads});
-  if (options.backend == "reference") return make_reference_backend();
-  fail("expected the back end cpu or reference, found {}", quote(options.backend));
+/// Null if there is none of that name.
+std::unique_ptr<Accelerator> make_accelerator([[maybe_unused]] std::string_view name,
+                                              [[maybe_unused]] const AcceleratorOptions& options) {
+  return nullptr;
+}
+
+std::unique_ptr<Backend> make_host(const Options& options) {
+  return make_cpu_backend({&kernels::select_kernels(options.isa), options.threads});
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const Options& options, Warnings& warnings) {
+  const std::string& name = options.backend;
+  if (name == "cpu" || name == "reference") {
+    options.settings.allow_only(name, {});
+    return name == "cpu" ? make_host(options) : make_reference_backend();
+  }
+  const size_t colon = name.find(':');
+  std::unique_ptr<Accelerator> accelerator =
+      make_accelerator(name.substr(0, colon), {colon == std::string::npos ? "" : name.substr(colon + 1),
+                                               options.threads, options.settings, &warnings});
+  require(accelerator != nullptr,
+          "expected the back end cpu, reference, openvino[:DEVICE] or nnapi[:DEVICE], found {}", quote(name));
+  return make_offloading_backend(std::move(accelerator), make_host(options),
+                                 {options.min_partition_macs, options.no_fallback}, warnings);
 }
 
 }  // namespace rq

@@ -4,6 +4,7 @@
 #include "formats/model_file.h"
 #include "plan/fit_to_target.h"
 #include "plan/partition.h"
+#include "runtime/options.h"
 #include "tools/coverage.h"
 #include "tools/json.h"
 #include "tools/table.h"
@@ -30,6 +31,12 @@ struct Explanation {
 /// Takes a normalized model.
 Explanation explain(const ModelFile& model, const Target& target, std::optional<int64_t> min_partition_macs);
 
+/// Of `options` it uses the shapes, the settings and the least size of a region.
+Explanation explain(const std::string& path, const std::string& target, const Options& options,
+                    FunctionRef<void(const std::string&)> warn);
+
+std::string to_text(const MadeRepair& made, Style style);
+Json to_json(const MadeRepair& made);
 std::string to_text(const Explanation& explanation, Style style);
 Json to_json(const Explanation& explanation);
 

@@ -19,6 +19,10 @@ void simplify_products(Graph& graph);
 /// table at each change of sign, and `merge_tables` cancels those that meet.
 void to_unsigned_activations(Graph& graph);
 
+/// The same for a back end that does not merge tables: tables and rescales are shifted too, and each change
+/// of sign that remains is a `requantize`.
+void to_unsigned_throughout(Graph& graph);
+
 /// Makes every function of one 8-bit tensor a table, and every chain of them one table.
 void merge_tables(Graph& graph);
 

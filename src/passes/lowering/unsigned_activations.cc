@@ -3,11 +3,13 @@
 #include <numeric>
 
 #include "ops/math/reduce.h"
+#include "ops/math/unary.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/fixed_point_softmax.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/products.h"
+#include "ops/nn/quantized_prelu.h"
 #include "ops/nn/resize.h"
 #include "ops/quant/binary.h"
 #include "ops/quant/lookup.h"
@@ -49,10 +51,20 @@ size_t activation_count(const Graph& graph, const Node& node) {
   return moves || op.is<MaxPool, AveragePool, ArgExtreme, TableSoftmax, FixedPointSoftmax>() ? 1 : 0;
 }
 
+/// The same for the operators that `merge_tables` would absorb, and for those that `cpu` runs in either sign.
+size_t other_activation_count(const Node& node) {
+  const Op& op = node.op;
+  if (op.is<Requantize>()) return node.operands.size() == 1 ? 1 : 0;
+  if (op.is<QuantizedPrelu>()) return 2;
+  if (const auto* reduce = op.as<Reduce>())
+    return reduce->function == Reduction::max || reduce->function == Reduction::min ? 1 : 0;
+  return op.is<Lookup, Clip>() ? 1 : 0;
+}
+
 /// The operator for a result that is 128 higher.
 Op raised(const Op& op) {
   const Op changed = op.edited<Conv, MatMul, QuantizedAdd, QuantizedMul, Quantize, Resize, Reduce, MaxPool,
-                               AveragePool, TableSoftmax>([](auto& each) {
+                               AveragePool, TableSoftmax, Requantize, Clip>([](auto& each) {
     each.clamp = {each.clamp.min + sign_offset, each.clamp.max + sign_offset};
     if constexpr (requires { each.origin; }) each.origin += sign_offset;
   });
@@ -61,11 +73,23 @@ Op raised(const Op& op) {
 
 class SignWalk {
  public:
-  explicit SignWalk(Graph& graph) : graph_(graph), unsigned_forms_(graph.value_count(), ValueId::none) {}
+  SignWalk(Graph& graph, bool throughout)
+      : graph_(graph), throughout_(throughout), unsigned_forms_(graph.value_count(), ValueId::none) {}
+
+  void walk() {
+    for (const NodeId id : graph_.nodes()) {
+      if (graph_.is_live(id)) visit(graph_[id]);
+    }
+  }
+
+ private:
+  size_t count_for(const Node& node) const {
+    if (lowering::is_rearranged_constant(graph_, node.result())) return 0;
+    return std::max(activation_count(graph_, node), throughout_ ? other_activation_count(node) : 0);
+  }
 
   void visit(const Node& node) {
-    const size_t count =
-        lowering::is_rearranged_constant(graph_, node.result()) ? 0 : activation_count(graph_, node);
+    const size_t count = count_for(node);
     const std::span activations(node.operands.data(), count);
     const auto is_signed_byte = [&](ValueId value) { return graph_.type(value).element == Element::i8; };
     const auto has_many_scales = [&](ValueId value) { return graph_.type(value).quantization.size() > 1; };
@@ -79,6 +103,7 @@ class SignWalk {
     for (size_t i = 0; i < count; ++i) {
       if (is_signed_byte(operands[i])) operands[i] = unsigned_form(operands[i]);
     }
+    if (raises && node.op.is<Lookup>()) operands[1] = unsigned_form(operands[1]);
     std::vector<Type> declared;
     declared.reserve(node.results.size());
     for (const ValueId result : node.results)
@@ -97,15 +122,18 @@ class SignWalk {
     }
   }
 
- private:
   ValueId unsigned_form(ValueId value) {
     ValueId& form = unsigned_forms_[index_of(value)];
     if (form == ValueId::none) form = flipped(value, unsigned_encoding(graph_.type(value)));
     return form;
   }
 
-  /// A table runs from its type's smallest value, so in either direction it simply counts.
   ValueId flipped(ValueId value, const Type& to) {
+    if (throughout_) {
+      const Rescale same{Rounding::one_step, {Multiplier::exactly(1)}};
+      return Builder(graph_).add(Requantize{same}, {value}, to);
+    }
+    // A table runs from its type's smallest value, so in either direction it simply counts.
     const Tensor table = Tensor::make(to.with_shape({256}), [&](const View& entries) {
       const std::span<uint8_t> bytes = entries.as<uint8_t>();
       std::iota(bytes.begin(), bytes.end(), static_cast<uint8_t>(range_of(to.element).min));
@@ -114,16 +142,14 @@ class SignWalk {
   }
 
   Graph& graph_;
+  bool throughout_;
   std::vector<ValueId> unsigned_forms_;
 };
 
 }  // namespace
 
-void to_unsigned_activations(Graph& graph) {
-  SignWalk walk(graph);
-  for (const NodeId id : graph.nodes()) {
-    if (graph.is_live(id)) walk.visit(graph[id]);
-  }
-}
+void to_unsigned_activations(Graph& graph) { SignWalk(graph, false).walk(); }
+
+void to_unsigned_throughout(Graph& graph) { SignWalk(graph, true).walk(); }
 
 }  // namespace rq

@@ -1,0 +1,67 @@
+#include "backends/offload/offloading_backend.h"
+
+#include "backends/offload/relay.h"
+#include "ir/subgraph.h"
+#include "plan/fit_to_target.h"
+#include "plan/partition.h"
+
+namespace rq {
+namespace {
+
+class OffloadingBackend final : public Backend {
+ public:
+  OffloadingBackend(std::unique_ptr<Accelerator> accelerator, std::unique_ptr<Backend> host,
+                    OffloadPolicy policy, Warnings& warnings)
+      : accelerator_(std::move(accelerator)), host_(std::move(host)), policy_(policy), warnings_(warnings) {}
+
+  std::string description() const override { return accelerator_->description(); }
+
+  void lower(Graph& graph) override {
+    for (const auto& [repair, nodes] : fit_to_target(graph, target())) {
+      if (repair.error_bound.empty()) continue;
+      warnings_.add(rq::format("for {}, a repair of {} {}; its error is {}", target().name(),
+                               list_nodes(nodes), repair.summary, repair.error_bound));
+    }
+  }
+
+  std::unique_ptr<Executable> compile(const Graph& graph) override {
+    const Partitioning partitioning = partition(graph, target(), policy_.min_partition_macs);
+    if (policy_.no_fallback) require_no_fallback(graph, partitioning, target().name());
+    warn_of_fallback(graph, partitioning);
+    std::vector<Leg> legs;
+    for (const Partition& part : partitioning.partitions) {
+      Subgraph region = extract(graph, part.nodes);
+      if (!part.offloaded) host_->lower(region.graph);
+      legs.push_back({part.offloaded ? accelerator_->compile(region.graph) : host_->compile(region.graph),
+                      std::move(region.inputs), std::move(region.outputs)});
+    }
+    return make_relay(graph, std::move(legs));
+  }
+
+ private:
+  const Target& target() const { return accelerator_->target(); }
+
+  void warn_of_fallback(const Graph& graph, const Partitioning& partitioning) {
+    const std::vector<RefusalGroup> groups = grouped_refusals(graph, partitioning);
+    if (groups.empty()) return;
+    warnings_.add(
+        rq::format("{} of {} nodes stay on cpu, first {}: {}; 'requant explain --target {}' lists them",
+                   partitioning.refused.size(), graph.nodes().size(), list_nodes(groups[0].nodes),
+                   groups[0].refusal.reason, target().name()));
+  }
+
+  std::unique_ptr<Accelerator> accelerator_;
+  std::unique_ptr<Backend> host_;
+  OffloadPolicy policy_;
+  Warnings& warnings_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_offloading_backend(std::unique_ptr<Accelerator> accelerator,
+                                                 std::unique_ptr<Backend> host, OffloadPolicy policy,
+                                                 Warnings& warnings) {
+  return std::make_unique<OffloadingBackend>(std::move(accelerator), std::move(host), policy, warnings);
+}
+
+}  // namespace rq

@@ -1,0 +1,50 @@
+#include "tools/explain.h"
+
+#include "cli/command.h"
+#include "cli/common_options.h"
+#include "cli/terminal.h"
+
+namespace rq::cli {
+namespace {
+
+class Explain final : public Command {
+ public:
+  Help help() const override {
+    return {"explain",
+            "Show what a target would take of a model, and why not the rest",
+            {"requant explain model.onnx --target openvino-npu",
+             "requant explain model.tflite --target nnapi:30 --no-fallback"}};
+  }
+
+  void declare(const Parser& parser) override {
+    add_model(parser, path_);
+    parser
+        .text("--target", "TARGET", "cpu, openvino-cpu, openvino-gpu, openvino-npu, nnapi:LEVEL or c",
+              target_)
+        .required();
+    add_shapes(parser, options_.shapes);
+    add_partition_options(parser, options_);
+    add_settings(parser, options_.settings);
+    add_json(parser, json_);
+  }
+
+  void execute() override {
+    const Explanation explanation =
+        explain(path_, target_, options_, [](const std::string& sentence) { print_warning(sentence); });
+    print_result(json_ ? to_json(explanation).pretty() : to_text(explanation, result_style()));
+    if (options_.no_fallback)
+      require_no_fallback(explanation.graph, explanation.partitioning, explanation.target);
+  }
+
+ private:
+  std::string path_;
+  std::string target_;
+  Options options_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> explain_command() { return std::make_unique<Explain>(); }
+
+}  // namespace rq::cli

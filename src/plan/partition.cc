@@ -1,0 +1,201 @@
+// The host and the target take turns, the host first, and each runs all that it can before it hands over. A
+// turn depends only on earlier ones, so the regions cannot form a cycle; and since every node runs in the
+// first turn possible, no other cut has fewer offloaded regions. It takes one pass over the graph.
+#include "plan/partition.h"
+
+#include <map>
+#include <tuple>
+
+#include "base/checked.h"
+#include "ir/solver.h"
+
+namespace rq {
+namespace {
+
+Refusal refuse_open_shape(const Graph& graph) {
+  std::vector<Port> open;
+  std::copy_if(graph.inputs().begin(), graph.inputs().end(), std::back_inserter(open),
+               [&](const Port& input) { return !graph.type(input.value).is_static(); });
+  if (open.empty()) {
+    return {"fixed-shapes", "a shape here depends on values that are known only during a run",
+            "export the model with these sizes as constants"};
+  }
+  const auto described = [&](const Port& input) {
+    return rq::format("input {} is {}", quote(input.name), graph.type(input.value).shape);
+  };
+  return {"fixed-shapes", "expected fixed shapes, but " + join(open, " and ", described),
+          rq::format("give the extents with --shape {}=...", escape(open[0].name))};
+}
+
+class Partitioner {
+ public:
+  Partitioner(const Graph& graph, const Target& target)
+      : graph_(graph), nodes_(graph.nodes()), verdicts_(graph.node_count()), turns_(graph.node_count()) {
+    const std::vector<bool> known = nodes_with_known_shapes(graph);
+    const Refusal open_shape = refuse_open_shape(graph);
+    for (const NodeId id : nodes_)
+      verdicts_[index_of(id)] = known[index_of(id)] ? target.judge(graph, graph[id]) : open_shape;
+  }
+
+  Partitioning cut(int64_t min_macs) {
+    std::vector<Partition> partitions = take_turns();
+    // What is dropped no longer separates the regions around it, which may then trade nodes.
+    while (partitions.size() > 1 && drop_small_regions(partitions, min_macs)) partitions = take_turns();
+    Partitioning result{std::move(partitions)};
+    for (Partition& partition : result.partitions) count_transfers(partition);
+    for (const NodeId id : nodes_) {
+      if (const Verdict& verdict = verdicts_[index_of(id)]) result.refused.push_back({id, *verdict});
+    }
+    return result;
+  }
+
+ private:
+  size_t turn_of(NodeId id) const { return id == NodeId::none ? SIZE_MAX : turns_[index_of(id)]; }
+
+  /// The target's turns are the odd ones.
+  std::vector<Partition> take_turns() {
+    std::vector<Partition> partitions;
+    for (const NodeId id : nodes_) {
+      size_t turn = 0;
+      for (const ValueId read : graph_[id].reads()) {
+        if (graph_.producer(read) != nullptr) turn = std::max(turn, turn_of(graph_[read].producer));
+      }
+      if ((turn % 2 == 0) == !verdicts_[index_of(id)]) ++turn;
+      turns_[index_of(id)] = turn;
+      while (partitions.size() <= turn) partitions.push_back({.offloaded = partitions.size() % 2 == 1});
+      partitions[turn].nodes.push_back(id);
+      partitions[turn].macs = checked_add(partitions[turn].macs, macs_of(graph_, graph_[id]));
+    }
+    std::erase_if(partitions, [](const Partition& partition) { return partition.nodes.empty(); });
+    return partitions;
+  }
+
+  /// The nodes of a region that no edge inside it links to a product. Offloading them only moves bytes.
+  std::vector<NodeId> strays(const Partition& region) const {
+    std::set<NodeId> unreached(region.nodes.begin(), region.nodes.end());
+
+    std::vector<NodeId> pending;
+    const auto reach = [&](NodeId id) {
+      if (unreached.erase(id) != 0) pending.push_back(id);
+    };
+    for (const NodeId id : region.nodes) {
+      if (macs_of(graph_, graph_[id]) > 0) reach(id);
+    }
+    while (!pending.empty()) {
+      const Node& node = graph_[pending.back()];
+      pending.pop_back();
+      for (const ValueId read : node.reads()) reach(graph_[read].producer);
+      for (const ValueId result : node.results)
+        std::for_each(graph_[result].readers.begin(), graph_[result].readers.end(), reach);
+    }
+    return {unreached.begin(), unreached.end()};
+  }
+
+  bool drop_small_regions(const std::vector<Partition>& partitions, int64_t min_macs) {
+    bool dropped = false;
+    for (const Partition& region : partitions) {
+      if (!region.offloaded || min_macs == 0) continue;
+      const bool is_small = region.macs < min_macs;
+      for (const NodeId id : is_small ? region.nodes : strays(region)) {
+        verdicts_[index_of(id)] =
+            Refusal{"region-size",
+                    rq::format("its region has {} multiply-adds, and {} are needed to repay the transfer",
+                               is_small ? region.macs : 0, min_macs),
+                    "repair the refused nodes around it, or lower --min-partition-macs"};
+        dropped = true;
+      }
+    }
+    return dropped;
+  }
+
+  int64_t bytes_of_value(ValueId value) const {
+    return graph_.type(value).is_static() ? graph_.type(value).byte_count() : 0;
+  }
+
+  void count_transfers(Partition& partition) const {
+    const size_t turn = turn_of(partition.nodes.front());
+    const auto is_elsewhere = [&](NodeId id) { return turn_of(id) != turn; };
+    std::set<ValueId> counted;
+    for (const NodeId id : partition.nodes) {
+      for (const ValueId read : graph_[id].reads()) {
+        if (!graph_[read].constant && is_elsewhere(graph_[read].producer) && counted.insert(read).second)
+          partition.input_bytes += bytes_of_value(read);
+      }
+      for (const ValueId result : graph_[id].results) {
+        const Value& value = graph_[result];
+        if (value.output_uses > 0 || std::any_of(value.readers.begin(), value.readers.end(), is_elsewhere))
+          partition.output_bytes += bytes_of_value(result);
+      }
+    }
+  }
+
+  const Graph& graph_;
+  std::vector<NodeId> nodes_;
+  std::vector<Verdict> verdicts_;
+  std::vector<size_t> turns_;
+};
+
+}  // namespace
+
+std::vector<bool> nodes_with_known_shapes(const Graph& graph) {
+  std::vector<bool> known(graph.node_count());
+  const auto is_known = [&](ValueId value) {
+    return graph.producer(value) == nullptr || known[index_of(graph[value].producer)];
+  };
+  for (const NodeId id : graph.nodes()) {
+    const std::vector<ValueId> reads = graph[id].reads();
+    known[index_of(id)] = is_static(graph, graph[id]) && std::all_of(reads.begin(), reads.end(), is_known);
+  }
+  return known;
+}
+
+Origin principal_origin(const Graph& graph, const Node& node) {
+  if (!node.origins.empty()) return node.origins.front();
+  const std::string& result = graph[node.result()].name;
+  const bool by_operand = result.empty() && node.operand(0) != ValueId::none;
+  return {by_operand ? graph[node.operands[0]].name : result, std::string(node.op.name())};
+}
+
+Partitioning partition(const Graph& graph, const Target& target, std::optional<int64_t> min_macs) {
+  return Partitioner(graph, target)
+      .cut(target.has_fallback() ? min_macs.value_or(target.min_partition_macs()) : 0);
+}
+
+std::vector<RefusalGroup> grouped_refusals(const Graph& graph, const Partitioning& partitioning) {
+  std::vector<RefusalGroup> groups;
+  std::map<std::pair<std::string, std::string>, size_t> places;
+  std::set<std::tuple<size_t, std::string, std::string>> listed;
+  // The nodes that cause the cuts come before those that only suffer from them.
+  for (const bool is_consequence : {false, true}) {
+    for (const auto& [id, refusal] : partitioning.refused) {
+      if ((refusal.rule == "region-size") != is_consequence) continue;
+      const auto [place, is_new] = places.try_emplace({refusal.rule, refusal.reason}, groups.size());
+      if (is_new) groups.push_back({refusal});
+      Origin origin = principal_origin(graph, graph[id]);
+      if (listed.emplace(place->second, origin.name, origin.op).second)
+        groups[place->second].nodes.push_back(std::move(origin));
+    }
+  }
+  return groups;
+}
+
+void require_no_fallback(const Graph& graph, const Partitioning& partitioning, const std::string& target) {
+  if (partitioning.refused.empty()) return;
+  std::string lines;
+  for (const auto& [refusal, nodes] : grouped_refusals(graph, partitioning)) {
+    lines += rq::format("\n  {}: {}. Remedy: {}.", list_nodes(nodes), refusal.reason, refusal.remedy);
+  }
+  fail("expected {} to take every node, but it refuses these:{}", target, lines);
+}
+
+std::string list_nodes(const Origins& nodes) {
+  constexpr size_t most_listed = 4;
+  const std::span listed(nodes.data(), std::min(nodes.size(), most_listed));
+  const std::string text = join(listed, ", ", [](const Origin& node) {
+    return rq::format("{} {}", escape(node.op), quote(node.name));
+  });
+  return nodes.size() == listed.size() ? text
+                                       : rq::format("{} and {} more", text, nodes.size() - listed.size());
+}
+
+}  // namespace rq

@@ -1,0 +1,28 @@
+#include "tools/targets.h"
+
+namespace rq {
+namespace {
+
+class CpuTarget final : public Target {
+ public:
+  std::string name() const override { return "cpu"; }
+  std::string backend() const override { return "cpu"; }
+  Verdict judge(const Graph& /*graph*/, const Node& /*node*/) const override { return {}; }
+  int64_t min_partition_macs() const override { return 0; }
+  bool needs_fixed_shapes() const override { return false; }
+};
+
+}  // namespace
+
+std::unique_ptr<Target> make_target(const std::string& name, const Settings& settings) {
+  if (name == "cpu") {
+    settings.allow_only(name, {});
+    return std::make_unique<CpuTarget>();
+  }
+  fail(
+      "expected the target cpu, openvino-cpu, openvino-gpu, openvino-npu, nnapi:27 to nnapi:31 or c, found "
+      "{}",
+      quote(name));
+}
+
+}  // namespace rq

@@ -1,0 +1,34 @@
+// A target and an accelerator whose rules the test gives, and which compute by the operators' definitions.
+#pragma once
+
+#include <functional>
+
+#include "backends/accelerator.h"
+#include "backends/offload/offloading_backend.h"
+
+namespace rq::test {
+
+struct PretendTarget final : Target {
+  std::function<bool(const Graph&, const Node&)> accepts;
+  std::vector<Repair> known_repairs{};
+
+  /// Refuses the nodes whose names in the file start with x.
+  PretendTarget();
+  std::string name() const override { return "pretend-1"; }
+  std::string backend() const override { return "pretend"; }
+  Verdict judge(const Graph& graph, const Node& node) const override;
+  std::vector<Repair> repairs() const override { return known_repairs; }
+  int64_t min_partition_macs() const override { return 0; }
+};
+
+struct OffloadedRun {
+  std::vector<Tensor> outputs;
+  /// What the accelerator was given.
+  std::vector<Graph> regions;
+  std::vector<std::string> warnings;
+};
+
+OffloadedRun run_offloaded(Graph graph, const PretendTarget& target, const std::vector<Tensor>& inputs,
+                           OffloadPolicy policy = {});
+
+}  // namespace rq::test

@@ -63,7 +63,7 @@ schema::Builtin builtin_of(const schema::OperatorCode& code) {
   return std::max(code.builtin(), static_cast<schema::Builtin>(code.narrow_builtin()));
 }
 
-File::File(Bytes bytes)
+File::File(Bytes bytes, int64_t subgraph)
     : bytes_(std::move(bytes)), allowance_((int64_t{256} << 20) + 16 * std::ssize(bytes_)) {
   // The verifier checks alignment only from the start of the buffer.
   if (reinterpret_cast<uintptr_t>(bytes_.data()) % alignof(int64_t) != 0) {
@@ -79,6 +79,8 @@ File::File(Bytes bytes)
   require(model_->version() == 3, "expected version 3 of the TFLite format, found {}", model_->version());
   require(length_of(model_->subgraphs()) > 0, "the TFLite file has no graph");
   compressed_ = find_compressed_tensors(*this);
+  entry_of(model_->subgraphs(), subgraph, "subgraph");  // checks the index
+  subgraph_ = static_cast<uint32_t>(subgraph);
 }
 
 const schema::OperatorCode& File::code_of(const schema::Operator& op) const {

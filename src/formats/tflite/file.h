@@ -26,11 +26,11 @@ schema::Builtin builtin_of(const schema::OperatorCode& code);
 class File {
  public:
   /// Fails unless every offset in the flatbuffer stays inside `bytes`.
-  explicit File(Bytes bytes);
+  explicit File(Bytes bytes, int64_t subgraph = 0);
 
   const schema::Model& model() const { return *model_; }
-  /// The first subgraph. Only control flow reaches the others.
-  const schema::Subgraph& main() const { return *model_->subgraphs()->Get(0); }
+  /// The subgraph whose tensors the indices name: the first, unless one that it calls is being read.
+  const schema::Subgraph& main() const { return *model_->subgraphs()->Get(subgraph_); }
 
   /// Each of these fails on an index that names nothing.
   const schema::OperatorCode& code_of(const schema::Operator& op) const;
@@ -56,6 +56,7 @@ class File {
 
   Bytes bytes_;
   const schema::Model* model_ = nullptr;
+  uint32_t subgraph_ = 0;
   int64_t allowance_;
   CompressedTensors compressed_;
   std::vector<std::string> warnings_;

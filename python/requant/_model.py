@@ -98,9 +98,10 @@ class Model:
         return self._native.run(inputs, dequantize)
 
     def reset(self) -> None:
-        """Clear what the model carries from one run to the next.
+        """Return the state of a recurrent or streaming model to what it was when the model was loaded.
 
-        No supported operator carries anything, so at present this changes no result.
+        Such a model carries its state from each run to the next, so runs from several threads take turns. A
+        copy, made by pickling or by forking, starts from the reset state. For other models this does nothing.
         """
         self._native.reset()
 

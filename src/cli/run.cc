@@ -24,8 +24,11 @@ class Run final : public Command {
   void declare(const Parser& parser) override {
     add_model(parser, path_);
     const Option inputs = add_inputs(parser, inputs_);
-    parser.text("--data", "PATH", "Runs each sample in a file, or in a folder of them", data_)
-        .excludes(inputs);
+    const Option data =
+        parser.text("--data", "PATH", "Runs each sample in a file, or in a folder of them", data_)
+            .excludes(inputs);
+    parser.flag("--stream", "Carries the model's state from each sample of --data to the next", stream_)
+        .needs(data);
     parser.text("-o,--output", "DIR", "Writes DIR/output_0.npy, output_1.npy, ...", output_folder_);
     parser.text("--labels", "FILE", "Prints the top classes, named by the lines of FILE", labels_);
     add_reading_options(parser, reading_);
@@ -54,7 +57,7 @@ class Run final : public Command {
     ProgressBar bar;
     for_each_sample(model->inputs(), data_, reading_, [&](const Sample& sample) {
       const auto place = [&] { return escape(sample.name); };
-      context.reset();
+      if (!stream_) context.reset();
       const std::vector<Tensor> outputs = in_context(place, [&] { return context.run(sample.inputs); });
       if (!output_folder_.empty()) in_context(place, [&] { stack.add(outputs); });
       if (!labels_.empty() && !classes) classes.emplace(labels_, outputs);
@@ -68,6 +71,7 @@ class Run final : public Command {
   std::string path_;
   std::vector<std::string> inputs_;
   std::string data_;
+  bool stream_ = false;
   std::string output_folder_;
   std::string labels_;
   InputOptions reading_;

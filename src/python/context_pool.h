@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "runtime/context.h"
@@ -8,12 +9,12 @@
 namespace rq::python {
 
 /// Lends each calling thread a context of its own, so it grows to the number of runs that overlap. The GIL is
-/// its lock: hold it to borrow and to return.
+/// its lock: hold it to borrow and to return. A model with state has one context, and its callers take turns.
 class ContextPool {
  public:
   struct Return {
     ContextPool* pool;
-    void operator()(Context* context) const { pool->idle_.emplace_back(context); }
+    void operator()(Context* context) const;
   };
   using Loan = std::unique_ptr<Context, Return>;
 
@@ -24,7 +25,7 @@ class ContextPool {
 
   const Model& model() const { return *model_; }
   Loan borrow();
-  /// Resets the contexts that are not on loan.
+  /// Waits for a run that is under way, if the model has state.
   void reset();
 
  private:
@@ -32,6 +33,8 @@ class ContextPool {
 
   std::shared_ptr<const Model> model_;
   std::vector<std::unique_ptr<Context>> idle_;
+  /// Held for the length of a loan. Null for a model without state.
+  std::unique_ptr<std::mutex> turn_;
   unsigned forks_seen_;
 };
 

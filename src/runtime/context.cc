@@ -1,6 +1,7 @@
 #include "runtime/context.h"
 
 #include "base/thread_pool.h"
+#include "runtime/carried_state.h"
 #include "runtime/planner.h"
 
 namespace rq {
@@ -23,8 +24,8 @@ struct BoundStage {
   }
 };
 
-struct Context::State {
-  explicit State(std::shared_ptr<const Model> of) : model(std::move(of)), threads(model->options().threads) {}
+struct Context::Parts {
+  explicit Parts(std::shared_ptr<const Model> of) : model(std::move(of)), threads(model->options().threads), state(model->initial_states()) {}
 
   void execute(const BoundStage& stage, std::span<void* const> outputs) {
     const Executable& executable = *stage.plan->executable;
@@ -39,21 +40,29 @@ struct Context::State {
 
   std::shared_ptr<const Model> model;
   ThreadPool threads;
+  CarriedState state;
   Buffer arena;
   std::vector<BoundStage> stages;
+  
   bool bound = false;
   std::vector<StepTime>* profile = nullptr;
 };
 
-Context::Context(std::shared_ptr<const Model> model) : state_(std::make_unique<State>(std::move(model))) {}
+Context::Context(std::shared_ptr<const Model> model) : parts_(std::make_unique<Parts>(std::move(model))) {}
 
 Context::~Context() = default;
 
-const Model& Context::model() const { return *state_->model; }
+const Model& Context::model() const { return *parts_->model; }
 
 std::span<const Type> Context::bind(std::span<const Input> inputs) {
-  std::vector<BoundStage>& stages = state_->stages;
-  state_->bound = false;
+  std::vector<BoundStage>& stages = parts_->stages;
+  parts_->bound = false;
+  const std::vector<PortInfo>& ports = model().inputs();
+  if (inputs.size() != ports.size()) {
+    fail("expected {} ({}), found {}", counted(ports.size(), "input"),
+         join(ports, ", ", [](const PortInfo& port) { return quote(port.name); }), inputs.size());
+  }
+  inputs = parts_->state.after(inputs);
   Planner* planner = model().planner_.get();
   for (size_t index = 0;; ++index) {
     if (index == stages.size() || !stages[index].plan->key.fits(inputs)) {
@@ -65,20 +74,21 @@ std::span<const Type> Context::bind(std::span<const Input> inputs) {
     stage.inputs.clear();
     for (const Input& input : inputs) stage.inputs.push_back(input.data);
     if (!stage.plan->rest) break;
-    state_->execute(stage, stage.result_data);
+    parts_->execute(stage, stage.result_data);
     planner = stage.plan->rest.get();
     inputs = stage.next_inputs;
   }
-  state_->bound = true;
-  return stages.back().plan->results;
+  parts_->bound = true;
+  return std::span(stages.back().plan->results).first(model().outputs().size());
 }
 
 void Context::run(std::span<void* const> outputs) {
-  require(state_->bound, "no inputs are bound");
+  require(parts_->bound, "no inputs are bound");
   const size_t expected = model().outputs().size();
   if (outputs.size() != expected)
     fail("expected {}, found {}", counted(expected, "output buffer"), outputs.size());
-  state_->execute(state_->stages.back(), outputs);
+  parts_->execute(parts_->stages.back(), parts_->state.after(outputs));
+  parts_->state.advance(parts_->stages.front().inputs);
 }
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {
@@ -97,18 +107,21 @@ std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {
 
 std::vector<StepTime> Context::profile(std::span<const Tensor> inputs) {
   std::vector<StepTime> times;
-  state_->profile = &times;
-  const std::unique_ptr<State, void (*)(State*)> stop_profiling(
-      state_.get(), [](State* state) { state->profile = nullptr; });
+  parts_->profile = &times;
+  const std::unique_ptr<Parts, void (*)(Parts*)> stop_profiling(
+      parts_.get(), [](Parts* parts) { parts->profile = nullptr; });
   run(inputs);
   return times;
 }
 
-void Context::reset() { state_->bound = false; }
+void Context::reset() {
+ parts_->bound = false;
+ parts_->state.reset();
+}
 
 int64_t Context::arena_bytes() const {
   int64_t bytes = 0;
-  for (const BoundStage& stage : state_->stages)
+  for (const BoundStage& stage : parts_->stages)
     bytes = std::max(bytes, stage.plan->executable->arena_bytes());
   return bytes;
 }

@@ -15,7 +15,7 @@ struct StepTime {
   double seconds = 0;
 };
 
-/// Owns one arena and the worker threads, and serves one calling thread at a time.
+/// Owns one arena, the model's state and the worker threads, and serves one calling thread at a time.
 class Context {
  public:
   explicit Context(std::shared_ptr<const Model> model);
@@ -30,7 +30,7 @@ class Context {
   /// already runs the part of the model that decides it.
   std::span<const Type> bind(std::span<const Input> inputs);
   /// Runs on the bound inputs, into buffers of the sizes that `bind` gave. Neither call allocates when the
-  /// shapes are those of the run before.
+  /// shapes are those of the run before. The state advances only if the run succeeds.
   void run(std::span<void* const> outputs);
 
   /// Both steps, into new tensors.
@@ -38,16 +38,15 @@ class Context {
   /// One run, with each step timed.
   std::vector<StepTime> profile(std::span<const Tensor> inputs);
 
-  /// Returns to how a new context starts, but keeps the arena and the plans. No operator carries state from
-  /// one run to the next, so all that this forgets is the bound inputs.
+  /// Returns the state to its initial values and forgets the bound inputs, but keeps the arena and the plans.
   void reset();
 
   /// Of the plan that was bound last.
   int64_t arena_bytes() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace rq

@@ -17,7 +17,7 @@ Options resolved(Options options) {
   return options;
 }
 
-std::vector<PortInfo> describe_ports(const Graph& graph, const std::vector<Port>& ports) {
+std::vector<PortInfo> describe_ports(const Graph& graph, std::span<const Port> ports) {
   std::vector<PortInfo> infos;
   infos.reserve(ports.size());
   for (const Port& port : ports) infos.push_back({port.name, graph.type(port.value)});
@@ -33,15 +33,6 @@ Shape described_shape(const Shape& inferred, const Shape& declared) {
                  declared.dims().end(), [](const Dim& a, const Dim& b) { return a.may_equal(b); });
   const Shape merged = agree ? unify(inferred, declared) : inferred;
   return merged.is_static() ? inferred : merged;
-}
-
-std::vector<Input> inputs_without_data(const std::vector<PortInfo>& ports, std::span<const Extents> shapes) {
-  require(shapes.size() == ports.size(), "expected {}, found {}", counted(ports.size(), "input shape"),
-          shapes.size());
-  std::vector<Input> inputs;
-  inputs.reserve(ports.size());
-  for (size_t i = 0; i < ports.size(); ++i) inputs.push_back({ports[i].type.element, shapes[i]});
-  return inputs;
 }
 
 }  // namespace
@@ -60,12 +51,16 @@ std::shared_ptr<const Model> Model::load(const Bytes& bytes, const Options& opti
 Model::Model(ModelFile file, Options options)
     : options_(resolved(std::move(options))),
       format_(std::move(file.format)),
-      backend_(make_backend(options_, warnings_)) {
+      initial_states_(file.states),
+ backend_(make_backend(options_, warnings_)) {
   for (std::string& warning : file.warnings) warnings_.add(std::move(warning));
   normalize_model(file, options_.shapes);
   Graph& graph = file.graph;
-  inputs_ = describe_ports(graph, graph.inputs());
-  outputs_ = describe_ports(graph, graph.outputs());
+  const std::span inputs(graph.inputs());
+  const std::span outputs(graph.outputs());
+  inputs_ = describe_ports(graph, inputs.first(inputs.size() - file.states.size()));
+  outputs_ = describe_ports(graph, outputs.first(outputs.size() - file.states.size()));
+  states_ = describe_ports(graph, inputs.last(file.states.size()));
   for (size_t i = 0; i < file.declared_outputs.size(); ++i) {
     outputs_[i].type.shape = described_shape(outputs_[i].type.shape, file.declared_outputs[i]);
   }
@@ -75,15 +70,25 @@ Model::Model(ModelFile file, Options options)
   std::vector<Extents> shapes;
   shapes.reserve(inputs_.size());
   for (const PortInfo& input : inputs_) shapes.push_back(input.type.extents());
-  planner_->plan(inputs_without_data(inputs_, shapes));
+  planner_->plan(graph_inputs(shapes));
 }
 
 Model::~Model() = default;
 
+std::vector<Input> Model::graph_inputs(std::span<const Extents> shapes) const {
+  require(shapes.size() == inputs_.size(), "expected {}, found {}", counted(inputs_.size(), "input shape"),
+          shapes.size());
+  std::vector<Input> inputs;
+  inputs.reserve(inputs_.size() + states_.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) inputs.push_back({inputs_[i].type.element, shapes[i]});
+  for (const PortInfo& state : states_) inputs.push_back({state.type.element, state.type.extents()});
+  return inputs;
+}
+
 const Graph& Model::graph() const { return planner_->graph(); }
 
 Graph Model::specialized(std::span<const Extents> input_shapes) const {
-  return planner_->specialize(inputs_without_data(inputs_, input_shapes));
+  return planner_->specialize(graph_inputs(input_shapes));
 }
 
 Graph Model::lowered(std::span<const Extents> input_shapes) const {

@@ -10,6 +10,7 @@
 #include "base/bytes.h"
 #include "base/warnings.h"
 #include "formats/model_file.h"
+#include "runtime/input.h"
 #include "runtime/options.h"
 
 namespace rq {
@@ -35,6 +36,10 @@ class Model {
 
   const std::vector<PortInfo>& inputs() const { return inputs_; }
   const std::vector<PortInfo>& outputs() const { return outputs_; }
+  /// The tensors that a context carries from one run to the next. Callers neither give nor get them.
+  const std::vector<PortInfo>& states() const { return states_; }
+  /// Their values in a new context, and after a reset.
+  const std::vector<Constant>& initial_states() const { return initial_states_; }
   const std::string& format() const { return format_; }
   /// With `threads` resolved to a count.
   const Options& options() const { return options_; }
@@ -43,9 +48,9 @@ class Model {
   /// From reading, and from the plans made so far.
   std::vector<std::string> warnings() const { return warnings_.all(); }
 
-  /// The normalized graph.
+  /// The normalized graph. It and the next two end in an input and an output for each of `states()`.
   const Graph& graph() const;
-  /// The normalized graph for inputs of these shapes, with its shape arithmetic resolved.
+  /// The normalized graph for `inputs()` of these shapes, with its shape arithmetic resolved.
   Graph specialized(std::span<const Extents> input_shapes) const;
   /// That graph after the back end's own rewrites. Fails if a shape in it depends on data.
   Graph lowered(std::span<const Extents> input_shapes) const;
@@ -53,11 +58,16 @@ class Model {
  private:
   friend class Context;
 
+  /// Those of the graph, for the callers' inputs of these shapes. None has data.
+  std::vector<Input> graph_inputs(std::span<const Extents> shapes) const;
+
   Options options_;
   Warnings warnings_;
   std::string format_;
   std::vector<PortInfo> inputs_;
   std::vector<PortInfo> outputs_;
+  std::vector<PortInfo> states_;
+  std::vector<Constant> initial_states_;
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Planner> planner_;
 };

@@ -7,8 +7,9 @@
 namespace rq {
 namespace {
 
-void fix_shape(Graph& graph, const std::string& name, const Extents& extents) {
-  const std::vector<Port>& inputs = graph.inputs();
+void fix_shape(ModelFile& file, const std::string& name, const Extents& extents) {
+  Graph& graph = file.graph;
+  const std::span inputs(graph.inputs().data(), graph.inputs().size() - file.states.size());
   const auto input =
       std::find_if(inputs.begin(), inputs.end(), [&](const Port& port) { return port.name == name; });
   if (input == inputs.end()) {
@@ -26,7 +27,7 @@ std::string folder_of(const std::string& path) {
 }
 
 void normalize_model(ModelFile& file, const NamedShapes& shapes) {
-  for (const auto& [name, extents] : shapes) fix_shape(file.graph, name, extents);
+  for (const auto& [name, extents] : shapes) fix_shape(file, name, extents);
   if (!shapes.empty()) infer_types(file.graph);
   normalize(file.graph);
 }

@@ -90,10 +90,7 @@ std::shared_ptr<const Plan> Planner::plan(std::span<const Input> inputs) {
 
 Graph Planner::specialize(std::span<const Input> inputs) const {
   const std::vector<Port>& ports = graph_.inputs();
-  if (inputs.size() != ports.size()) {
-    fail("expected {} ({}), found {}", counted(ports.size(), "input"),
-         join(ports, ", ", [](const Port& port) { return quote(port.name); }), inputs.size());
-  }
+  assert(inputs.size() == ports.size());
   Graph graph = graph_;
   NamedDimensions named;
   for (size_t i = 0; i < inputs.size(); ++i) {

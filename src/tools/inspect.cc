@@ -126,13 +126,14 @@ std::string port_table(const Inspection& inspection, Style style) {
   };
   add("input", inspection.inputs);
   add("output", inspection.outputs);
+  add("state", inspection.states);
   return table.render(style);
 }
 
 }  // namespace
 
 Inspection inspect(const std::shared_ptr<const Model>& model) {
-  Inspection inspection{model->format(), model->backend_description(), model->inputs(), model->outputs()};
+  Inspection inspection{model->format(), model->backend_description(), model->inputs(), model->outputs(), model->states()};
   inspection.weight_bytes = stored_weight_bytes(model->graph());
   const std::optional<std::vector<Extents>> shapes = assumed_input_shapes(*model);
   const Graph graph = shapes ? model->specialized(*shapes) : model->graph();
@@ -164,6 +165,9 @@ std::string to_text(const Inspection& inspection, Style style) {
   totals.add({"MACs", inspection.macs ? grouped(*inspection.macs) + batch : unknown});
   totals.add({"in integers", integer_share_in_words(inspection.coverage).value_or(unknown)});
   totals.add({"weights", grouped(inspection.weight_bytes) + " bytes"});
+  int64_t state_bytes = 0;
+  for (const PortInfo& state : inspection.states) state_bytes += state.type.byte_count();
+  if (!inspection.states.empty()) totals.add({"state", grouped(state_bytes) + " bytes"});
   totals.add({"arena", inspection.arena_bytes
                            ? rq::format("{} bytes on {}{}", grouped(*inspection.arena_bytes),
                                         inspection.backend, batch)
@@ -211,6 +215,7 @@ Json to_json(const Inspection& inspection) {
                        {"backend", inspection.backend},
                        {"inputs", Json::array(inspection.inputs, port)},
                        {"outputs", Json::array(inspection.outputs, port)},
+{"states", Json::array(inspection.states, port)},
                        {"operators", Json::array(inspection.operators, use)},
                        {"macs", inspection.macs},
                        {"integer_share", inspection.coverage.integer_share},

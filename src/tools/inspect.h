@@ -28,6 +28,7 @@ struct Inspection {
   std::string backend;
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
+  std::vector<PortInfo> states;
   /// The costliest first.
   std::vector<OperatorUse> operators{};
   Coverage coverage{};

@@ -75,6 +75,19 @@ class ModelBuilder:
         self.graph.inputs.append(index)
         return index
 
+    def variable(self, spec: Spec) -> int:
+        """A tensor that keeps its value between runs."""
+        index = self.tensor(spec)
+        self.graph.tensors[index].isVariable = True
+        return index
+
+    def subgraph(self) -> "ModelBuilder":
+        """A builder for a further subgraph of the same file."""
+        other = ModelBuilder()
+        other.model = self.model
+        self.model.subgraphs.append(other.graph)
+        return other
+
     def constant(self, spec: Spec, values: Any) -> int:
         index = self.tensor(spec)
         array = np.asarray(values)

@@ -1,10 +1,6 @@
 // TFLite_Detection_PostProcess, the custom operator that ends an SSD detector.
-#include <flatbuffers/flexbuffers.h>
-
-#include <optional>
-
 #include "formats/tflite/arithmetic.h"
-#include "numerics/rounding.h"
+#include "formats/tflite/custom_options.h"
 #include "ops/math/reduce.h"
 #include "ops/nn/non_max_suppression.h"
 #include "ops/quant/quantize.h"
@@ -18,35 +14,7 @@ namespace {
 
 using ops::BinaryFunction;
 
-/// The options of a custom operator: a FlexBuffers map of numbers.
-class CustomOptions {
- public:
-  /// The copy is aligned, and its trailing zero ends a key that the verifier let run to the end.
-  explicit CustomOptions(std::span<const uint8_t> stored)
-      : bytes_(stored.begin(), stored.end()), size_(stored.size()) {
-    bytes_.push_back(0);
-    std::vector<uint8_t> visited;
-    require(flexbuffers::VerifyBuffer(bytes_.data(), size_, &visited) && root().IsMap(),
-            "the options are damaged");
-  }
 
-  double number(const char* name, std::optional<double> otherwise = {}) const {
-    const flexbuffers::Reference value = root().AsMap()[name];
-    if (value.IsNull() && otherwise) return *otherwise;
-    require(value.IsNumeric() || value.IsBool(), "expected a number for the option {}", name);
-    return value.AsDouble();
-  }
-  float real(const char* name) const { return static_cast<float>(number(name)); }
-  int64_t integer(const char* name, std::optional<double> otherwise = {}) const {
-    return round_ties_even(number(name, otherwise));
-  }
-
- private:
-  flexbuffers::Reference root() const { return flexbuffers::GetRoot(bytes_.data(), size_); }
-
-  std::vector<uint8_t> bytes_;
-  size_t size_;
-};
 
 /// An input as f32 [boxes, columns].
 ValueId box_table(Translation& node, int index, std::string_view role) {

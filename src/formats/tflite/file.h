@@ -28,6 +28,7 @@ class File {
   /// Fails unless every offset in the flatbuffer stays inside `bytes`.
   explicit File(Bytes bytes, int64_t subgraph = 0);
 
+  const Bytes& bytes() const { return bytes_; }
   const schema::Model& model() const { return *model_; }
   /// The subgraph whose tensors the indices name: the first, unless one that it calls is being read.
   const schema::Subgraph& main() const { return *model_->subgraphs()->Get(subgraph_); }

@@ -2,6 +2,7 @@
 
 #include "formats/tflite/arithmetic.h"
 #include "ops/math/reduce.h"
+#include "ops/nn/matmul.h"
 #include "ops/quant/quantize.h"
 
 namespace rq::tflite {
@@ -70,6 +71,18 @@ ValueId add_hybrid_product(Translation& node, const HybridProduct& product, Valu
                                  node.add_constant(Tensor::list(quantization.scales())));
   const ValueId real = compute(node, BinaryFunction::mul, sums, scales);
   return bias == ValueId::none ? real : compute(node, BinaryFunction::add, real, bias);
+}
+
+ValueId add_float_product(Translation& node, ValueId rows, ValueId weights, ValueId bias, bool asymmetric) {
+  const ops::MatMul op{.transposed_b = true};
+  const Element element = node.type(weights).element;
+  if (is_float(element)) return node.add(op, {rows, weights, bias});
+  if (!is_signed(element)) unsupported("float activations with {} weights", element);
+  return add_hybrid_product(node, {op, node.type(rows).shape.rank() - 1, asymmetric}, rows, weights, bias);
+}
+
+ValueId as_floats(Translation& node, ValueId weights) {
+  return is_float(node.type(weights).element) ? weights : node.add(ops::Dequantize{}, {weights});
 }
 
 }  // namespace rq::tflite

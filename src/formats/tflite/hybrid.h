@@ -19,4 +19,10 @@ struct HybridProduct {
 ValueId add_hybrid_product(Translation& node, const HybridProduct& product, ValueId x, ValueId weights,
                            ValueId bias);
 
+/// Float rows times weights of [columns, depth], which are float or integer.
+ValueId add_float_product(Translation& node, ValueId rows, ValueId weights, ValueId bias, bool asymmetric);
+
+/// Weights that an operator on floats uses as their real values.
+ValueId as_floats(Translation& node, ValueId weights);
+
 }  // namespace rq::tflite

@@ -81,16 +81,10 @@ ValueId add_product(Translation& node, AnyProduct op, const Product& product) {
   return node.add(std::move(op), {product.x, read, bias}, node.output_type());
 }
 
-Extents extents_of_rank(const Translation& node, int index, int rank, std::string_view role) {
-  const Shape& shape = node.input_type(index).shape;
-  require(shape.rank() == rank, "expected {} of rank {}, found shape {}", role, rank, shape);
-  return shape.extents();
-}
-
 void conv_2d(Translation& node) {
   const auto& options = node.options<schema::ConvOptions>();
-  const int64_t channels = extents_of_rank(node, 0, 4, "an input").back();
-  const int64_t depth = extents_of_rank(node, 1, 4, "weights").back();
+  const int64_t channels = node.input_extents(0, 4, "an input").back();
+  const int64_t depth = node.input_extents(1, 4, "weights").back();
   const ops::Conv conv{.window = window_for(options.padding(), {options.stride_y(), options.stride_x()},
                                             {options.dilation_y(), options.dilation_x()}),
                        .groups = depth > 0 ? std::max<int64_t>(channels / depth, 1) : 1};
@@ -107,8 +101,8 @@ void depthwise_conv_2d(Translation& node) {
   const auto& options = node.options<schema::DepthwiseOptions>();
   const ops::Conv conv{.window = window_for(options.padding(), {options.stride_y(), options.stride_x()},
                                             {options.dilation_y(), options.dilation_x()}),
-                       .groups = extents_of_rank(node, 0, 4, "an input").back()};
-  const Extents weights = extents_of_rank(node, 1, 4, "weights");
+                       .groups = node.input_extents(0, 4, "an input").back()};
+  const Extents weights = node.input_extents(1, 4, "weights");
   require(weights[0] == 1, "expected weights of shape [1, height, width, channels], found {}", weights);
   node.define(add_product(node, conv,
                           {.x = node.input(0),
@@ -121,8 +115,8 @@ void depthwise_conv_2d(Translation& node) {
 /// Input 0 repeats the declared shape of the output, and is not read.
 void transpose_conv(Translation& node) {
   const auto& options = node.options<schema::TransposeConvOptions>();
-  const Extents weights = extents_of_rank(node, 1, 4, "weights");
-  const Extents input = extents_of_rank(node, 2, 4, "an input");
+  const Extents weights = node.input_extents(1, 4, "weights");
+  const Extents input = node.input_extents(2, 4, "an input");
   const Extents output = node.output_type().extents();
   require(output.size() == 4, "expected an output of rank 4, found shape {}", output);
 
@@ -149,7 +143,7 @@ void transpose_conv(Translation& node) {
 void fully_connected(Translation& node) {
   const auto& options = node.options<schema::FullyConnectedOptions>();
   if (options.weights_order() != 0) unsupported("shuffled weights");
-  const int64_t depth = extents_of_rank(node, 1, 2, "weights").back();
+  const int64_t depth = node.input_extents(1, 2, "weights").back();
   const Type& x = node.input_type(0);
   require(depth > 0 && x.element_count() % depth == 0, "an input of shape {} does not divide into rows of {}",
           x.shape, depth);

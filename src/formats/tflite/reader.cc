@@ -1,8 +1,10 @@
 #include "formats/tflite/reader.h"
 
 #include <map>
+#include <utility>
 
 #include "formats/tflite/translation.h"
+#include "ir/interpreter.h"
 
 namespace rq {
 namespace tflite {
@@ -14,17 +16,18 @@ Translator translator_for(const schema::OperatorCode& code) {
     std::map<schema::Builtin, Translator> all;
     for (const Translators& family :
          {activation_translators(), binary_translators(), conversion_translators(), image_translators(),
-          joining_translators(), product_translators(), reduction_translators(), selection_translators(),
-          shape_translators()}) {
+          joining_translators(), lstm_translators(), product_translators(), reduction_translators(), selection_translators(),
+          shape_translators(), streaming_translators()}) {
       for (const TranslatorEntry& entry : family) all.emplace(entry.builtin, entry.translate);
     }
     return all;
   }();
   if (builtin_of(code) == schema::Builtin::CUSTOM) {
+    const std::string_view name = flatbuffers::GetStringView(code.custom_name());
     // The file gives its results as constants.
-    if (flatbuffers::GetStringView(code.custom_name()) == decode_operator_name) return [](Translation&) {};
-    const bool is_known = flatbuffers::GetStringView(code.custom_name()) == "TFLite_Detection_PostProcess";
-    return is_known ? detection_post_process : nullptr;
+    if (name == decode_operator_name) return [](Translation&) {};
+    if (name == "CIRCULAR_BUFFER") return circular_buffer;
+    return name == "TFLite_Detection_PostProcess" ? detection_post_process : nullptr;
   }
   const auto found = table.find(builtin_of(code));
   return found == table.end() ? nullptr : found->second;
@@ -32,18 +35,88 @@ Translator translator_for(const schema::OperatorCode& code) {
 
 class Reader {
  public:
-  explicit Reader(const Bytes& bytes) : file_(bytes), values_(file_, graph_) {}
+  Reader(const Bytes& bytes, int64_t subgraph) : file_(bytes, subgraph), values_(file_, graph_) {}
 
   ModelFile read() && {
+    warn_of_other_signatures();
     read_inputs();
-    for (flatbuffers::uoffset_t i = 0; i < length_of(file_.main().operators()); ++i) read_operator(i);
-    unsupported_.report();
+    read_operators();
     read_outputs();
+    std::vector<Constant> states = values_.variables().finish();
     graph_.tidy();
-    return {.graph = std::move(graph_), .format = "TFLite", .warnings = file_.warnings()};
+    return {.graph = std::move(graph_),
+            .format = "TFLite",
+            .states = std::move(states),
+            .warnings = file_.warnings()};
   }
 
  private:
+  /// Runs the subgraph of a CALL_ONCE, and makes what it leaves in each resource the initial value in `target`.
+  void initialize(Variables& target) && {
+    require(length_of(file_.main().inputs()) == 0, "expected no inputs, found {}",
+            length_of(file_.main().inputs()));
+    may_call_ = false;
+    read_operators();
+    std::vector<Variable*> initialized;
+    for (const auto& [name, variable] : values_.variables().resources()) {
+      if (variable.value == ValueId::none || !variable.is_written) continue;
+      graph_.add_output(variable.name, variable.value);
+      initialized.push_back(&target.of_resource(name));
+    }
+    std::vector<Tensor> inputs;
+    for (const Constant& state : values_.variables().finish()) inputs.push_back(state.tensor());
+    graph_.tidy();
+    for (const NodeId id : graph_.nodes()) {
+      for (const ValueId result : graph_[id].results) file_.charge(graph_.type(result).byte_count());
+    }
+    const std::vector<Tensor> values = interpret(graph_, inputs);
+    for (size_t i = 0; i < initialized.size(); ++i) initialized[i]->initial = values[i];
+  }
+
+  void call_once(const Translation& node) {
+    if (!std::exchange(may_call_, false)) unsupported("more than one");
+    if (values_.variables().has_used_resources()) unsupported("after a variable is used");
+    const int32_t subgraph = node.options<schema::CallOnceOptions>().subgraph();
+    in_context([&] { return rq::format("subgraph {}", subgraph); },
+               [&] { Reader(file_.bytes(), subgraph).initialize(values_.variables()); });
+  }
+
+  /// Both runtimes run the first subgraph unless they are asked for a signature by name.
+  void warn_of_other_signatures() {
+    std::vector<std::string> others;
+    for (flatbuffers::uoffset_t i = 0; i < length_of(file_.model().signatures()); ++i) {
+      const schema::Signature& signature = *file_.model().signatures()->Get(i);
+      file_.charge(4 * length_of(signature.key()));
+      if (signature.subgraph() != 0) others.push_back(quote(flatbuffers::GetStringView(signature.key())));
+    }
+    if (others.empty()) return;
+    file_.warn(rq::format("only the file's first subgraph is run, so not the {} {}",
+                          others.size() == 1 ? "signature" : "signatures", join(others)));
+  }
+
+  void read_operators() {
+    const int64_t count = length_of(file_.main().operators());
+    const auto at = [&](uint32_t position) -> auto& { return *file_.main().operators()->Get(position); };
+    for (uint32_t i = 0; i < count; ++i)
+      in_context([&] { return rq::format("operator {}", i); }, [&] { note_resources(at(i)); });
+    for (uint32_t i = 0; i < count; ++i) read_operator(at(i), i);
+    unsupported_.report();
+  }
+
+  /// Whether a resource is state or a constant must be known when it is first read.
+  void note_resources(const schema::Operator& op) {
+    Variables& variables = values_.variables();
+    const schema::Builtin builtin = builtin_of(file_.code_of(op));
+    if (builtin == schema::Builtin::VAR_HANDLE) {
+      const auto* options = op.options_as<schema::VarHandleOptions>();
+      require(options != nullptr && length_of(op.outputs()) == 1, "expected a VAR_HANDLE with a name and one output");
+      variables.add_handle(op.outputs()->Get(0),
+                           {flatbuffers::GetString(options->container()), flatbuffers::GetString(options->name())});
+    } else if (builtin == schema::Builtin::ASSIGN_VARIABLE && length_of(op.inputs()) > 0) {
+      if (Variable* variable = variables.of_handle(op.inputs()->Get(0))) variable->is_written = true;
+    }
+  }
+
   void read_inputs() {
     for (const int32_t tensor : span_of(file_.main().inputs())) {
       try {
@@ -74,8 +147,7 @@ class Reader {
     return {outputs.empty() ? rq::format("operator_{}", position) : file_.name_of(outputs[0]), kind};
   }
 
-  void read_operator(uint32_t position) {
-    const schema::Operator& op = *file_.main().operators()->Get(position);
+  void read_operator(const schema::Operator& op, uint32_t position) {
     const Origin origin = in_context([&] { return rq::format("operator {}", position); },
                                      [&] { return origin_of(op, position); });
     if (translate(op, origin)) return;
@@ -84,13 +156,14 @@ class Reader {
 
   bool translate(const schema::Operator& op, const Origin& origin) {
     const Translator translator = translator_for(file_.code_of(op));
-    if (translator == nullptr) {
+    const bool is_call = builtin_of(file_.code_of(op)) == schema::Builtin::CALL_ONCE;
+    if (translator == nullptr && !is_call) {
       unsupported_.add(origin);
       return false;
     }
     try {
       Translation translation(values_, op, origin);
-      translator(translation);
+      is_call ? call_once(translation) : translator(translation);
       return true;
     } catch (const Unsupported& reason) {
       unsupported_.add(origin, reason.what());
@@ -112,6 +185,8 @@ class Reader {
   Graph graph_;
   Values values_;
   UnsupportedNodes unsupported_;
+  /// One CALL_ONCE in a file, which also bounds the recursion.
+  bool may_call_ = true;
 };
 
 }  // namespace
@@ -123,7 +198,7 @@ bool is_tflite(const Bytes& bytes) {
 
 ModelFile read_tflite(const Bytes& bytes) {
   require(is_tflite(bytes), "not a TFLite file: it lacks the identifier TFL3");
-  return tflite::Reader(bytes).read();
+  return tflite::Reader(bytes, 0).read();
 }
 
 }  // namespace rq

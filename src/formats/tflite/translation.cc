@@ -49,9 +49,17 @@ std::span<const uint8_t> Translation::custom_options() {
   return span_of(op_.custom_options());
 }
 
-ValueId Translation::input(int index) const {
+int32_t Translation::input_tensor(int index) const {
   require(has_input(index), "input {} is missing", index);
-  return values_.read(op_.inputs()->Get(index));
+  return op_.inputs()->Get(index);
+}
+
+ValueId Translation::input(int index) const { return values_.read(input_tensor(index)); }
+
+Extents Translation::input_extents(int index, int rank, std::string_view role) const {
+  const Shape& shape = input_type(index).shape;
+  require(shape.rank() == rank, "expected {} of rank {}, found shape {}", role, rank, shape);
+  return shape.extents();
 }
 
 int32_t Translation::output_tensor(int index) const {
@@ -159,6 +167,19 @@ void Translation::define(ValueId value, int index) {
           type(value).element, declared.element);
   value = fit_shape(value, declared.extents(), values_.file().tensor(tensor));
   values_.define(tensor, reinterpret(value, declared.quantization));
+}
+
+void Translation::update(int index, ValueId value) {
+  const int32_t tensor = input_tensor(index);
+  require(values_.file().tensor(tensor).is_state(), "expected a variable tensor for input {}, found {}", index,
+          quote(values_.file().name_of(tensor)));
+  variables().of_tensor(tensor).value = value;
+}
+
+Variable& Translation::resource(int index) const {
+  Variable* variable = variables().of_handle(input_tensor(index));
+  if (variable == nullptr) unsupported("a resource that no VAR_HANDLE gives");
+  return *variable;
 }
 
 }  // namespace rq::tflite

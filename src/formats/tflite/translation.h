@@ -35,6 +35,8 @@ class Translation {
   ValueId optional_input(int index) const { return has_input(index) ? input(index) : ValueId::none; }
   const Type& type(ValueId value) const { return builder_.type(value); }
   const Type& input_type(int index = 0) const { return type(input(index)); }
+  /// Fails unless the input has that rank. `role` names it in the message.
+  Extents input_extents(int index, int rank, std::string_view role) const;
   /// As the file declares it.
   Type output_type(int index = 0) const;
   /// Null unless the value is known at load time.
@@ -71,8 +73,17 @@ class Translation {
     define(add(std::move(op), std::move(operands), output_type()));
   }
 
+ /// Overwrites an input, which must be a variable tensor.
+  void update(int index, ValueId value);
+  Variables& variables() const { return values_.variables(); }
+  /// The resource variable that an input is a handle of.
+  Variable& resource(int index) const;
+  /// For an operator that reads what its output held after the run before.
+  Variable& output_variable() const { return variables().of_tensor(output_tensor(0)); }
+
  private:
   static const void* empty_table();
+  int32_t input_tensor(int index) const;
   int32_t output_tensor(int index) const;
   ValueId fit_shape(ValueId value, const Extents& declared, const schema::Tensor& stored);
 
@@ -96,12 +107,15 @@ Translators binary_translators();
 Translators conversion_translators();
 Translators image_translators();
 Translators joining_translators();
+Translators lstm_translators();
 Translators product_translators();
 Translators reduction_translators();
 Translators selection_translators();
 Translators shape_translators();
+Translators streaming_translators();
 
-/// The one custom operator that we have.
+/// The custom operators that we have.
+void circular_buffer(Translation& node);
 void detection_post_process(Translation& node);
 
 }  // namespace rq::tflite

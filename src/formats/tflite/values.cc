@@ -1,9 +1,11 @@
 #include "formats/tflite/values.h"
 
+#include <utility>
+
 namespace rq::tflite {
 
 Values::Values(File& file, Graph& graph)
-    : file_(file), graph_(graph), slots_(static_cast<size_t>(length_of(file.main().tensors()))) {}
+    : file_(file), graph_(graph), variables_(file, graph), slots_(static_cast<size_t>(length_of(file.main().tensors()))) {}
 
 Values::Slot& Values::slot(int32_t tensor) {
   file_.tensor(tensor);  // checks the index
@@ -11,6 +13,7 @@ Values::Slot& Values::slot(int32_t tensor) {
 }
 
 ValueId Values::read(int32_t tensor) {
+  if (file_.tensor(tensor).is_state()) return variables_.read(variables_.of_tensor(tensor), file_.type_of(tensor));
   Slot& known = slot(tensor);
   if (known.value != ValueId::none) return known.value;
   if (known.is_unknown) {
@@ -25,9 +28,11 @@ ValueId Values::read(int32_t tensor) {
 }
 
 void Values::define(int32_t tensor, ValueId value) {
-  Slot& known = slot(tensor);
-  if (known.value != ValueId::none) fail("tensor {} is given a value twice", quote(file_.name_of(tensor)));
-  known.value = value;
+  if (file_.tensor(tensor).is_state()) {
+    variables_.of_tensor(tensor).value = value;
+  } else if (std::exchange(slot(tensor).value, value) != ValueId::none) {
+    fail("tensor {} is given a value twice", quote(file_.name_of(tensor)));
+  }
   if (graph_[value].name.empty()) graph_.set_name(value, file_.name_of(tensor));
 }
 

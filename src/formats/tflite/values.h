@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "formats/tflite/file.h"
-#include "ir/graph.h"
+#include "formats/tflite/variables.h"
 
 namespace rq::tflite {
 
@@ -14,10 +13,11 @@ class Values {
 
   File& file() const { return file_; }
   Graph& graph() const { return graph_; }
+  Variables& variables() { return variables_; }
 
   /// A constant joins the graph when it is first read. Fails on a tensor that has no value yet.
   ValueId read(int32_t tensor);
-  /// Fails on a tensor that has a value already.
+  /// Fails on a tensor that has a value already, unless it is a variable.
   void define(int32_t tensor, ValueId value);
   void define_input(int32_t tensor);
   /// For the result of an operator that we lack: lets reading go on, to find the others that we lack.
@@ -32,6 +32,7 @@ class Values {
 
   File& file_;
   Graph& graph_;
+  Variables variables_;
   std::vector<Slot> slots_;
 };
 

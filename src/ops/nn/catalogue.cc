@@ -3,6 +3,7 @@
 #include "ops/nn/conv.h"
 #include "ops/nn/cumulative_sum.h"
 #include "ops/nn/fixed_point_l2_normalize.h"
+#include "ops/nn/fixed_point_lstm.h"
 #include "ops/nn/fixed_point_softmax.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/non_max_suppression.h"
@@ -19,7 +20,8 @@ std::vector<Op> nn_operators() {
           CumulativeSum{},
           FixedPointL2Normalize{},
           FixedPointLogSoftmax{},
-          FixedPointSoftmax{},
+          FixedPointLstm{},
+FixedPointSoftmax{},
           MatMul{},
           MaxPool{},
           NonMaxSuppression{},

@@ -119,18 +119,17 @@ TEST(TfliteReader, WorksOutArithmeticOnShapes) {
 TEST(TfliteReader, ListsEveryOperatorThatItLacks) {
   const std::string message = error_after([](Sketch& sketch) {
     sketch.tensors.insert(sketch.tensors.end(),
-                          {{"a"}, {"b"}, {"c"}, {"d"}, {"e"}, {.name = "state", .is_state = true}});
+                          {{"a"}, {"b"}, {"c"}, {"d"}, {"e"}, {.name = "words", .element = Scalar::text}});
     sketch.operators.insert(
         sketch.operators.end(),
         {{.builtin = Builtin::CUSTOM, .inputs = {4}, .outputs = {5}, .custom_name = "ethos-u"},
-         {Builtin::SVDF, {5}, {6}},
-         {Builtin::SVDF, {6}, {7}},
+         {Builtin::WHILE, {5}, {6}}, {Builtin::WHILE, {6}, {7}},
          {Builtin::RELU, {10}, {8}},
          {static_cast<Builtin>(999), {8}, {9}}});
   });
   EXPECT_THAT(message, AllOf(HasSubstr("4 unsupported operators"), HasSubstr("ethos-u (node 'a')"),
-                             HasSubstr("SVDF (node 'b' and 1 more)"),
-                             HasSubstr("RELU: tensors that keep state"), HasSubstr("builtin 999")));
+                             HasSubstr("WHILE (node 'b' and 1 more)"),
+                             HasSubstr("RELU: text tensors"), HasSubstr("builtin 999")));
 }
 
 TEST(TfliteReader, RefusesWhatItCannotRepresent) {

@@ -1,0 +1,217 @@
+// UNIDIRECTIONAL_SEQUENCE_LSTM. The integer form is one node; the float and hybrid forms are unrolled in time.
+#include "formats/tflite/arithmetic.h"
+#include "formats/tflite/hybrid.h"
+#include "ops/math/reduce.h"
+#include "ops/nn/fixed_point_lstm.h"
+#include "ops/tensor/concat.h"
+#include "ops/tensor/slice.h"
+
+namespace rq::tflite {
+namespace {
+
+using Lstm = ops::FixedPointLstm;
+using ops::BinaryFunction;
+using ops::UnaryFunction;
+
+/// Where the inputs are. One that each gate has is the first of four, in the order input, forget, cell, output.
+namespace lstm_input {
+constexpr int x = 0;
+constexpr int input_weights = 1;
+constexpr int recurrent_weights = 5;
+constexpr int peepholes = 9;  ///< Three, since the cell gate has none.
+constexpr int biases = 12;
+constexpr int projection = 16;
+constexpr int projection_bias = 17;
+constexpr int hidden = 18;
+constexpr int cell = 19;
+constexpr int norm_weights = 20;
+}  // namespace lstm_input
+
+void require_plain_lstm(const Translation& node, const schema::SequenceLstmOptions& options) {
+  using namespace lstm_input;
+  if (!node.has_input(input_weights)) unsupported("integers with coupled input and forget gates");
+  if (node.has_input(peepholes + 1)) unsupported("integers with peepholes");
+  if (node.has_input(projection)) unsupported("integers with a projection");
+  if (node.has_input(norm_weights + 1)) unsupported("integers with layer normalization");
+  if (options.activation() != schema::Activation::tanh) unsupported("integers with an activation other than tanh");
+}
+
+/// From the products of input `factor` with each gate's weights to steps of 2^-12.
+ops::Rescale gate_rescale(const Translation& node, int factor, int first_weights) {
+  const Type& type = node.input_type(factor);
+  ops::Rescale rescale{.rounding = type.element == Element::i16 ? Rounding::wide : Rounding::two_step};
+  for (int gate = 0; gate < Lstm::gates; ++gate) {
+    const float sum_scale = Affine(type).scale * Affine(node.input_type(first_weights + gate)).scale;
+    rescale.multipliers.push_back(Multiplier::fixed_point(double{sum_scale} * 0x1p12));
+  }
+  return rescale;
+}
+
+void integer_lstm(Translation& node, const schema::SequenceLstmOptions& options) {
+  using namespace lstm_input;
+  require_plain_lstm(node, options);
+  const Affine c(node.input_type(cell));
+  Lstm op{.time_major = options.time_major(),
+          .input = gate_rescale(node, x, input_weights),
+          .recurrent = gate_rescale(node, hidden, recurrent_weights),
+          .forget = rescale_by(0x1p-15),
+          .admit = rescale_by(0x1p-30 / c.scale),
+          .emit = rescale_by(0x1p-30 / Affine(node.input_type(hidden)).scale),
+          .cell_exponent = static_cast<int32_t>(std::lround(std::log2(c.wide_scale())))};
+  if (options.cell_clip() > 0) {
+    const double bound = std::floor(std::min(options.cell_clip() / c.wide_scale(), double{INT16_MAX}));
+    op.cell_clamp = {-bound, bound};
+  }
+
+  std::vector<ValueId> operands = {node.input(x), node.input(hidden), node.input(cell)};
+  for (const int first : {input_weights, recurrent_weights, biases}) {
+    for (int gate = 0; gate < Lstm::gates; ++gate) operands.push_back(node.input(first + gate));
+  }
+  const std::vector<ValueId> results = node.add_multi(std::move(op), std::move(operands), {{}, {}, {}});
+  node.define(results[Lstm::sequence]);
+  node.update(hidden, results[Lstm::last_hidden]);
+  node.update(cell, results[Lstm::last_cell]);
+}
+
+/// The gates' weights are stacked, so that a step has one product, and the whole sequence one more.
+class FloatLstm {
+ public:
+  FloatLstm(Translation& node, const schema::SequenceLstmOptions& options)
+      : node_(node),
+        options_(options),
+        first_gate_(node.has_input(lstm_input::input_weights) ? Lstm::input_gate : Lstm::forget_gate),
+        is_normalized_(node.has_input(lstm_input::norm_weights + Lstm::forget_gate)),
+        units_(node.input_extents(lstm_input::input_weights + Lstm::forget_gate, 2, "input weights")[0]) {}
+
+  void translate() {
+    using namespace lstm_input;
+    const int time_axis = options_.time_major() ? 0 : 1;
+    const Extents in = node_.input_extents(x, 3, "an input");
+    const int64_t batch = in[1 - time_axis];
+    require(in.product() > 0 && units_ > 0, "expected a sequence and at least one unit, found shape {} and {}",
+            in, units_);
+    // The biases come after a normalization.
+    const ValueId from_input = product(node_.input(x), stacked(input_weights),
+                                       is_normalized_ ? ValueId::none : stacked(biases));
+    const ValueId recurrence = stacked(recurrent_weights);
+    ValueId h = node_.reshape(node_.input(hidden), {batch, node_.type(recurrence).extents().back()});
+    ValueId c = node_.reshape(node_.input(cell), {batch, units_});
+
+    std::vector<ValueId> outputs;
+    for (int64_t step = 0; step < in[time_axis]; ++step) {
+      const ValueId now = node_.reshape(part(from_input, time_axis, step, 1),
+                                        {batch, node_.type(from_input).extents().back()});
+      h = advance(add(now, product(h, recurrence, ValueId::none)), c);
+      Extents shape = in;
+      shape[time_axis] = 1;
+      shape.back() = node_.type(h).extents().back();
+      outputs.push_back(node_.reshape(h, shape));
+    }
+    node_.define(outputs.size() == 1 ? outputs[0] : node_.add(ops::Concat{.axis = time_axis}, outputs));
+    node_.update(hidden, h);
+    node_.update(cell, c);
+  }
+
+ private:
+  /// From all gates' sums: updates the cell state, and gives the hidden one.
+  ValueId advance(ValueId sums, ValueId& c) {
+    const auto opening = [&](Lstm::Gate gate) {
+      return compute(node_, UnaryFunction::sigmoid, argument(sums, gate, c));
+    };
+    const ValueId forget = opening(Lstm::forget_gate);
+    const ValueId admit = first_gate_ == Lstm::input_gate
+                              ? opening(Lstm::input_gate)
+                              : compute(node_, BinaryFunction::sub, scalar(1), forget);
+    const ValueId kept = multiply(forget, c);
+    const ValueId admitted = multiply(admit, squashed(argument(sums, Lstm::cell_gate, c)));
+    c = clipped(add(kept, admitted), options_.cell_clip());
+    const ValueId emit = opening(Lstm::output_gate);
+    const ValueId h = multiply(emit, squashed(c));
+    if (!node_.has_input(lstm_input::projection)) return h;
+    node_.input_extents(lstm_input::projection, 2, "a projection");
+    return clipped(
+        product(h, node_.input(lstm_input::projection), node_.optional_input(lstm_input::projection_bias)),
+        options_.projection_clip());
+  }
+
+  /// What a gate's activation is applied to.
+  ValueId argument(ValueId sums, Lstm::Gate gate, ValueId c) {
+    ValueId sum = part(sums, 1, (gate - first_gate_) * units_, units_);
+    const int peephole = lstm_input::peepholes + std::min<int>(gate, 2);
+    if (gate != Lstm::cell_gate && node_.has_input(peephole)) sum = add(sum, multiply(c, list(peephole)));
+    if (!is_normalized_) return sum;
+    const ValueId scaled = multiply(standardized(sum), list(lstm_input::norm_weights + gate));
+    return add(scaled, list(lstm_input::biases + gate));
+  }
+
+  ValueId standardized(ValueId rows) {
+    const ops::Reduce mean{.function = ops::Reduction::mean, .axes = {1}, .keep_axes = true};
+    const ValueId centered = compute(node_, BinaryFunction::sub, rows, node_.add(mean, {rows}));
+    const ValueId variance = node_.add(mean, {multiply(centered, centered)});
+    return multiply(centered, compute(node_, UnaryFunction::rsqrt, add(variance, scalar(1e-8F))));
+  }
+
+  /// One input of each gate, joined along the units. Quantized ones keep their scales, as one for each row.
+  ValueId stacked(int first) {
+    std::vector<ValueId> parts;
+    std::vector<float> scales;
+    for (int input = first + first_gate_; input < first + Lstm::gates; ++input) {
+      const int rank = first == lstm_input::biases ? 1 : 2;
+      const Extents shape = node_.input_extents(input, rank, rank == 1 ? "a bias" : "weights");
+      require(shape[0] == units_, "expected {} units in input {}, found shape {}", units_, input, shape);
+      const Type& type = node_.input_type(input);
+      node_.charge(type.byte_count() + 4 * units_);
+      if (type.quantization) scales.insert(scales.end(), units_, Affine(type).scale);
+      parts.push_back(node_.reinterpret(node_.input(input), {}));
+    }
+    const ValueId all = node_.add(ops::Concat{}, parts);
+    return scales.empty() ? all : node_.reinterpret(all, Quantization::per_axis(std::move(scales), {0}, 0));
+  }
+
+  /// An input with a value for each unit.
+  ValueId list(int input) {
+    const Extents shape = node_.input_extents(input, 1, "a list");
+    require(shape[0] == units_, "expected {} units in input {}, found shape {}", units_, input, shape);
+    return as_floats(node_, node_.input(input));
+  }
+
+  ValueId squashed(ValueId value) {
+    return options_.activation() == schema::Activation::tanh ? compute(node_, UnaryFunction::tanh, value)
+                                                             : activated(node_, value, options_.activation());
+  }
+  ValueId clipped(ValueId value, float bound) {
+    return bound > 0 ? node_.add(ops::Clip{{-bound, bound}}, {value}) : value;
+  }
+  ValueId product(ValueId rows, ValueId weights, ValueId bias) {
+    return add_float_product(node_, rows, weights, bias, options_.asymmetric_inputs());
+  }
+  ValueId part(ValueId value, int axis, int64_t start, int64_t count) {
+    return node_.add(ops::Slice{.starts = {start}, .ends = {start + count}, .axes = {axis}}, {value});
+  }
+  ValueId add(ValueId a, ValueId b) { return compute(node_, BinaryFunction::add, a, b); }
+  ValueId multiply(ValueId a, ValueId b) { return compute(node_, BinaryFunction::mul, a, b); }
+  ValueId scalar(float value) { return node_.add_constant(Tensor::scalar(value)); }
+
+  Translation& node_;
+  const schema::SequenceLstmOptions& options_;
+  /// Without an input gate, the cell admits what it forgets.
+  int first_gate_;
+  bool is_normalized_;
+  int64_t units_;
+};
+
+void sequence_lstm(Translation& node) {
+  const auto& options = node.options<schema::SequenceLstmOptions>();
+  if (options.diagonal_recurrence()) unsupported("diagonal recurrent weights");
+  if (node.element_among({Element::f32, Element::i8, Element::i16}) == Element::f32) {
+    FloatLstm(node, options).translate();
+  } else {
+    integer_lstm(node, options);
+  }
+}
+
+}  // namespace
+
+Translators lstm_translators() { return {{schema::Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM, sequence_lstm}}; }
+
+}  // namespace rq::tflite

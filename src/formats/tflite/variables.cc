@@ -1,0 +1,83 @@
+#include "formats/tflite/variables.h"
+
+#include <cstring>
+
+#include "ops/quant/quantize.h"
+#include "ops/tensor/reshape.h"
+
+namespace rq::tflite {
+namespace {
+
+void require_same_storage(const Variable& variable, const Type& held, const Type& used) {
+  require(held.element == used.element && held.element_count() == used.element_count(),
+          "variable {} is used both as {} and as {}", quote(variable.name), held, used);
+}
+
+}  // namespace
+
+Variable& Variables::of_tensor(int32_t tensor) {
+  const auto [entry, is_new] = tensors_.try_emplace(tensor);
+  if (is_new) entry->second = {.name = file_.name_of(tensor), .is_written = true};
+  return entry->second;
+}
+
+Variable& Variables::of_resource(const ResourceName& name) {
+  file_.charge(2 * (std::ssize(name.first) + std::ssize(name.second)));
+  const auto [entry, is_new] = resources_.try_emplace(name);
+  if (is_new) entry->second.name = name.first.empty() ? name.second : name.first + "/" + name.second;
+  return entry->second;
+}
+
+Variable* Variables::of_handle(int32_t handle) const {
+  const auto found = handles_.find(handle);
+  return found == handles_.end() ? nullptr : found->second;
+}
+
+ValueId Variables::read(Variable& variable, const Type& type) {
+  if (variable.value != ValueId::none) return viewed_as(variable, type);
+  const Constant initial = initial_value(variable, type);
+  if (variable.is_written) carried_.push_back({&variable, initial});
+  variable.value = variable.is_written ? graph_.add_input(variable.name, type)
+                                       : graph_.add_constant(initial, variable.name);
+  return variable.value;
+}
+
+bool Variables::has_used_resources() const {
+  return std::any_of(resources_.begin(), resources_.end(),
+                     [](const auto& entry) { return entry.second.value != ValueId::none; });
+}
+
+std::vector<Constant> Variables::finish() {
+  std::vector<Constant> states;
+  for (const auto& [variable, initial] : carried_) {
+    graph_.add_output(variable->name + "_next", viewed_as(*variable, initial.type()));
+    states.push_back(initial);
+  }
+  return states;
+}
+
+Constant Variables::initial_value(const Variable& variable, const Type& type) {
+  if (variable.initial) {
+    require_same_storage(variable, variable.initial.type(), type);
+    return variable.initial.retyped(type);
+  }
+  file_.charge(type.byte_count());
+  return Tensor::make(type, [&](const View& values) {
+    if (type.element != Element::i8 || values.size() == 0) return;
+    std::memset(values.data(), type.quantization.zero_point(), values.byte_count());
+  });
+}
+
+ValueId Variables::viewed_as(const Variable& variable, const Type& type) {
+  ValueId value = variable.value;
+  const Type held = graph_.type(value);
+  if (held == type) return value;
+  require_same_storage(variable, held, type);
+  file_.charge(4096);
+  Builder builder(graph_);
+  if (held.quantization) value = builder.add(ops::Reinterpret{}, {value});
+  value = builder.add(ops::Reshape{.shape = type.extents()}, {value});
+  return type.quantization ? builder.add(ops::Reinterpret{}, {value}, type.encoding()) : value;
+}
+
+}  // namespace rq::tflite

@@ -1,0 +1,38 @@
+// The tensors that a context carries from one run to the next.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/constant.h"
+#include "runtime/input.h"
+
+namespace rq {
+
+/// Each is held twice. A run reads one copy and writes the other, so one that fails changes nothing.
+class CarriedState {
+ public:
+  explicit CarriedState(std::span<const Constant> initial);
+
+  /// A caller's list, followed by the state before or after a run. Valid until the next call of the same
+  /// function, of which only the first allocates.
+  std::span<const Input> after(std::span<const Input> inputs);
+  std::span<void* const> after(std::span<void* const> outputs);
+
+  /// Makes what the last run wrote the current state, and points the end of `bound_inputs` at it.
+  void advance(std::span<const void*> bound_inputs);
+  void reset();
+
+ private:
+  struct Copies {
+    Tensor initial;
+    Buffer current;
+    Buffer next;
+  };
+
+  std::vector<Copies> tensors_;
+  std::vector<Input> inputs_;
+  std::vector<void*> outputs_;
+};
+
+}  // namespace rq

@@ -12,7 +12,7 @@ function(requant_use_headers target header package)
 endfunction()
 
 # Adds the .cc files under each folder of src/ to a target, but not those under the folders after EXCEPT. In a
-# unity build each folder is one unit.
+# unity build each layer is one unit, except that each format, back end and tool with a folder has its own.
 function(requant_add_layers target)
   cmake_parse_arguments(PARSE_ARGV 1 layers "" "" EXCEPT)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
@@ -23,9 +23,9 @@ function(requant_add_layers target)
     endforeach()
     target_sources(${target} PRIVATE ${sources})
     foreach(source ${sources})
-      cmake_path(GET source PARENT_PATH folder)
-      cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src)
-      string(MAKE_C_IDENTIFIER ${folder} group)
+      cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src OUTPUT_VARIABLE path)
+      string(REGEX MATCH "^(backends|formats|tools)/[^/]+/|^[^/]+" unit ${path})
+      string(MAKE_C_IDENTIFIER ${unit} group)
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
     endforeach()
   endforeach()

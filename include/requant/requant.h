@@ -51,11 +51,15 @@ typedef enum requant_type {
 typedef struct requant_options {
   size_t size;
   int threads;         /* For each context. The default is 1, and 0 is one for each core. */
-  const char* backend; /* "cpu" (also NULL) or "reference". */
+  const char* backend; /* "cpu" (also NULL), "reference", "openvino[:DEVICE]" or "nnapi[:DEVICE]". */
   const char* isa;     /* "scalar", "avx2", ...; NULL is this processor's best. */
+  /* The rest is for openvino and nnapi. */
+  int64_t min_partition_macs;         /* A smaller region stays on cpu. -1 is the back end's default. */
+  int no_fallback;                    /* If not 0, a node that would stay on cpu is a failure. */
+  const char* const* backend_options; /* NULL, or "KEY=VALUE" strings and then NULL. */
 } requant_options;
 
-#define REQUANT_OPTIONS_INIT {sizeof(requant_options), 1, NULL, NULL}
+#define REQUANT_OPTIONS_INIT {sizeof(requant_options), 1, NULL, NULL, -1, 0, NULL}
 
 /* An input or output. The library owns these, and later versions may add fields at the end. */
 typedef struct requant_tensor_info {
@@ -106,6 +110,10 @@ REQUANT_API size_t requant_model_output_count(const requant_model* model);
 /* NULL past the end. Valid until the model is freed. */
 REQUANT_API const requant_tensor_info* requant_model_input(const requant_model* model, size_t index);
 REQUANT_API const requant_tensor_info* requant_model_output(const requant_model* model, size_t index);
+
+/* A sentence that the model's user should see, such as which nodes stay on cpu. NULL past the end. A run with
+ * new shapes may add more. Valid until the model is freed. */
+REQUANT_API const char* requant_model_warning(const requant_model* model, size_t index);
 
 /* On failure `*context` is set to NULL. */
 REQUANT_API requant_status requant_context_create(const requant_model* model, requant_context** context);

@@ -12,6 +12,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 namespace requant {
 
@@ -32,6 +33,9 @@ struct Options {
   int threads = 1;
   std::string backend = "cpu";
   std::string isa{};
+  int64_t min_partition_macs = -1;
+  bool no_fallback = false;
+  std::vector<std::string> backend_options{};
 };
 
 namespace detail {
@@ -45,8 +49,15 @@ inline const TensorInfo& found(const TensorInfo* info) {
   return *info;
 }
 
-inline requant_options for_c(const Options& options) {
-  return {sizeof(requant_options), options.threads, options.backend.c_str(), options.isa.c_str()};
+template <class Load>
+requant_model* load_with(const Options& options, const Load& load) {
+  std::vector<const char*> words(options.backend_options.size() + 1);
+  for (size_t i = 0; i + 1 < words.size(); ++i) words[i] = options.backend_options[i].c_str();
+  const requant_options plain{sizeof(requant_options), options.threads, options.backend.c_str(), options.isa.c_str(),
+     options.min_partition_macs, options.no_fallback ? 1 : 0, words.data()};
+  requant_model* model = nullptr;
+  check(load(&plain, &model));
+  return model;
 }
 
 template <class T>
@@ -85,23 +96,27 @@ Output output(Values&& values) {
 class Model {
  public:
   static Model load_file(const std::string& path, const Options& options = {}) {
-    const requant_options plain = detail::for_c(options);
-    requant_model* model = nullptr;
-    detail::check(requant_model_load_file(path.c_str(), &plain, &model));
-    return Model(model);
+    return Model(detail::load_with(options, [&](const requant_options* plain, requant_model** model) {
+      return requant_model_load_file(path.c_str(), plain, model);
+    }));
   }
 
   static Model load_memory(std::span<const std::byte> bytes, const Options& options = {}) {
-    const requant_options plain = detail::for_c(options);
-    requant_model* model = nullptr;
-    detail::check(requant_model_load_memory(bytes.data(), bytes.size(), &plain, &model));
-    return Model(model);
+    return Model(detail::load_with(options, [&](const requant_options* plain, requant_model** model) {
+      return requant_model_load_memory(bytes.data(), bytes.size(), plain, model);
+    }));
   }
 
   size_t input_count() const noexcept { return requant_model_input_count(get()); }
   size_t output_count() const noexcept { return requant_model_output_count(get()); }
   const TensorInfo& input(size_t index) const { return detail::found(requant_model_input(get(), index)); }
   const TensorInfo& output(size_t index) const { return detail::found(requant_model_output(get(), index)); }
+
+  std::vector<std::string> warnings() const {
+    std::vector<std::string> all;
+    while (const char* next = requant_model_warning(get(), all.size())) all.emplace_back(next);
+    return all;
+  }
 
   const requant_model* get() const noexcept { return model_.get(); }
 

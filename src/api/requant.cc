@@ -2,6 +2,8 @@
 #include <requant/requant.h>
 
 #include <cstdint>
+#include <map>
+#include <mutex>
 #include <new>
 
 #include "api/described_ports.h"
@@ -15,6 +17,9 @@ struct requant_model {
   std::shared_ptr<const rq::Model> model;
   rq::api::DescribedPorts inputs;
   rq::api::DescribedPorts outputs;
+  /// Those that have been asked for, so that their text stays where it is.
+  mutable std::map<size_t, std::string> warnings;
+  mutable std::mutex warnings_lock;
 };
 
 struct requant_context {
@@ -92,6 +97,10 @@ Options options_from(const requant_options* given) {
   options.threads = given->threads;
   if (given->backend != nullptr) options.backend = given->backend;
   if (given->isa != nullptr) options.isa = given->isa;
+  if (given->min_partition_macs >= 0) options.min_partition_macs = given->min_partition_macs;
+  options.no_fallback = given->no_fallback != 0;
+  for (const char* const* each = given->backend_options; each != nullptr && *each != nullptr; ++each)
+    options.settings.add(*each);
   return options;
 }
 
@@ -206,6 +215,17 @@ const requant_tensor_info* requant_model_input(const requant_model* model, size_
 
 const requant_tensor_info* requant_model_output(const requant_model* model, size_t index) {
   return model != nullptr ? model->outputs.at(index) : nullptr;
+}
+
+const char* requant_model_warning(const requant_model* model, size_t index) {
+  const char* text = nullptr;
+  if (model == nullptr) return text;
+  api::guarded([&] {
+    const std::vector<std::string> all = model->model->warnings();
+    const std::lock_guard held(model->warnings_lock);
+    if (index < all.size()) text = model->warnings.try_emplace(index, all[index]).first->second.c_str();
+  });
+  return text;
 }
 
 requant_status requant_context_create(const requant_model* model, requant_context** context) {

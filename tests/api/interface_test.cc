@@ -110,6 +110,7 @@ TEST(Interface, AFailedLoadLeavesNullAndAMessage) {
 
   EXPECT_THAT(failure_of([] { requant::Model::load_memory({}); }), HasSubstr("empty"));
   EXPECT_THAT(failure_of([] { digits_model({.backend = "abacus"}); }), HasSubstr("'abacus'"));
+  EXPECT_THAT(failure_of([] { digits_model({.backend_options = {"cache=here"}}); }), HasSubstr("'cache'"));
   const requant_options uninitialized{};
   EXPECT_EQ(requant_model_load_memory("", 0, &uninitialized, &model), REQUANT_FAILED);
   EXPECT_THAT(requant_last_error(), HasSubstr("REQUANT_OPTIONS_INIT"));
@@ -125,6 +126,7 @@ TEST(Interface, NullIsAnErrorAndNeverACrash) {
   EXPECT_EQ(requant_context_run(nullptr, nullptr, 0, nullptr, 0), REQUANT_FAILED);
   EXPECT_EQ(requant_context_reset(nullptr), REQUANT_FAILED);
   EXPECT_EQ(requant_model_input(nullptr, 0), nullptr);
+  EXPECT_EQ(requant_model_warning(nullptr, 0), nullptr);
   EXPECT_EQ(requant_context_output(nullptr, 0), nullptr);
   requant_context_free(nullptr);
   requant_model_free(nullptr);

@@ -1,0 +1,213 @@
+// Which constants TFLite Micro reads rightly once they are compressed.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "formats/tflite/compression/containers.h"
+#include "formats/tflite/writer/compression.h"
+
+namespace rq::tflite {
+namespace {
+
+/// Any other kernel takes the metadata form's indices for values, without an error.
+bool kernel_expands(schema::Builtin builtin, size_t input) {
+  using enum schema::Builtin;
+  switch (builtin) {
+    case CONV_2D:
+    case DEPTHWISE_CONV_2D:
+    case FULLY_CONNECTED: return input == 1 || input == 2;
+    case TRANSPOSE_CONV: return input == 1 || input == 3;
+    case ASSIGN_VARIABLE: return input == 1;
+    case CONCATENATION: return true;
+    default: return false;
+  }
+}
+
+/// A result of DECODE has no values yet while kernels are prepared, which is when many read their inputs.
+bool kernel_reads_while_running(schema::Builtin builtin, size_t input) {
+  using enum schema::Builtin;
+  switch (builtin) {
+    case ADD:
+    case SUB:
+    case MUL:
+    case MAXIMUM:
+    case MINIMUM:
+    case SQUARED_DIFFERENCE:
+    case PRELU:
+    case BATCH_MATMUL:
+    case DEQUANTIZE: return true;
+    case GATHER: return input == 0;
+    case EMBEDDING_LOOKUP: return input == 1;
+    case SVDF: return input == 1 || input == 2;
+    case UNIDIRECTIONAL_SEQUENCE_LSTM: return input >= 1 && input <= 8;
+    default: return kernel_expands(builtin, input);
+  }
+}
+
+std::string obstacle_in_use(const Document::OperatorCode& code, size_t input, Container container) {
+  const bool decodes = kernel_reads_while_running(code.builtin, input);
+  if (container == Container::decode ? decodes : kernel_expands(code.builtin, input)) return "";
+  const std::string_view builtin = schema::EnumNameBuiltin(code.builtin);
+  const std::string name = code.custom_name.empty() ? std::string(builtin) : quote(code.custom_name);
+  return rq::format("{} {}", name.empty() ? "its reader" : name,
+                    decodes ? "reads it compressed only in the decode format" : "needs it plain");
+}
+
+std::optional<TableLayout> layout_for(const Document::Tensor& tensor, const Type& type) {
+  // Old converters give a bias the axis of its weights.
+  const int axis = tensor.shape.size() == 1 ? 0 : tensor.quantization.axis;
+  return table_layout(type.extents(), std::ssize(tensor.quantization.scales), axis);
+}
+
+class ConstantFinder {
+ public:
+  ConstantFinder(const Document& document, Container container) : document_(document), container_(container) {}
+
+  std::vector<StoredConstant> find() && {
+    for (uint32_t graph = 0; graph < document_.subgraphs.size(); ++graph) add_uses(graph);
+    for (uint32_t graph = 0; graph < document_.subgraphs.size(); ++graph) add_tensors(graph);
+    for (const Document::Metadata& entry : document_.metadata) rule_out(entry.buffer, "it is metadata too");
+    for (const int32_t buffer : document_.unnamed_metadata)
+      rule_out(static_cast<uint32_t>(buffer), "it is metadata too");
+    for (StoredConstant& constant : found_) describe_values(constant);
+    return std::move(found_);
+  }
+
+ private:
+  const Document::Tensor& tensor_at(TensorPlace place) const {
+    return document_.subgraphs[place.subgraph].tensors[static_cast<size_t>(place.tensor)];
+  }
+
+  /// Null for a tensor without data.
+  StoredConstant* constant_at(TensorPlace place) {
+    if (place.tensor < 0) return nullptr;
+    const uint32_t buffer = tensor_at(place).buffer;
+    if (document_.buffers[buffer].empty()) return nullptr;
+    const auto [entry, is_new] = by_buffer_.try_emplace(buffer, found_.size());
+    if (is_new) found_.push_back({.buffer = buffer});
+    return &found_[entry->second];
+  }
+
+  void rule_out(uint32_t buffer, std::string_view obstacle) {
+    const auto entry = by_buffer_.find(buffer);
+    if (entry != by_buffer_.end() && found_[entry->second].obstacle.empty())
+      found_[entry->second].obstacle = obstacle;
+  }
+
+  void rule_out_all(uint32_t graph, const std::vector<int32_t>& tensors, std::string_view obstacle) {
+    for (const int32_t tensor : tensors) {
+      if (const StoredConstant* constant = constant_at({graph, tensor})) rule_out(constant->buffer, obstacle);
+    }
+  }
+
+  void add_uses(uint32_t graph) {
+    const std::vector<Document::Operator>& operators = document_.subgraphs[graph].operators;
+    for (size_t at = 0; at < operators.size(); ++at) {
+      const Document::Operator& op = operators[at];
+      for (size_t input = 0; input < op.inputs.size(); ++input) {
+        StoredConstant* constant = constant_at({graph, op.inputs[input]});
+        if (constant == nullptr) continue;
+        constant->uses.push_back({graph, at, input});
+        rule_out(constant->buffer, obstacle_in_use(op.code, input, container_));
+      }
+      rule_out_all(graph, op.outputs, "an operator writes to it");
+      rule_out_all(graph, op.intermediates, "an operator writes to it");
+    }
+  }
+
+  void add_tensors(uint32_t graph) {
+    const Document::Subgraph& subgraph = document_.subgraphs[graph];
+    for (int32_t tensor = 0; tensor < std::ssize(subgraph.tensors); ++tensor) {
+      StoredConstant* constant = constant_at({graph, tensor});
+      if (constant == nullptr) continue;
+      constant->tensors.push_back({graph, tensor});
+      if (tensor_at({graph, tensor}).is_state) rule_out(constant->buffer, "it is state");
+    }
+    rule_out_all(graph, subgraph.inputs, "it is an input");
+    rule_out_all(graph, subgraph.outputs, "it is an output");
+  }
+
+  void describe_values(StoredConstant& constant) {
+    if (constant.uses.empty()) rule_out(constant.buffer, "nothing reads it");
+    for (const TensorPlace place : constant.tensors) {
+      if (!constant.obstacle.empty()) return;
+      const Document::Tensor& tensor = tensor_at(place);
+      constant.obstacle = in_context([&] { return "tensor " + quote(tensor.name); },
+                                     [&] { return take_type(constant, tensor); });
+    }
+    constant.overhead = overhead_of(constant);
+  }
+
+  /// Returns the obstacle, if there is one.
+  std::string take_type(StoredConstant& constant, const Document::Tensor& tensor) const {
+    const std::optional<Type> type = type_of(tensor);
+    if (!type || !is_compressible(type->element))
+      return rq::format("TFLite Micro has no tables of {}", schema::EnumNameScalar(tensor.element));
+    const int64_t size = std::ssize(document_.buffers[constant.buffer]);
+    require(size == type->byte_count(), "expected {} bytes for {}, found {}", type->byte_count(), *type, size);
+    const std::optional<TableLayout> layout = layout_for(tensor, *type);
+    if (!layout) return "its scales run along neither the first axis nor the last";
+    if (constant.type.element == Element::unknown) {
+      constant.type = *type;
+      constant.layout = *layout;
+    }
+    const bool is_alike = type->element == constant.type.element && type->shape == constant.type.shape &&
+                          layout->tables == constant.layout.tables && layout->run == constant.layout.run;
+    return is_alike ? "" : "a tensor of another type shares its data";
+  }
+
+  /// The sizes are those of the flatbuffer's tables, with their padding.
+  int64_t overhead_of(const StoredConstant& constant) const {
+    constexpr int64_t buffer = 32;
+    constexpr int64_t listing = 20;
+    constexpr int64_t tensor = 48;
+    constexpr int64_t op = 48;
+    if (container_ == Container::metadata) return buffer + listing * std::ssize(constant.tensors);
+    int64_t total = buffer + decode_header::size;
+    for (const TensorPlace place : constant.tensors) {
+      const Document::Tensor& original = tensor_at(place);
+      total += tensor + std::ssize(original.name) - quantization_bytes(original);
+    }
+    for (const TensorUse& use : constant.uses) {
+      const int32_t index = document_.subgraphs[use.subgraph].operators[use.op].inputs[use.input];
+      const Document::Tensor& original = tensor_at({use.subgraph, index});
+      total += op + tensor + std::ssize(original.name) + quantization_bytes(original);
+    }
+    return total;
+  }
+
+  static int64_t quantization_bytes(const Document::Tensor& tensor) {
+    const Document::Quantization& stored = tensor.quantization;
+    return 4 * (std::ssize(stored.scales) + std::ssize(stored.min) + std::ssize(stored.max)) +
+           8 * std::ssize(stored.zero_points);
+  }
+
+  const Document& document_;
+  Container container_;
+  std::vector<StoredConstant> found_;
+  std::map<uint32_t, size_t> by_buffer_;
+};
+
+}  // namespace
+
+std::vector<StoredConstant> stored_constants(const Document& document, Container container) {
+  return ConstantFinder(document, container).find();
+}
+
+void drop_unlistable(std::vector<CompressedConstant>& constants, Container container) {
+  if (container != Container::metadata) return;
+  // Dropping a constant that several subgraphs share may open an earlier gap.
+  for (size_t dropped = 1; dropped > 0;) {
+    std::set<uint32_t> listed;
+    for (const CompressedConstant& constant : constants) {
+      for (const TensorPlace place : constant.stored->tensors) listed.insert(place.subgraph);
+    }
+    uint32_t gap = 0;
+    while (listed.contains(gap)) ++gap;
+    dropped = std::erase_if(constants, [&](const CompressedConstant& constant) {
+      return constant.stored->tensors.back().subgraph > gap;
+    });
+  }
+}
+
+}  // namespace rq::tflite

@@ -64,6 +64,12 @@ TEST(Allocation, NoneInARunWithFixedShapes) {
   }
 }
 
+TEST(Allocation, NoneInARunWithState) {
+  const std::array<int32_t, 1> x = {1};
+  std::array<int32_t, 1> sum{};
+  expect_only_the_first_run_to_allocate(summing_model(), requant::input(x), requant::output(sum));
+}
+
 TEST(Allocation, NoneInARunThatRepeatsItsShapes) {
   const std::array<float, 12> x{};
   const std::array<int64_t, 2> shape = {3, 4};

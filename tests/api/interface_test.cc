@@ -165,5 +165,19 @@ TEST(Threads, EightPlanForNewShapesAtOnce) {
   });
 }
 
+TEST(Interface, CarriesStateUntilAReset) {
+  requant::Context context(summing_model());
+  const auto add = [&](int32_t value) {
+    const std::array x = {value};
+    std::array<int32_t, 1> sum{};
+    context.run({requant::input(x)}, {requant::output(sum)});
+    return sum[0];
+  };
+  EXPECT_EQ(add(3), 3);
+  EXPECT_EQ(add(4), 7);
+  context.reset();
+  EXPECT_EQ(add(4), 4);
+}
+
 }  // namespace
 }  // namespace rq::test

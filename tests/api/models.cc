@@ -3,6 +3,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/files.h"
+#include "formats/tflite/schema_generated.h"
 
 namespace rq::test {
 namespace {
@@ -39,6 +40,22 @@ requant::Model doubling_model() {
       field(1, node) + field(11, field(1, "x") + type) + field(12, field(1, "y") + type);
   const std::string model = field(1, 8) + field(7, graph) + field(8, field(2, 17));
   return requant::Model::load_memory(std::as_bytes(std::span(model)));
+}
+
+requant::Model summing_model() {
+  namespace schema = tflite::schema;
+  flatbuffers::FlatBufferBuilder out;
+  const auto list = [&](const std::vector<int32_t>& values) { return out.CreateVector(values); };
+  const auto tensor = [&](bool is_state) {
+    return schema::CreateTensor(out, list({1}), schema::Scalar::int32, 0, 0, 0, is_state);
+  };
+  const auto tensors = out.CreateVector(std::vector{tensor(false), tensor(true)});
+  const auto operators = out.CreateVector(std::vector{schema::CreateOperator(out, 0, list({0, 1}), list({1}))});
+  const auto subgraphs = out.CreateVector(std::vector{schema::CreateSubgraph(out, tensors, list({0}), list({1}), operators)});
+  // The default code is that of ADD.
+  const auto codes = out.CreateVector(std::vector{schema::CreateOperatorCode(out)});
+  schema::FinishModelBuffer(out, schema::CreateModel(out, 3, codes, subgraphs));
+  return requant::Model::load_memory(std::as_bytes(std::span(out.GetBufferPointer(), out.GetSize())));
 }
 
 }  // namespace rq::test

@@ -1,4 +1,4 @@
-// Two small models for the tests of the public interface.
+// Small models for the tests of the public interface.
 #pragma once
 
 #include <requant/requant.hpp>
@@ -12,5 +12,8 @@ std::vector<int8_t> picture_of_seven();
 
 /// y = x + x, for float32[batch,4].
 requant::Model doubling_model();
+
+/// Gives the sum of every int32[1] that it has been given since a reset.
+requant::Model summing_model();
 
 }  // namespace rq::test

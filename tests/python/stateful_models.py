@@ -26,7 +26,7 @@ def weights(model: RandomModel, element: str, shape: list[int], span: float) -> 
 
 
 def lstm(model: RandomModel, element: str, weight_element: str, extras: bool = False, **fields: bool) -> None:
-    """`extras` draws the parts that only LiteRT has: coupled gates, peepholes, a projection, normalization."""
+    """`extras` draws what only LiteRT has: coupled gates, peepholes, a projection, normalization."""
     batch, steps, depth, units = (model.between(1, most) for most in (3, 11, 20, 20))
     coupled, peepholes, projected, normalized = (extras and model.flag() for _ in range(4))
     units += 4 * normalized

@@ -17,6 +17,7 @@ import pytest
 
 import requant
 from echo import assert_same, echo_model, quantized_echo_model
+from tflite_models import ModelBuilder, Spec
 
 PICTURES = np.random.default_rng(0).integers(-128, 128, (8, 1, 31, 31, 1), np.int8)
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(requant.__file__).parents[1])}
@@ -38,6 +39,22 @@ def test_inputs_and_outputs_are_described(classifier):
     model = echo_model(x=("f4", ["batch", None, 2]))
     assert requant.load(model).inputs == (requant.TensorInfo("x", np.dtype("f4"), ("batch", None, 2), None),)
     assert requant.load(bytearray(model), shapes={"x": (1, 5, 2)}).outputs[0].shape == (1, 5, 2)
+
+
+def test_threads_take_turns_with_the_one_state_of_a_model():
+    count = Spec("int32", [4096])
+    builder = ModelBuilder()
+    total = builder.variable(count)
+    builder.emit("ADD", [total, builder.input(count)], count)
+    builder.graph.operators[0].outputs = builder.graph.outputs = [total]
+    model = requant.load(builder.build())
+    ones = np.ones(4096, np.int32)
+    with ThreadPoolExecutor(4) as pool:
+        totals = list(pool.map(lambda _: model.run([ones])[0][-1], range(200)))
+    assert sorted(totals) == list(range(1, 201))
+    assert pickle.loads(pickle.dumps(model)).run([ones])[0][0] == 1
+    model.reset()
+    assert model.run([ones])[0][0] == 1
 
 
 def test_any_array_will_do():

@@ -6,11 +6,20 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from stateful_models import lstm, svdf
 from tflite_cases import CASES
 from tflite_models import RandomModel
 
 ODD_INTEGERS = (0, 1, -1, -2, 2, 3, 7, 255, 2**31 - 1, -(2**31))
 ODD_REALS = (0, -1, 1e-38, 1e-20, 1e20, 3e38, float("inf"), float("nan"))
+
+
+STATEFUL_LAYERS = (
+    lambda model: lstm(model, "int8", "int8"),
+    lambda model: lstm(model, "float32", "int8", extras=True),
+    lambda model: svdf(model, "int8", "int8", "int16"),
+    lambda model: svdf(model, "float32", "int8", "int8"),
+)
 
 
 def spoil_bytes(builder, rng):
@@ -65,7 +74,8 @@ def spoil_fields(builder, rng):
 def damaged_model(spoil, seed):
     rng = random.Random(seed)
     builder = RandomModel(seed)
-    rng.choice(CASES).add(builder)
+    add = rng.choice(STATEFUL_LAYERS) if seed % 8 == 0 else rng.choice(CASES).add
+    add(builder)
     return spoil(builder, rng), builder.feeds
 
 

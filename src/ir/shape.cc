@@ -1,3 +1,6 @@
+// First, so that `HasText` cannot see `to_text(Dim)` and take an integer for a dimension.
+#include "base/text.h"
+//
 #include "ir/shape.h"
 
 #include "base/checked.h"

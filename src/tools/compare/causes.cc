@@ -1,0 +1,247 @@
+#include "tools/compare/causes.h"
+
+#include "ops/math/reduce.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/pool.h"
+#include "ops/nn/products.h"
+#include "ops/quant/dynamic_quantize.h"
+#include "ops/tensor/concat.h"
+
+namespace rq::comparing {
+namespace {
+
+/// Values this many times smaller than those that set the scale lose three bits.
+constexpr double unlike = 8;
+
+/// The largest over the median, among the channels that are not all zero.
+double spread_of(std::vector<double> peaks) {
+  std::erase(peaks, 0.0);
+  if (peaks.size() < 2) return 1;
+  std::sort(peaks.begin(), peaks.end());
+  return peaks.back() / peaks[(peaks.size() - 1) / 2];
+}
+
+/// The largest magnitude in each output channel of a product's weights.
+std::vector<double> weight_peaks(const Node& node, const ConstView& weights) {
+  if (weights.rank() < 2 || weights.size() == 0) return {};
+  const auto* matmul = node.op.as<ops::MatMul>();
+  const int axis = matmul == nullptr ? 0 : weights.rank() - (matmul->transposed_b ? 2 : 1);
+  const int64_t run = strides_of(weights.extents())[axis];
+  std::vector<double> peaks(weights.extents()[axis]);
+  for (int64_t i = 0; i < weights.size(); ++i) {
+    double& peak = peaks[i / run % std::ssize(peaks)];
+    peak = std::max(peak, std::abs(weights.number(i) - weights.quantization().zero_point()));
+  }
+  return peaks;
+}
+
+Cause clipping_cause(const LayerTally& tally) {
+  return {
+      "clipped-range",
+      rq::format(
+          "{:.3g}% of its values are clipped: they span {:.4g} to {:.4g}, but its range is {:.4g} to {:.4g}",
+          100 * *tally.clipped_share(), tally.lowest, tally.highest, tally.range->low, tally.range->high),
+      "calibrate on data like these samples, or widen this tensor's range"};
+}
+
+Cause not_finite_cause(const LayerTally& tally) {
+  return {"not-finite", rq::format("it gives NaN or infinity for {}", counted(tally.not_finite, "value")),
+          "keep this layer in float32, and look for a zero scale or an overflow"};
+}
+
+std::optional<Cause> bias_cause(const Graph& graph, const Node& node) {
+  const Tensor* bias = graph.constant(node.operand(ops::products::bias));
+  const Type& x = graph.type(node.operands[ops::products::x]);
+  if (bias == nullptr || !is_integer(bias->type().element)) return std::nullopt;
+  const ConstView values = bias->view();
+  const Quantization& of_bias = values.quantization();
+  const Quantization& of_weights = graph.type(node.operands[ops::products::weights]).quantization;
+  const bool has_scales = of_bias && x.quantization.is_per_tensor() && of_weights &&
+                          (of_weights.is_per_tensor() || of_weights.size() == values.size()) &&
+                          (of_bias.is_per_tensor() || of_bias.size() == values.size());
+  for (int64_t channel = 0; channel < values.size(); ++channel) {
+    // With 16-bit activations the sums have 64 bits anyway.
+    if (is_8_bit(x.element) && std::abs(values.number(channel)) >= 0.99 * INT32_MAX) {
+      return Cause{
+          "bias-overflow",
+          rq::format("the bias of channel {} reaches the int32 range, as a tiny weight scale makes it",
+                     channel),
+          "set a floor under the weights' scales, or remove channels whose weights are nearly zero"};
+    }
+    if (!has_scales || values.number(channel) == 0) continue;
+    const double ratio = double{x.quantization.scale()} * of_weights.scale(channel) / of_bias.scale(channel);
+    if (std::abs(ratio - 1) > 0.02) {
+      return Cause{
+          "bias-scale",
+          rq::format(
+              "its bias is added {:.3g} times as large as meant, since the bias's scale is not that of {} "
+              "times that of the weights",
+              ratio, quote(name_of(graph, node.operands[0]))),
+          "quantize the bias again after changing either scale"};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Cause> gain_cause(const LayerTally& tally) {
+  // The part of the noise that one wrong factor explains.
+  const double gain_error = tally.own.signal > 0 ? tally.correlation / tally.own.signal : 0;
+  if (std::abs(gain_error) < 0.05 || gain_error * tally.correlation < 0.6 * tally.own.noise)
+    return std::nullopt;
+  return Cause{"wrong-scale", rq::format("its results are about {:.3g} times the baseline's", 1 + gain_error),
+               "check the scales of its weights and its result against the values that they were made for"};
+}
+
+std::optional<Cause> weights_cause(const Graph& graph, const Node& node, const LayerTally& tally) {
+  const ValueId value = source_of_copies(graph, node.operands[ops::products::weights]);
+  const Constant& weights = graph[value].constant;
+  if (!weights) return std::nullopt;
+  if (const Palette* palette = weights.palette()) {
+    return Cause{"few-weight-bits",
+                 rq::format("its weights are compressed to {}", counted(palette->index_bits, "bit")),
+                 "give this layer more bits, or leave it uncompressed"};
+  }
+  const Type& type = weights.type();
+  if (type.quantization.is_per_tensor()) {
+    const double spread = spread_of(weight_peaks(node, weights.view()));
+    if (spread >= unlike / 2) {
+      return Cause{
+          "uneven-weights",
+          rq::format("its weights have one scale, but the largest channel is {:.3g} times the median one",
+                     spread),
+          "quantize the weights per channel, or equalize the channels first"};
+    }
+  }
+  if (bits_of(type.element) < 8) {
+    return Cause{"few-weight-bits", rq::format("its weights have only {} bits", bits_of(type.element)),
+                 "give this layer 8-bit weights, or smaller blocks"};
+  }
+  if (tally.own_snr() < 20) {
+    return Cause{"other-weights",
+                 "its weights or attributes differ from the baseline's by more than rounding",
+                 "check that both files come from the same trained model"};
+  }
+  if (is_float(type.element) && tally.own_snr() > 60) return std::nullopt;
+  return Cause{"weight-rounding", "its weights are rounded",
+               type.quantization.is_per_tensor() ? "quantize the weights per channel"
+                                                 : "train with quantization, or keep this layer in float"};
+}
+
+}  // namespace
+
+CauseFinder::CauseFinder(const Graph& candidate, const Graph& baseline, const Meter& meter)
+    : candidate_(candidate), baseline_(baseline), meter_(meter), joined_by_(baseline.value_count()) {
+  const std::vector<NodeId> nodes = baseline.nodes();
+  for (size_t i = nodes.size(); i-- > 0;) {
+    const Node& node = baseline[nodes[i]];
+    if (node.op.is<ops::Concat>()) {
+      for (const ValueId operand : node.operands) joined_by_[index_of(operand)] = &node;
+    } else if ((is_copy(node) || is_conversion(node)) && joined_by_[index_of(node.result())] != nullptr) {
+      joined_by_[index_of(node.operands[0])] = joined_by_[index_of(node.result())];
+    }
+  }
+}
+
+Cause CauseFinder::of(size_t layer) const {
+  const LayerTally& tally = meter_.tally(layer);
+  if (tally.not_finite > 0) return not_finite_cause(tally);
+  const double rest = tally.own.noise - tally.clipping_noise - tally.rounding_noise;
+  if (rest >= std::max(tally.clipping_noise, tally.rounding_noise))
+    return of_arithmetic(meter_.layers()[layer], tally);
+  return tally.clipping_noise > tally.rounding_noise ? clipping_cause(tally)
+                                                     : of_rounding(meter_.layers()[layer], tally);
+}
+
+/// The layer either makes the joined tensor, or makes a small part of it under the scale of the whole.
+std::optional<Cause> CauseFinder::of_joining(const Layer& layer, const LayerTally& tally) const {
+  const Node* maker = baseline_.producer(source_of_copies(baseline_, layer.pair.baseline));
+  const double reach = std::max(-tally.range->low, tally.range->high);
+  for (const Node* concat : {maker, joined_by_[index_of(layer.pair.baseline)]}) {
+    if (concat == nullptr || !concat->op.is<ops::Concat>()) continue;
+    double smallest = tally.peak();
+    double largest = 0;
+    for (const ValueId operand : concat->operands) {
+      const double peak = meter_.joined_peak(operand);
+      largest = std::max(largest, peak);
+      if (concat == maker && peak > 0) smallest = std::min(smallest, peak);
+    }
+    if (std::min(largest, reach) < unlike * smallest || reach > unlike * largest) continue;
+    return Cause{
+        "unlike-values-joined",
+        rq::format(
+            "{} joins values up to {:.4g} with values up to {:.4g}, under one scale with steps of {:.3g}",
+            quote(name_of(baseline_, concat->result())), smallest, largest, tally.range->step),
+        "keep the parts as separate tensors, or bring them to one range before they are joined"};
+  }
+  return std::nullopt;
+}
+
+Cause CauseFinder::of_rounding(const Layer& layer, const LayerTally& tally) const {
+  if (std::optional<Cause> cause = of_joining(layer, tally)) return *cause;
+  const double used = tally.range_used().value_or(1);
+  const Node* node = principal_node(candidate_, layer);
+  const bool shares_scale =
+      node != nullptr && node->op.is<ops::AveragePool, ops::Reduce>() &&
+      candidate_.type(node->operands[0]).encoding() == candidate_.type(layer.pair.candidate).encoding();
+  if (used < 2 / unlike && shares_scale) {
+    return {"shared-scale",
+            rq::format("it keeps the scale of its operand, so its averages use only {:.2g}% of the range",
+                       100 * used),
+            "give its result a scale of its own; in TFLite a MEAN has one, and an AVERAGE_POOL_2D cannot"};
+  }
+  if (used < 2 / unlike) {
+    return {"unused-range",
+            rq::format("its values span {:.4g} to {:.4g}, only {:.2g}% of its range of {:.4g} to {:.4g}",
+                       tally.lowest, tally.highest, 100 * used, tally.range->low, tally.range->high),
+            "calibrate on data like these samples, with a percentile if outliers set the range"};
+  }
+  const double spread = spread_of(tally.channel_peaks);
+  if (spread >= unlike) {
+    return {"uneven-channels",
+            rq::format("its result has one scale, but the largest channel is {:.3g} times the median one",
+                       spread),
+            "equalize the channels against the next layer's weights, or give this tensor more bits"};
+  }
+  const int bits = bits_of(candidate_.type(layer.pair.candidate).element);
+  return {"rounding",
+          rq::format("its result is rounded to {} bits, in steps of {:.3g}", bits, tally.range->step),
+          bits < 16 ? "give this tensor 16 bits, or train with quantization" : "keep this tensor in float"};
+}
+
+Cause CauseFinder::of_arithmetic(const Layer& layer, const LayerTally& tally) const {
+  const Node* node = principal_node(candidate_, layer);
+  const bool has_weights = node != nullptr && is_product(*node);
+  std::optional<Cause> cause = has_weights ? bias_cause(candidate_, *node) : std::nullopt;
+  if (!cause) cause = gain_cause(tally);
+  if (cause) return *cause;
+  if (std::any_of(layer.nodes.begin(), layer.nodes.end(),
+                  [&](NodeId id) { return candidate_[id].op.is<ops::DynamicQuantize>(); })) {
+    return {"dynamic-quantization",
+            "its operand is quantized by its own extremes, and its weights are rounded",
+            "quantize the weights per channel, or keep this layer in float"};
+  }
+  if (has_weights) cause = weights_cause(candidate_, *node, tally);
+  if (cause) return *cause;
+  const bool in_float = is_float(candidate_.type(layer.pair.candidate).element);
+  if (in_float && tally.own_snr() > 60)
+    return {"float-rounding", "its floats are rounded differently, or summed in another order",
+            "none is needed"};
+  return {"arithmetic", "the operator, as it is deployed, errs by more than the rounding of its result",
+          "check its constants and the scales on both sides of it, or keep it in float"};
+}
+
+Cause backend_cause(const LayerTally& tally) {
+  if (tally.not_finite > 0) return not_finite_cause(tally);
+  const std::string size = tally.range
+                               ? counted(std::llround(tally.largest_error / tally.range->step), "step")
+                               : rq::format("{:.3g}", tally.largest_error);
+  const bool is_slight = tally.range ? tally.largest_error < 1.5 * tally.range->step : tally.own_snr() > 60;
+  return {"backend-arithmetic",
+          rq::format("from the same operands, {} of {} values differ, by up to {}", grouped(tally.differing),
+                     grouped(tally.elements), size),
+          is_slight
+              ? "none is needed for a difference in rounding; only cpu and reference promise the same bytes"
+              : "run this model on cpu, or report the layer to the makers of the back end"};
+}
+
+}  // namespace rq::comparing

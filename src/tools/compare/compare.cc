@@ -1,0 +1,244 @@
+#include "tools/compare/compare.h"
+
+#include "ir/solver.h"
+#include "runtime/backends.h"
+#include "tools/compare/feed.h"
+#include "tools/compare/findings.h"
+
+namespace rq {
+namespace comparing {
+namespace {
+
+std::string baseline_backend(const CompareOptions& options) {
+  if (!options.against.empty()) return options.against;
+  return options.other.empty() && options.run.backend != "reference" ? "reference" : "cpu";
+}
+
+std::string describe_backend(const std::string& name) {
+  Warnings unheard;
+  return make_backend({.backend = name}, unheard)->description();
+}
+
+Graph with_shapes_of(Graph graph, const Tensors& tensors) {
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    if (tensors[index]) graph.set_type(static_cast<ValueId>(index), tensors[index]->type());
+  }
+  return graph;
+}
+
+/// In multiply-adds, of which each element that is moved costs several.
+double work_of(const Graph& graph) {
+  double work = 0;
+  for (const NodeId id : graph.nodes()) {
+    const Type& type = graph.type(graph[id].result());
+    work += static_cast<double>(macs_of(graph, graph[id])) + 1e4;
+    if (type.is_static()) work += 32 * static_cast<double>(type.element_count());
+  }
+  return work;
+}
+
+/// A result of the candidate that is reported as an output.
+struct ComparedOutput {
+  Pair pair;
+  std::string name;
+  /// Among the candidate's outputs. Empty for a tensor that only the baseline has as an output.
+  std::optional<size_t> index{};
+  OutputTally tally{};
+};
+
+/// The candidate's outputs that have a partner. Where it goes on past the baseline's end, with a softmax say,
+/// the baseline's outputs stand in.
+std::vector<ComparedOutput> outputs_to_compare(const Subjects& subjects, const std::vector<Pair>& pairs) {
+  const Graph& candidate = subjects.candidate.graph();
+  const Graph& baseline = subjects.baseline.graph();
+  std::vector<const Pair*> by_candidate(candidate.value_count());
+  std::vector<const Pair*> by_baseline(baseline.value_count());
+  for (const Pair& pair : pairs)
+    by_candidate[index_of(pair.candidate)] = by_baseline[index_of(pair.baseline)] = &pair;
+
+  std::vector<ComparedOutput> outputs;
+  for (size_t i = 0; i < subjects.candidate.output_count(); ++i) {
+    const Port& output = candidate.outputs()[i];
+    if (const Pair* pair = by_candidate[index_of(output.value)]) {
+      outputs.push_back({*pair, output.name, i});
+      by_baseline[index_of(pair->baseline)] = nullptr;
+    }
+  }
+  if (outputs.size() == subjects.candidate.output_count()) return outputs;
+  for (size_t i = 0; i < subjects.baseline.output_count(); ++i) {
+    if (const Pair* pair = by_baseline[index_of(baseline.outputs()[i].value)])
+      outputs.push_back({*pair, name_of(candidate, pair->candidate)});
+  }
+  return outputs;
+}
+
+/// The baseline's values on which a layer's effect is judged: the outputs, the state, and any paired tensor
+/// that leads to neither.
+std::vector<ValueId> watched_values(const Graph& candidate, const std::vector<Layer>& layers) {
+  std::vector<bool> is_read(layers.size());
+  for (const Layer& layer : layers) {
+    for (const size_t source : layer.sources) is_read[source] = true;
+  }
+  std::vector<ValueId> values;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const bool is_last = !is_read[i] && !layers[i].nodes.empty();
+    if (is_last || candidate[layers[i].pair.candidate].output_uses > 0)
+      values.push_back(layers[i].pair.baseline);
+  }
+  return values;
+}
+
+class Comparer {
+ public:
+  explicit Comparer(const CompareOptions& options)
+      : options_(options),
+        subjects_(load_subjects(options)),
+        feed_(subjects_),
+        runner_(in_context([&] { return escape(candidate_.path); },
+                           [&] { return std::make_unique<CandidateRunner>(candidate_.file, options.run); })),
+        defining_(baseline_.graph(), baseline_backend(options)),
+        on_cpu_(baseline_.graph(), "cpu") {
+    result_.one_model = options.other.empty();
+    result_.model = runner_->deployed_model();
+    result_.baseline = {baseline_.path, baseline_.file.format, describe_backend(baseline_backend(options))};
+    result_.candidate = {candidate_.path, candidate_.file.format, result_.model->backend_description()};
+    require(!result_.one_model || result_.baseline.backend != result_.candidate.backend,
+            "there is nothing to compare: both sides would run this model on {}", result_.baseline.backend);
+  }
+
+  Comparison run(FunctionRef<void(double)> progress) {
+    double done = 0;
+    feed_.for_each(options_.data, options_.reading, [&](const SharedSample& sample) {
+      add(sample, [&](double part) { progress(std::lerp(done, sample.done, part)); });
+      progress(done = sample.done);
+    });
+    for (const auto& [pair, name, index, tally] : outputs_) {
+      OutputError error{name, name_of(baseline_.graph(), pair.baseline), tally.energies.snr()};
+      if (tally.rows > 0)
+        error.top1_agreement = static_cast<double>(tally.agreeing_rows) / static_cast<double>(tally.rows);
+      error.other_sizes = tally.other_sizes;
+      result_.outputs.push_back(std::move(error));
+    }
+    report_layers(result_, candidate_.graph(), baseline_.graph(), *meter_);
+    give_notes();
+    return std::move(result_);
+  }
+
+ private:
+  struct Runs {
+    CandidateRunner::Run candidate;
+    Tensors baseline;
+  };
+
+  /// For searches and trials, which run each node many times.
+  Stepper& quick_stepper() { return baseline_backend(options_) == "cpu" ? defining_ : on_cpu_; }
+
+  Runs run_both(const SharedSample& sample, Stepper& stepper) {
+    Runs runs{runner_->run(candidate_.with_state(sample.candidate)),
+              stepper.run_all(baseline_.with_state(sample.baseline))};
+    candidate_.keep_state_of(runs.candidate.tensors);
+    baseline_.keep_state_of(runs.baseline);
+    return runs;
+  }
+
+  void reset_states() {
+    candidate_.state = candidate_.initial_state;
+    baseline_.state = baseline_.initial_state;
+  }
+
+  void prepare(const SharedSample& sample) {
+    result_.first_inputs = candidate_.with_state(sample.candidate);
+    Runs runs = run_both(sample, quick_stepper());
+    // On a state of zeros, all the layers that read it would look alike.
+    if (!baseline_.state.empty()) runs = run_both(sample, quick_stepper());
+    reset_states();
+    const Graph& graph = candidate_.graph();
+    result_.graph = with_shapes_of(graph, runs.candidate.tensors);
+
+    const std::vector<Pair> pairs =
+        result_.one_model ? pair_with_itself(graph)
+                          : pair_tensors({graph, runs.candidate.tensors}, {baseline_.graph(), runs.baseline},
+                                         feed_.pairs(), quick_stepper());
+    outputs_ = outputs_to_compare(subjects_, pairs);
+    std::vector<Layer> layers = layers_between(pairs, graph, baseline_.graph());
+    require_some_layer(layers);
+    // A state's error was made by a layer, on the sample before.
+    std::vector<bool> measured(layers.size(), true);
+    for (size_t i = candidate_.input_count(); i < feed_.pairs().size(); ++i) measured[i] = false;
+    EffectMeter effects(quick_stepper(), watched_values(graph, layers));
+    meter_.emplace(graph, std::move(layers), std::move(measured), defining_, std::move(effects),
+                   work_of(with_shapes_of(baseline_.graph(), runs.baseline)));
+  }
+
+  void require_some_layer(const std::vector<Layer>& layers) const {
+    const Graph& graph = candidate_.graph();
+    const auto computes = [&](const Layer& layer) {
+      const Node* node = principal_node(graph, layer);
+      return node != nullptr && !is_conversion(*node) && !is_copy(*node);
+    };
+    if (!outputs_.empty() || std::any_of(layers.begin(), layers.end(), computes)) return;
+    const auto outputs_of = [](const Graph& of) {
+      return join(
+          std::span(of.outputs()).first(std::min<size_t>(of.outputs().size(), 4)), ", ",
+          [&](const Port& port) { return rq::format("{} {}", quote(port.name), of.type(port.value).shape); });
+    };
+    fail("no layer of {} corresponds to one of {}; the first gives {}, and the second {}",
+         escape(candidate_.path), escape(baseline_.path), outputs_of(graph), outputs_of(baseline_.graph()));
+  }
+
+  void add(const SharedSample& sample, FunctionRef<void(double)> progress) {
+    if (!meter_) prepare(sample);
+    if (!options_.stream) reset_states();
+    const auto [candidate, baseline] = run_both(sample, defining_);
+    for (auto& [pair, name, index, tally] : outputs_) {
+      const Tensor& shown = *candidate.tensors[index_of(pair.candidate)];
+      const Tensor found = index ? typed_as(shown.type(), candidate.outputs[*index]) : shown;
+      showing_changes_outputs_ |= !same_data(found, shown);
+      tally.add(*baseline[index_of(pair.baseline)], found, pair.layout);
+    }
+    meter_->add(candidate.tensors, baseline, progress);
+    result_.samples += 1;
+  }
+
+  void give_notes() const {
+    const auto& note = options_.reading.note;
+    for (const std::string& warning : result_.model->warnings()) note(warning);
+    if (showing_changes_outputs_) {
+      note(
+          "this back end computes differently when it has to show every tensor; the outputs' figures are "
+          "those of a normal run");
+    }
+    if (!options_.stream && !baseline_.state.empty() && result_.samples > 1)
+      note("each sample started from the initial state; --stream carries the state from one to the next");
+  }
+
+  const CompareOptions& options_;
+  Subjects subjects_;
+  Subject& baseline_ = subjects_.baseline;
+  Subject& candidate_ = subjects_.candidate;
+  Feed feed_;
+  std::unique_ptr<CandidateRunner> runner_;
+  Stepper defining_;
+  Stepper on_cpu_;
+  std::optional<Meter> meter_;
+  std::vector<ComparedOutput> outputs_;
+  bool showing_changes_outputs_ = false;
+  Comparison result_;
+};
+
+}  // namespace
+}  // namespace comparing
+
+const LayerError* Comparison::first_difference() const {
+  const LayerError* first = nullptr;
+  for (const LayerError& layer : layers) {
+    if (layer.cause && (first == nullptr || layer.position < first->position)) first = &layer;
+  }
+  return first;
+}
+
+Comparison compare(const CompareOptions& options, FunctionRef<void(double)> progress) {
+  return comparing::Comparer(options).run(progress);
+}
+
+}  // namespace rq

@@ -1,0 +1,117 @@
+// Where a candidate differs from its baseline: a quantized model from the float one, a converted or
+// compressed copy from the original, or one back end from another. docs/accuracy.md explains each figure.
+#pragma once
+
+#include <optional>
+
+#include "runtime/model.h"
+#include "tools/input_options.h"
+#include "tools/json.h"
+#include "tools/table.h"
+
+namespace rq {
+
+struct CompareOptions {
+  std::string model;
+  /// Empty to compare `model` with itself on another back end.
+  std::string other{};
+  std::string data{};
+  /// Its `note` also hears of what the comparison assumed, and the models' warnings.
+  InputOptions reading{};
+  /// How the candidate runs. Each shape goes to the models that have an input of that name.
+  Options run{};
+  /// The baseline's back end. Empty is cpu for two models, and reference for one.
+  std::string against{};
+  /// Carries the state of a recurrent model from each sample to the next.
+  bool stream = false;
+};
+
+/// A likely reason for a layer's error. Any text from the model in it is already escaped.
+struct Cause {
+  /// A short name that scripts may match, such as "clipped-range".
+  std::string name;
+  std::string reason;
+  std::string remedy;
+};
+
+/// The candidate's nodes between one paired tensor and the paired tensors before it. Ratios of signal to
+/// noise are in dB, and infinite where nothing differs.
+struct LayerError {
+  Origin origin;
+  /// In running order, from 0.
+  int64_t position = 0;
+  /// In `Comparison::graph`. An input has no nodes.
+  ValueId tensor = ValueId::none;
+  std::vector<NodeId> nodes{};
+  std::string baseline_tensor{};
+
+  /// Against the baseline's layer on the same operands.
+  double own_snr = 0;
+  /// Against the baseline's run.
+  double total_snr = 0;
+  /// Of the baseline's outputs, if this layer alone erred. Empty if it was not measured.
+  std::optional<double> effect_snr{};
+  /// Its part of the sum of all layers' effects, in [0, 1].
+  double effect_share = 0;
+  /// Both in [0, 1], and only for a tensor with one scale.
+  std::optional<double> clipped{};
+  std::optional<double> range_used{};
+  /// Empty if it adds no error.
+  std::optional<Cause> cause{};
+};
+
+struct OutputError {
+  std::string name;
+  std::string baseline_tensor;
+  double snr = 0;
+  /// The share of rows with the same best class. Only for an output that is a list of scores.
+  std::optional<double> top1_agreement{};
+  /// Samples for which the two have different sizes. They are not in the other figures.
+  int64_t other_sizes = 0;
+};
+
+struct UnpairedTensor {
+  bool in_baseline = false;
+  std::string name;
+  Origin origin;
+  /// The `position` of the layer whose error includes it. Empty if it was left out altogether.
+  std::optional<int64_t> layer{};
+};
+
+struct Comparison {
+  struct Side {
+    std::string path;
+    std::string format;
+    std::string backend;
+  };
+  Side baseline;
+  Side candidate;
+  bool one_model = false;
+  int64_t samples = 0;
+  std::vector<OutputError> outputs{};
+  /// The most harmful first.
+  std::vector<LayerError> layers{};
+  std::vector<UnpairedTensor> unpaired{};
+
+  /// For a report: the candidate as it is deployed, the first sample, and its graph with that sample's
+  /// shapes.
+  std::shared_ptr<const Model> model{};
+  std::vector<Tensor> first_inputs{};
+  Graph graph{};
+
+  /// The first in running order that adds an error, or null.
+  const LayerError* first_difference() const;
+};
+
+/// Streams the samples, and calls `progress` with the share that is done. Fails if no layer can be paired.
+Comparison compare(const CompareOptions& options, FunctionRef<void(double)> progress);
+
+/// The result in a sentence, with names escaped.
+std::string verdict_of(const Comparison& comparison);
+/// "31.4 dB", or "exact".
+std::string decibels_in_words(double snr);
+
+std::string to_text(const Comparison& comparison, Style style);
+Json to_json(const Comparison& comparison);
+
+}  // namespace rq

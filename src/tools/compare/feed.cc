@@ -1,0 +1,181 @@
+#include "tools/compare/feed.h"
+
+#include "ops/quant/quantize.h"
+#include "ops/tensor/transpose.h"
+
+namespace rq::comparing {
+namespace {
+
+Layout opposite(Layout layout) {
+  if (layout == Layout::same) return layout;
+  return layout == Layout::channels_last ? Layout::channels_first : Layout::channels_last;
+}
+
+Shape laid_out(const Shape& shape, Layout layout) {
+  return shape.ranked() ? shape.permuted(axis_order(layout, shape.rank())) : shape;
+}
+
+bool may_be_equal(const Shape& a, const Shape& b) {
+  return !a.ranked() || !b.ranked() ||
+         std::equal(a.dims().begin(), a.dims().end(), b.dims().begin(), b.dims().end(),
+                    [](const Dim& x, const Dim& y) { return x.may_equal(y); });
+}
+
+/// Of the layouts that the shapes allow, the one in which the most known dimensions meet. With [1,3,?,?] and
+/// [1,?,?,3] that is not the first.
+std::optional<Layout> layout_between(const Shape& baseline, const Shape& candidate) {
+  std::optional<Layout> best;
+  int most_met = -1;
+  for (const Layout layout : all_layouts) {
+    const Shape moved = laid_out(baseline, layout);
+    if (!may_be_equal(moved, candidate)) continue;
+    int met = 0;
+    for (int axis = 0; axis < std::min(moved.rank(), candidate.rank()); ++axis)
+      met += moved[axis].known() && candidate[axis].known() ? 1 : 0;
+    if (met > most_met) best = layout;
+    most_met = std::max(most_met, met);
+  }
+  return best;
+}
+
+/// With an open batch dimension as 1.
+Shape with_batch_of_one(Shape shape) {
+  if (shape.rank() > 0 && !shape[0].known()) shape[0] = 1;
+  return shape;
+}
+
+/// The layout is the same in memory, so a shape such as [1,49,10,1] meets [1,490].
+bool is_reshape(const Shape& a, const Shape& b) {
+  return a.is_static() && b.is_static() && a.extents().product() == b.extents().product();
+}
+
+size_t index_named(const Subject& subject, const std::string& name) {
+  const std::vector<Port>& inputs = subject.graph().inputs();
+  size_t index = 0;
+  while (index < subject.input_count() && inputs[index].name != name) ++index;
+  return index;
+}
+
+/// For each input of the baseline, that of the candidate.
+std::vector<size_t> input_order(const Subjects& subjects) {
+  const size_t count = subjects.baseline.input_count();
+  require(count == subjects.candidate.input_count(),
+          "expected models with the same inputs, but {} has {} and {} has {}", escape(subjects.baseline.path),
+          count, escape(subjects.candidate.path), subjects.candidate.input_count());
+  std::vector<size_t> by_name;
+  std::vector<size_t> in_order;
+  for (size_t i = 0; i < count; ++i) {
+    by_name.push_back(index_named(subjects.candidate, subjects.baseline.graph().inputs()[i].name));
+    in_order.push_back(i);
+  }
+  return std::set(by_name.begin(), by_name.end()) == std::set(in_order.begin(), in_order.end()) ? by_name
+                                                                                                : in_order;
+}
+
+/// `given` for the other model's input, from which it differs by `layout`.
+Tensor passed_on(const Tensor& given, const Type& input, Layout layout) {
+  const Shape moved = laid_out(given.type().shape, opposite(layout));
+  const Type type = validated({input.element == Element::unknown ? given.type().element : input.element,
+                               input.shape.is_static() ? input.shape : moved, input.quantization});
+  if (holds_reals(type) || holds_reals(given.type()) || layout != Layout::same)
+    return converted_to(type, given, layout);
+  // Indices must keep their exact values, or be refused.
+  return convert_values(given, type.encoding(), Values::stored).tensor.retyped(type);
+}
+
+/// The 8-bit type that the model gives this input at once, if it does.
+std::optional<Type> first_encoding(const Graph& graph, ValueId value) {
+  for (int distance = 0; distance < 3; ++distance) {
+    const Type& type = graph.type(value);
+    if (is_8_bit(type.element) && type.quantization.is_per_tensor()) return type;
+    const Node* reader = graph.sole_reader(value);
+    if (reader == nullptr || !reader->op.is<ops::Quantize, ops::Transpose>()) break;
+    value = reader->result();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Feed::Feed(const Subjects& subjects) : candidate_(subjects.candidate.graph()) {
+  const Graph& baseline = subjects.baseline.graph();
+  for (const size_t index : input_order(subjects)) {
+    const Port& theirs = baseline.inputs()[links_.size()];
+    const Port& ours = candidate_.inputs()[index];
+    Link link{{theirs.name, baseline.type(theirs.value)}, {ours.name, candidate_.type(ours.value)}, index};
+    Shape& their_shape = link.baseline.type.shape;
+    Shape& our_shape = link.candidate.type.shape;
+    if (const std::optional<Layout> layout = layout_between(their_shape, our_shape)) {
+      link.layout = *layout;
+      our_shape = unify(our_shape, laid_out(their_shape, *layout));
+      their_shape = laid_out(our_shape, opposite(*layout));
+    } else {
+      require(is_reshape(with_batch_of_one(their_shape), with_batch_of_one(our_shape)),
+              "expected inputs that can take the same data, but {} is {} and {} is {}", quote(theirs.name),
+              their_shape, quote(ours.name), our_shape);
+      their_shape = with_batch_of_one(their_shape);
+      our_shape = with_batch_of_one(our_shape);
+    }
+    pairs_.push_back({ours.value, theirs.value, link.layout});
+    links_.push_back(std::move(link));
+  }
+  if (baseline.inputs().size() != candidate_.inputs().size()) return;
+  for (size_t i = links_.size(); i < baseline.inputs().size(); ++i) {
+    const Pair state{candidate_.inputs()[i].value, baseline.inputs()[i].value};
+    if (is_reshape(candidate_.type(state.candidate).shape, baseline.type(state.baseline).shape))
+      pairs_.push_back(state);
+  }
+}
+
+/// A float input does not say which range it wants, but the quantized one was calibrated on that range.
+void Feed::scale_pictures_like_candidate(InputOptions& reading) const {
+  if (links_.size() != 1 || !reading.mean.empty() || !reading.scale.empty()) return;
+  const std::optional<Type> type = first_encoding(candidate_, pairs_[0].candidate);
+  if (!type || !is_float(links_[0].baseline.type.element)) return;
+  reading.mean = {static_cast<double>(type->quantization.zero_point() - range_of(type->element).min)};
+  reading.scale = {type->quantization.scale()};
+}
+
+SharedSample Feed::from_baseline(const Sample& sample) const {
+  SharedSample shared{sample.name, sample.inputs, std::vector<Tensor>(links_.size()), sample.done};
+  for (size_t i = 0; const Link& link : links_)
+    shared.candidate[link.candidate_index] =
+        passed_on(sample.inputs[i++], link.candidate.type, opposite(link.layout));
+  return shared;
+}
+
+SharedSample Feed::from_candidate(const Sample& sample) const {
+  SharedSample shared{sample.name, {}, sample.inputs, sample.done};
+  for (const Link& link : links_)
+    shared.baseline.push_back(
+        passed_on(sample.inputs[link.candidate_index], link.baseline.type, link.layout));
+  return shared;
+}
+
+void Feed::for_each(const std::string& path, InputOptions reading,
+                    FunctionRef<void(const SharedSample&)> visit) const {
+  scale_pictures_like_candidate(reading);
+  std::vector<PortInfo> theirs;
+  std::vector<PortInfo> ours(links_.size());
+  for (const Link& link : links_) {
+    theirs.push_back(link.baseline);
+    ours[link.candidate_index] = link.candidate;
+  }
+  std::optional<Error> first_refusal;
+  bool has_begun = false;
+  for (const bool for_baseline : {true, false}) {
+    try {
+      return for_each_sample(for_baseline ? theirs : ours, path, reading, [&](const Sample& sample) {
+        has_begun = true;
+        in_context([&] { return escape(sample.name); },
+                   [&] { visit(for_baseline ? from_baseline(sample) : from_candidate(sample)); });
+      });
+    } catch (const Error& error) {
+      if (has_begun) throw;
+      if (!first_refusal) first_refusal = error;
+    }
+  }
+  throw Error(*first_refusal);
+}
+
+}  // namespace rq::comparing

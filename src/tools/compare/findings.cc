@@ -1,0 +1,80 @@
+#include "tools/compare/findings.h"
+
+#include "tools/compare/causes.h"
+
+namespace rq::comparing {
+namespace {
+
+LayerError describe_layer(const Graph& candidate, const Graph& baseline, const Layer& layer,
+                          const LayerTally& tally) {
+  const Node* node = principal_node(candidate, layer);
+  const ValueId tensor = layer.pair.candidate;
+  return {.origin = node != nullptr ? origin_of(candidate, *node) : Origin{candidate[tensor].name, "input"},
+          .tensor = tensor,
+          .nodes = layer.nodes,
+          .baseline_tensor = name_of(baseline, layer.pair.baseline),
+          .own_snr = tally.own_snr(),
+          .total_snr = tally.total.snr(),
+          .clipped = tally.clipped_share(),
+          .range_used = tally.range_used()};
+}
+
+/// A layer without a trial had less error than those with one, but more than those with none at all.
+bool is_more_harmful(const LayerError& a, const LayerError& b) {
+  const auto key = [](const LayerError& layer) {
+    return std::tuple(layer.effect_snr.value_or(INFINITY), layer.own_snr, layer.position);
+  };
+  return key(a) < key(b);
+}
+
+/// `positions` has an entry for each of the meter's layers, which is empty if it got no figures.
+void list_unpaired(Comparison& comparison, const Graph& graph, bool in_baseline,
+                   const std::vector<Layer>& layers, const std::vector<std::optional<int64_t>>& positions) {
+  std::vector<bool> is_unpaired = data_values(graph);
+  std::vector<std::optional<int64_t>> included_in(graph.node_count());
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (!positions[i]) continue;
+    is_unpaired[index_of(in_baseline ? layers[i].pair.baseline : layers[i].pair.candidate)] = false;
+    for (const NodeId id : in_baseline ? layers[i].baseline_nodes : layers[i].nodes)
+      included_in[index_of(id)] = positions[i];
+  }
+  for (const NodeId id : graph.nodes()) {
+    for (const ValueId result : graph[id].results) {
+      // One without a name is a step within a node of the file, which its user has never seen.
+      const bool is_inner = graph[result].name.empty() && included_in[index_of(id)];
+      if (!is_unpaired[index_of(result)] || is_inner) continue;
+      comparison.unpaired.push_back(
+          {in_baseline, name_of(graph, result), origin_of(graph, graph[id]), included_in[index_of(id)]});
+    }
+  }
+}
+
+}  // namespace
+
+void report_layers(Comparison& comparison, const Graph& candidate, const Graph& baseline,
+                   const Meter& meter) {
+  const CauseFinder causes(candidate, baseline, meter);
+  std::vector<LayerError>& errors = comparison.layers;
+  std::vector<std::optional<int64_t>> positions(meter.layers().size());
+  double all_effects = 0;
+  for (size_t i = 0; i < positions.size(); ++i) {
+    const LayerTally& tally = meter.tally(i);
+    if (tally.samples == 0) continue;
+    positions[i] = std::ssize(errors);
+    LayerError& error = errors.emplace_back(describe_layer(candidate, baseline, meter.layers()[i], tally));
+    error.position = *positions[i];
+    if (tally.own.noise > 0) error.cause = comparison.one_model ? backend_cause(tally) : causes.of(i);
+    if (const std::optional<double> effect = meter.effect(i)) {
+      error.effect_snr = decibels(1, *effect);
+      error.effect_share = *effect;
+      all_effects += *effect;
+    }
+  }
+  for (LayerError& error : errors)
+    error.effect_share = all_effects > 0 ? error.effect_share / all_effects : 0;
+  std::sort(errors.begin(), errors.end(), is_more_harmful);
+  list_unpaired(comparison, candidate, false, meter.layers(), positions);
+  if (!comparison.one_model) list_unpaired(comparison, baseline, true, meter.layers(), positions);
+}
+
+}  // namespace rq::comparing

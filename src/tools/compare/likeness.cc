@@ -1,0 +1,97 @@
+#include "tools/compare/likeness.h"
+
+#include "ops/math/unary.h"
+#include "ops/quant/lookup.h"
+#include "tools/compare/structure.h"
+
+namespace rq::comparing {
+namespace {
+
+/// What each sign adds to a score, in dB. They matter where the values are all alike, or all wrong.
+namespace bonus {
+constexpr double same_name = 3;
+constexpr double same_place_in_chain = 1;
+constexpr double same_shape = 0.5;
+constexpr double usual_layout = 0.1;
+}  // namespace bonus
+
+Extents without_unit_axes(const Extents& extents) {
+  Extents kept;
+  for (const int64_t extent : extents) {
+    if (extent != 1) kept.push_back(extent);
+  }
+  return kept;
+}
+
+/// As a convolution is before its batch normalization and activation.
+bool leads_to_function(const Graph& graph, ValueId value) {
+  const Node* reader = graph.sole_reader(value);
+  if (reader == nullptr || !(reader->op.kind() == Kind::elementwise || reader->op.is<ops::Lookup>()))
+    return false;
+  return std::all_of(reader->operands.begin(), reader->operands.end(),
+                     [&](ValueId operand) { return operand == value || graph[operand].constant; });
+}
+
+double sampled_snr(const RealView& wanted, const RealView& found, int64_t count) {
+  constexpr int64_t most = 2048;
+  // A prime above any count, so that the positions are distinct and follow no axis.
+  constexpr int64_t stride = 5'915'587'277;
+  Energies energies;
+  for (int64_t i = 0; i < std::min(count, most); ++i) {
+    const int64_t index = i * stride % count;
+    energies.add(wanted[index], found[index]);
+  }
+  return std::min(energies.snr(), 100.0);
+}
+
+}  // namespace
+
+std::string_view bare_name(std::string_view name) {
+  for (const std::string_view suffix : {"_QuantizeLinear_Output", "_QuantizeLinear_Input",
+                                        "_DequantizeLinear_Output", "_quantized", "_int8", "_int16"}) {
+    if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
+  }
+  return name;
+}
+
+/// A ReLU that the candidate holds only as its range. The tensor before it is then not the partner, even on a
+/// sample with nothing to clip.
+bool LikenessJudge::has_folded_clip(ValueId candidate, ValueId baseline) const {
+  const Node* reader = baseline_.graph.sole_reader(baseline);
+  const auto* clip = reader != nullptr ? reader->op.as<ops::Clip>() : nullptr;
+  const std::optional<RealRange> range = representable_range(candidate_.graph, candidate);
+  return clip != nullptr && range && is_float(baseline_.graph.type(baseline).element) &&
+         range->low >= clip->clamp.min - range->step && range->high <= clip->clamp.max + range->step;
+}
+
+bool LikenessJudge::can_pair(ValueId candidate, ValueId baseline) const {
+  const std::optional<Tensor>& ours = candidate_.tensors[index_of(candidate)];
+  const std::optional<Tensor>& theirs = baseline_.tensors[index_of(baseline)];
+  return ours && theirs && ours->type().element_count() == theirs->type().element_count() &&
+         holds_reals(ours->type()) == holds_reals(theirs->type()) && !has_folded_clip(candidate, baseline);
+}
+
+Likeness LikenessJudge::judge(ValueId candidate, ValueId baseline, const Tensor& values, Layout usual) const {
+  const Tensor& found = *candidate_.tensors[index_of(candidate)];
+  const Extents extents = values.type().extents();
+  const std::string_view name = bare_name(candidate_.graph[candidate].name);
+  const bool same_name = !name.empty() && name == bare_name(baseline_.graph[baseline].name);
+  const bool same_place =
+      leads_to_function(candidate_.graph, candidate) == leads_to_function(baseline_.graph, baseline);
+
+  std::optional<Likeness> best;
+  for (const Layout layout : all_layouts) {
+    if (layout != Layout::same && extents.size() < 3) continue;
+    Likeness each{.pair = {candidate, baseline, layout}, .same_name = same_name};
+    each.snr = sampled_snr(RealView(values), RealView(found, layout, extents), extents.product());
+    each.same_shape = without_unit_axes(extents.permuted(axis_order(layout, extents.size()))) ==
+                      without_unit_axes(found.type().extents());
+    each.score = each.snr + (same_name ? bonus::same_name : 0) +
+                 (same_place ? bonus::same_place_in_chain : 0) + (each.same_shape ? bonus::same_shape : 0) +
+                 (layout == usual ? bonus::usual_layout : 0);
+    if (!best || each.score > best->score) best = each;
+  }
+  return *best;
+}
+
+}  // namespace rq::comparing

@@ -1,0 +1,39 @@
+// How much a tensor of the candidate looks like one of the baseline.
+#pragma once
+
+#include "tools/compare/pairing.h"
+
+namespace rq::comparing {
+
+/// A tensor's name without what quantizers append to it.
+std::string_view bare_name(std::string_view name);
+
+struct Likeness {
+  Pair pair;
+  /// In dB, on a few thousand elements, and at most 100.
+  double snr = 0;
+  /// `snr`, and a little for each sign in the names and the graphs. The highest wins.
+  double score = 0;
+  bool same_name = false;
+  /// In the pair's layout, but for axes of extent 1.
+  bool same_shape = false;
+};
+
+class LikenessJudge {
+ public:
+  LikenessJudge(const Observed& candidate, const Observed& baseline)
+      : candidate_(candidate), baseline_(baseline) {}
+
+  /// Whether the two could be a pair at all.
+  bool can_pair(ValueId candidate, ValueId baseline) const;
+  /// In the layout that fits best. `usual` wins a tie, and `values` stands for the baseline's tensor.
+  Likeness judge(ValueId candidate, ValueId baseline, const Tensor& values, Layout usual) const;
+
+ private:
+  bool has_folded_clip(ValueId candidate, ValueId baseline) const;
+
+  Observed candidate_;
+  Observed baseline_;
+};
+
+}  // namespace rq::comparing

@@ -1,0 +1,281 @@
+#include "tools/compare/pairing.h"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "tools/compare/likeness.h"
+#include "tools/compare/structure.h"
+#include "tools/compare/what_if.h"
+
+namespace rq::comparing {
+namespace {
+
+/// A likeness of this many dB is no coincidence.
+constexpr double convincing = 15;
+/// Each search is bounded, so that the work stays linear in the number of nodes.
+constexpr size_t most_visited = 512;
+constexpr size_t most_judged = 24;
+
+/// The most products on a path from an input to the node's results, given that figure for what it reads.
+int64_t depth_after(const Node& node, const std::vector<int64_t>& depths) {
+  int64_t depth = 0;
+  if (node.op.kind() == Kind::shape_query) return depth;
+  for (const ValueId read : node.reads()) depth = std::max(depth, depths[index_of(read)]);
+  return depth + (is_product(node) ? 1 : 0);
+}
+
+/// A poor likeness means either a faulty layer, which must be paired, or a tensor that has no counterpart,
+/// which must not: a sum whose scale comes later, say. What follows tells them apart. The layers after a
+/// faulty one match the baseline's if those are given the faulty tensor, and otherwise they match if they are
+/// not. So such a pair stays in doubt, and the baseline is kept both with and without the doubtful pairs.
+class Pairer {
+ public:
+  Pairer(const Observed& candidate, const Observed& baseline, Stepper& stepper)
+      : candidate_(candidate),
+        baseline_(baseline),
+        judge_(candidate, baseline),
+        with_all_(stepper, baseline.tensors),
+        with_sure_(stepper, baseline.tensors),
+        candidate_is_data_(data_values(candidate.graph)),
+        baseline_is_data_(data_values(baseline.graph)),
+        partners_(candidate.graph.value_count()),
+        times_taken_(baseline.graph.value_count()),
+        candidate_depths_(candidate.graph.value_count()),
+        baseline_depths_(baseline.graph.value_count()) {
+    for (const NodeId id : baseline.graph.nodes()) {
+      const int64_t depth = depth_after(baseline.graph[id], baseline_depths_);
+      for (const ValueId result : baseline.graph[id].results) {
+        baseline_depths_[index_of(result)] = depth;
+        if (baseline_is_data_[index_of(result)]) by_name_[bare_name(baseline.graph[result].name)] = result;
+      }
+    }
+    by_name_.erase("");
+  }
+
+  std::vector<Pair> run(std::vector<Pair> pairs) {
+    const Graph& graph = candidate_.graph;
+    for (const Pair& input : pairs) accept({.pair = input, .snr = 100}, true);
+    std::vector<ValueId> order;
+    for (const NodeId id : graph.nodes()) {
+      const int64_t depth = depth_after(graph[id], candidate_depths_);
+      for (const ValueId result : graph[id].results) {
+        candidate_depths_[index_of(result)] = depth;
+        if (candidate_is_data_[index_of(result)]) find_partner(order.emplace_back(result));
+      }
+    }
+    pair_remaining_outputs();
+    for (const ValueId value : order) {
+      if (partner(value)) pairs.push_back(partner(value)->likeness.pair);
+    }
+    return pairs;
+  }
+
+ private:
+  struct Partner {
+    Likeness likeness;
+    bool sure = false;
+  };
+
+  /// The nearest paired values before one.
+  struct Sources {
+    std::vector<ValueId> nearest;
+    /// Doubtful ones that the search went past.
+    std::vector<ValueId> passed;
+  };
+
+  std::optional<Partner>& partner(ValueId value) { return partners_[index_of(value)]; }
+  const Pair& pair_of(ValueId value) { return partner(value)->likeness.pair; }
+  const Tensor& tensor_at(ValueId value) const { return *candidate_.tensors[index_of(value)]; }
+
+  void accept(const Likeness& likeness, bool sure) {
+    const Pair& pair = likeness.pair;
+    partner(pair.candidate) = {likeness, sure};
+    times_taken_[index_of(pair.baseline)] += 1;
+    candidate_depths_[index_of(pair.candidate)] = baseline_depths_[index_of(pair.baseline)];
+  }
+
+  void withdraw(ValueId value) {
+    with_all_.restore(pair_of(value));
+    with_sure_.restore(pair_of(value));
+    times_taken_[index_of(pair_of(value).baseline)] -= 1;
+    partner(value).reset();
+  }
+
+  Sources sources_of(ValueId value, bool only_sure) {
+    Sources sources;
+    std::unordered_set<ValueId> seen;
+    std::vector<ValueId> queue{value};
+    for (size_t next = 0; next < std::min(queue.size(), most_visited); ++next) {
+      for (const ValueId read : candidate_.graph.producer(queue[next])->reads()) {
+        if (!candidate_is_data_[index_of(read)] || !seen.insert(read).second) continue;
+        const bool stops = partner(read) && (partner(read)->sure || !only_sure);
+        if (partner(read)) (stops ? sources.nearest : sources.passed).push_back(read);
+        if (!stops && candidate_.graph.producer(read) != nullptr) queue.push_back(read);
+      }
+    }
+    return sources;
+  }
+
+  /// The baseline's values from the sources' partners onward that are past as many products, the nearest
+  /// first.
+  std::vector<ValueId> proposals(ValueId value, const std::vector<ValueId>& sources) {
+    const int64_t depth = candidate_depths_[index_of(value)];
+    std::vector<ValueId> queue;
+    std::unordered_set<ValueId> seen;
+    const auto reach = [&](ValueId next) {
+      if (baseline_is_data_[index_of(next)] && baseline_depths_[index_of(next)] <= depth &&
+          seen.insert(next).second)
+        queue.push_back(next);
+    };
+    for (const ValueId source : sources) reach(pair_of(source).baseline);
+    const size_t starts = queue.size();
+    for (size_t next = 0; next < queue.size(); ++next) {
+      for (const NodeId reader : baseline_.graph[queue[next]].readers) {
+        if (queue.size() >= starts + most_visited) break;
+        for (const ValueId result : baseline_.graph[reader].results) reach(result);
+      }
+    }
+    std::erase_if(queue, [&](ValueId next) {
+      return baseline_depths_[index_of(next)] != depth || !judge_.can_pair(value, next);
+    });
+    // Of many siblings, those that are still free matter.
+    if (queue.size() > most_judged) {
+      const auto is_taken = [&](ValueId next) { return times_taken_[index_of(next)] > 0; };
+      queue.erase(std::remove_if(queue.begin() + 1, queue.end(), is_taken), queue.end());
+      queue.resize(std::min(queue.size(), most_judged));
+    }
+    return queue;
+  }
+
+  std::optional<Likeness> best_likeness(ValueId value, const std::vector<ValueId>& sources,
+                                        WhatIf& baseline) {
+    const Node& node = *candidate_.graph.producer(value);
+    Layout usual = Layout::same;
+    for (const ValueId source : sources) {
+      baseline.replace(pair_of(source), tensor_at(source));
+      if (usual == Layout::same) usual = pair_of(source).layout;
+    }
+    std::optional<Likeness> best;
+    const auto consider = [&](ValueId proposal) {
+      const Tensor* values = baseline[proposal];
+      if (values == nullptr || values->type().element_count() != tensor_at(value).type().element_count())
+        return;
+      Likeness likeness = judge_.judge(value, proposal, *values, usual);
+      // A sum with a state of zeros equals its operand, but is still the baseline's sum. A conversion is not.
+      const bool is_new = times_taken_[index_of(proposal)] == 0;
+      if (is_new != is_conversion(node)) likeness.score += 2;
+      if (!best || likeness.score > best->score) best = likeness;
+    };
+    for (const ValueId proposal : proposals(value, sources)) consider(proposal);
+
+    const auto named = by_name_.find(bare_name(candidate_.graph[value].name));
+    if (named != by_name_.end() && (!best || best->snr < convincing) && judge_.can_pair(value, named->second))
+      consider(named->second);
+    return best;
+  }
+
+  /// Where the candidate takes several steps for one of the baseline's, as with a batch normalization that
+  /// only the baseline has folded, only the last has a partner. Returns whether `value` has taken it over.
+  bool takes_over(ValueId value, ValueId earlier) {
+    if (candidate_.graph.producer(earlier) == nullptr) return false;
+    const Partner before = *partner(earlier);
+    withdraw(earlier);
+    const std::vector<ValueId> sources = sources_of(value, false).nearest;
+    const std::optional<Likeness> likeness = best_likeness(value, sources, with_all_);
+    const bool is_better = likeness && likeness->snr > before.likeness.snr + 1;
+    if (is_better) {
+      settle(*likeness, sources);
+    } else {
+      accept(before.likeness, before.sure);
+    }
+    return is_better;
+  }
+
+  /// Returns whether `value` is explained far better without the doubtful pairs, which are then withdrawn.
+  bool refutes_doubtful(ValueId value, const std::optional<Likeness>& with_them) {
+    const Sources sources = sources_of(value, true);
+    if (sources.passed.empty()) return false;
+    const std::optional<Likeness> without = best_likeness(value, sources.nearest, with_sure_);
+    // A few elements may agree by luck.
+    const double margin = tensor_at(value).type().element_count() >= 16 ? 6 : 20;
+    if (!without || without->snr < convincing || (with_them && without->snr < with_them->snr + margin))
+      return false;
+    for (const ValueId doubtful : sources.passed) withdraw(doubtful);
+    accept(*without, true);
+    return true;
+  }
+
+  void settle(const Likeness& likeness, const std::vector<ValueId>& sources) {
+    const bool fits = likeness.snr >= convincing;
+    // An activation would fit a rescaled tensor too, but a product fits only the operands that it was made
+    // for.
+    if (fits && is_product(*candidate_.graph.producer(likeness.pair.candidate))) {
+      for (const ValueId source : sources) partner(source)->sure = true;
+    }
+    const auto is_sure = [&](ValueId source) { return partner(source)->sure; };
+    accept(likeness, fits && std::all_of(sources.begin(), sources.end(), is_sure));
+  }
+
+  void find_partner(ValueId value) {
+    const Node& node = *candidate_.graph.producer(value);
+    const std::vector<ValueId> sources = sources_of(value, false).nearest;
+    const std::optional<Likeness> best = best_likeness(value, sources, with_all_);
+    if (refutes_doubtful(value, best) || !best) return;
+
+    const auto shared = std::find_if(sources.begin(), sources.end(), [&](ValueId source) {
+      return pair_of(source).baseline == best->pair.baseline;
+    });
+    const bool is_extra_step = shared != sources.end() && !is_conversion(node) && !is_copy(node);
+    if (is_extra_step && takes_over(value, *shared)) return;
+    // A copy makes no error, so one that does not fit is in another order.
+    const bool may_be_faulty = best->same_name || (best->same_shape && !is_copy(node) && !is_extra_step);
+    if (best->snr >= convincing || may_be_faulty) settle(*best, sources);
+  }
+
+  /// Outputs are meant to agree, however little they do.
+  void pair_remaining_outputs() {
+    const std::vector<Port>& ours = candidate_.graph.outputs();
+    const std::vector<Port>& theirs = baseline_.graph.outputs();
+    for (size_t i = 0; i < ours.size() && ours.size() == theirs.size(); ++i) {
+      const ValueId value = ours[i].value;
+      const ValueId other = theirs[i].value;
+      if (partner(value) || times_taken_[index_of(other)] > 0 || !judge_.can_pair(value, other)) continue;
+      accept(judge_.judge(value, other, *baseline_.tensors[index_of(other)], Layout::same), true);
+    }
+  }
+
+  Observed candidate_;
+  Observed baseline_;
+  LikenessJudge judge_;
+  WhatIf with_all_;
+  WhatIf with_sure_;
+  std::vector<bool> candidate_is_data_;
+  std::vector<bool> baseline_is_data_;
+  std::vector<std::optional<Partner>> partners_;
+  std::vector<int> times_taken_;
+  /// Counted as in the baseline, from the latest pairs onward.
+  std::vector<int64_t> candidate_depths_;
+  std::vector<int64_t> baseline_depths_;
+  std::unordered_map<std::string_view, ValueId> by_name_;
+};
+
+}  // namespace
+
+std::vector<Pair> pair_tensors(const Observed& candidate, const Observed& baseline,
+                               const std::vector<Pair>& inputs, Stepper& stepper) {
+  return Pairer(candidate, baseline, stepper).run(inputs);
+}
+
+std::vector<Pair> pair_with_itself(const Graph& graph) {
+  const std::vector<bool> is_data = data_values(graph);
+  std::vector<Pair> pairs;
+  for (const Port& input : graph.inputs()) pairs.push_back({input.value, input.value});
+  for (const NodeId id : graph.nodes()) {
+    for (const ValueId result : graph[id].results) {
+      if (is_data[index_of(result)]) pairs.push_back({result, result});
+    }
+  }
+  return pairs;
+}
+
+}  // namespace rq::comparing

@@ -1,0 +1,96 @@
+#include "tools/compare/structure.h"
+
+#include <cmath>
+
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/pool.h"
+#include "ops/quant/binary.h"
+#include "ops/quant/quantize.h"
+
+namespace rq::comparing {
+namespace {
+
+/// Bounds each walk along a chain, so that the work stays linear in the number of nodes.
+constexpr int longest_chain = 16;
+
+ops::Clamp clamp_of(const Node* node) {
+  using namespace ops;
+  Clamp clamp;
+  if (node == nullptr) return clamp;
+  node->op.edited<Conv, ConvTranspose, MatMul, QuantizedAdd, QuantizedMul, AveragePool, MaxPool, Quantize,
+                  Requantize>([&](const auto& op) { clamp = op.clamp; });
+  return clamp;
+}
+
+}  // namespace
+
+std::vector<bool> data_values(const Graph& graph) {
+  std::vector<bool> is_data(graph.value_count());
+  for (const Port& input : graph.inputs()) is_data[index_of(input.value)] = true;
+  for (const NodeId id : graph.nodes()) {
+    const std::vector<ValueId> reads = graph[id].reads();
+    const bool from_data =
+        graph[id].op.kind() != Kind::shape_query &&
+        std::any_of(reads.begin(), reads.end(), [&](ValueId read) { return is_data[index_of(read)]; });
+    for (const ValueId result : graph[id].results)
+      is_data[index_of(result)] = from_data && graph[result].use_count() > 0;
+  }
+  return is_data;
+}
+
+bool is_product(const Node& node) { return node.op.is<ops::Conv, ops::ConvTranspose, ops::MatMul>(); }
+
+bool is_conversion(const Node& node) {
+  return node.op.is<ops::Quantize, ops::Dequantize, ops::Requantize, ops::Reinterpret>();
+}
+
+bool is_copy(const Node& node) {
+  return (node.op.kind() == Kind::view || node.op.kind() == Kind::movement) && !is_conversion(node);
+}
+
+ValueId source_of_copies(const Graph& graph, ValueId value) {
+  for (int distance = 0; distance < longest_chain; ++distance) {
+    const Node* node = graph.producer(value);
+    if (node == nullptr || !(is_copy(*node) || is_conversion(*node))) break;
+    value = node->operands[0];
+  }
+  return value;
+}
+
+Origin origin_of(const Graph& graph, const Node& node) {
+  Origin origin = node.origins.empty() ? Origin{"", std::string(node.op.name())} : node.origins.front();
+  if (origin.name.empty()) origin.name = graph[node.result()].name;
+  return origin;
+}
+
+std::string name_of(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  return graph[value].name.empty() && node != nullptr ? origin_of(graph, *node).name : graph[value].name;
+}
+
+std::optional<RealRange> representable_range(const Graph& graph, ValueId value) {
+  const Type& type = graph.type(value);
+  const ops::Clamp clamp = clamp_of(graph.producer(value));
+  if (is_float(type.element)) return RealRange{clamp.min, clamp.max};
+  if (!type.quantization.is_per_tensor() || !std::isnormal(type.quantization.scale())) return std::nullopt;
+  const IntegerRange stored = clamp.range(type.element);
+  const double scale = type.quantization.scale();
+  const double zero_point = type.quantization.zero_point();
+  const auto [low, high] = std::minmax({scale * (static_cast<double>(stored.min) - zero_point),
+                                        scale * (static_cast<double>(stored.max) - zero_point)});
+  return RealRange{low, high, std::abs(scale)};
+}
+
+int channel_axis(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  for (int distance = 0; node != nullptr && distance < longest_chain; ++distance) {
+    if (const auto* conv = node->op.as<ops::Conv>())
+      return conv->layout == ops::Layout::channels_first ? 1 : -1;
+    if (is_product(*node) || is_copy(*node)) break;
+    node = graph.producer(node->operand(0));
+  }
+  return -1;
+}
+
+}  // namespace rq::comparing

@@ -32,6 +32,7 @@ std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> explain_command();
 std::unique_ptr<Command> compare_command();
+std::unique_ptr<Command> compress_command();
 
 /// The command that the arguments choose, ready to execute. Gives a status instead if it has already
 /// answered: with help, the version or a complaint.

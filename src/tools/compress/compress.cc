@@ -1,0 +1,218 @@
+// Compression has two independent steps. Binning edits the plain model until its weights have few distinct
+// values, and packing then stores, without loss, whatever has few.
+#include "tools/compress/compress.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/files.h"
+#include "formats/tflite/reader.h"
+#include "runtime/normalized_model.h"
+#include "tools/compress/packing.h"
+#include "tools/compress/samples.h"
+#include "tools/compress/trial.h"
+#include "tools/compress/widths.h"
+#include "tools/convert/to_tflite.h"
+
+namespace rq {
+namespace compression {
+namespace {
+
+using tflite::Document;
+
+tflite::Container checked_container(const std::string& output, const CompressOptions& options) {
+  require(output.ends_with(".tflite"), "expected an output that ends in .tflite, found {}", quote(output));
+  require(!options.bits || !options.max_size, "expected a width or a size, found both");
+  const int64_t bits = options.bits.value_or(1);
+  require(bits >= 1 && bits <= widest_index, "expected a width of 1 to {} bits, found {}", widest_index, bits);
+  require(options.threads >= 0 && options.threads <= limits::threads, "expected 0 to {} threads, found {}",
+          limits::threads, options.threads);
+  require(options.format == "decode" || options.format == "metadata",
+          "expected the format decode or metadata, found {}", quote(options.format));
+  return options.format == "decode" ? tflite::Container::decode : tflite::Container::metadata;
+}
+
+/// A TFLite file is not read as a graph, so it may have operators that requant cannot run.
+tflite::WrittenDocument document_for(const Bytes& bytes, const std::string& path, const NamedShapes& shapes) {
+  if (is_tflite(bytes) && shapes.empty()) return {tflite::read_document(bytes)};
+  ModelFile model = read_model(bytes, folder_of(path));
+  normalize_model(model, shapes);
+  return to_tflite_document(bytes, model, false);
+}
+
+/// How often each tensor of the main subgraph is read.
+std::map<int32_t, int> read_counts(const Document::Subgraph& graph) {
+  std::map<int32_t, int> counts;
+  for (const Document::Operator& op : graph.operators) {
+    for (const int32_t input : op.inputs) ++counts[input];
+  }
+  for (const int32_t output : graph.outputs) ++counts[output];
+  return counts;
+}
+
+class Compressor {
+ public:
+  Compressor(Document plain, tflite::Container container, const CompressOptions& options)
+      : options_(options),
+        pool_(options.threads > 0 ? options.threads : available_cores()),
+        subject_{std::move(plain), container} {
+    subject_.constants = tflite::stored_constants(subject_.document, container);
+  }
+
+  /// `plain_input` is the input file, if it can stand for the result when packing gains nothing.
+  std::string run(const Bytes& plain_input, Compression& report) {
+    Packed packed = pack(subject_.document, subject_.constants, subject_.container);
+    if (!plain_input.empty() && packed.file.size() >= plain_input.size()) leave_plain(packed, plain_input);
+    const bool bins = options_.bits || std::ssize(packed.file) > options_.max_size.value_or(INT64_MAX);
+    if (!options_.data.empty()) read_data(bins);
+    if (bins) packed = binned_and_packed(std::move(packed));
+
+    if (original_) {
+      Trial result(packed.file, pool_.size());
+      report.fidelity = difference_between(*original_, result, samples_.held_out).fidelity();
+    }
+    report.tensors = std::move(packed.tensors);
+    report.fitted_samples = std::ssize(samples_.fitted);
+    report.held_out_samples = std::ssize(samples_.held_out);
+    options_.progress(1);
+    return std::move(packed.file);
+  }
+
+ private:
+  static constexpr double share_of_reading = 0.05;
+
+  static void leave_plain(Packed& packed, const Bytes& plain_input) {
+    packed.file = plain_input.text();
+    for (TensorCompression& tensor : packed.tensors) {
+      if (!tensor.bits) continue;
+      tensor.bits.reset();
+      tensor.bytes_after = tensor.bytes_before;
+      tensor.reason = "the file would grow";
+    }
+  }
+
+  void read_data(bool fits) {
+    original_.emplace(subject_.document, subject_.document.subgraphs[0].outputs, pool_.size());
+    samples_ = read_samples(original_->model().inputs(), options_.data, options_.reading, fits,
+                            [&](double done) { options_.progress(share_of_reading * done); });
+  }
+
+  /// Finds the weights, and readies the biases that will be corrected: each gets a buffer of its own, and
+  /// stays plain, so that sizes can be planned before its values are known.
+  void find_weights() {
+    Document& document = subject_.document;
+    const std::map<int32_t, int> reads = read_counts(document.subgraphs[0]);
+    std::map<uint32_t, Layer> layers;
+    std::set<uint32_t> biases;
+    for (const Weights& weights : weights_among(document, subject_.constants)) {
+      if (!original_ || !weights.gains_from(static_cast<int>(options_.bits.value_or(1)))) continue;
+      std::optional<Layer> layer = Layer::of(document, *weights.stored);
+      if (!layer) continue;
+      if (layer->bias && reads.at(*layer->bias) > 1) layer->bias.reset();
+      if (layer->bias) {
+        uint32_t& buffer = document.subgraphs[0].tensors[static_cast<size_t>(*layer->bias)].buffer;
+        buffer = document.add_buffer(Bytes::copy_of(document.buffers[buffer].text()));
+        biases.insert(buffer);
+      }
+      layers.emplace(weights.stored->buffer, *layer);
+    }
+    document.clear_unused_buffers();
+
+    subject_.constants = tflite::stored_constants(document, subject_.container);
+    for (tflite::StoredConstant& constant : subject_.constants) {
+      if (biases.contains(constant.buffer)) constant.obstacle = "it is a bias to correct";
+    }
+    subject_.weights = weights_among(document, subject_.constants);
+    for (Weights& weights : subject_.weights) {
+      if (const auto layer = layers.find(weights.stored->buffer); layer != layers.end())
+        weights.layer = layer->second;
+    }
+  }
+
+  /// Progress counts weights. Trying each width takes a few times as long as the final fit.
+  Widths choose_widths() {
+    constexpr double work_of_trials = 3;
+    for (const Weights& weights : subject_.weights)
+      all_work_ += work_on(weights) * (options_.max_size ? 1 + work_of_trials : 1);
+    if (options_.max_size) {
+      return widths_for_size(subject_, *options_.max_size, samples_.fitted, pool_,
+                             [&](const Weights& weights) { advance(work_of_trials * work_on(weights)); });
+    }
+    return widths_of(subject_, static_cast<int>(options_.bits.value_or(0)));
+  }
+
+  Packed binned_and_packed(Packed lossless) {
+    find_weights();
+    const Widths widths = choose_widths();
+    if (options_.bits && std::count(widths.begin(), widths.end(), std::nullopt) == std::ssize(widths)) return lossless;
+
+    Document edited = subject_.document;
+    std::vector<std::optional<Fidelity>> so_far(widths.size());
+    for (size_t i = 0; i < widths.size(); ++i) {
+      if (const std::optional<int> bits = widths[i]) so_far[i] = bin(subject_.weights[i], *bits, edited);
+      advance(work_on(subject_.weights[i]));
+    }
+
+    Packed packed = pack(edited, subject_.constants, subject_.container);
+    for (size_t i = 0; i < packed.tensors.size(); ++i) {
+      const uint32_t buffer = subject_.constants[i].buffer;
+      packed.tensors[i].lossy = edited.buffers[buffer].text() != subject_.document.buffers[buffer].text();
+    }
+    for (size_t i = 0; i < widths.size(); ++i) {
+      TensorCompression& tensor = packed.tensors[subject_.place_of(subject_.weights[i])];
+      tensor.fidelity = so_far[i];
+      if (!tensor.bits) tensor.reason = options_.bits ? "it would grow" : "there is room for it";
+    }
+    return packed;
+  }
+
+  std::optional<Fidelity> bin(const Weights& weights, int bits, Document& edited) {
+    Binner(weights, subject_.document, edited, samples_.fitted, pool_).bin(edited, bits, Binner::Effort::full);
+    if (!original_) return std::nullopt;
+    Trial so_far(edited, edited.subgraphs[0].outputs, pool_.size());
+    return difference_between(*original_, so_far, samples_.held_out).fidelity();
+  }
+
+  /// Every tensor costs some runs of the model, however small it is.
+  static double work_on(const Weights& weights) {
+    return 20'000 + static_cast<double>(weights.stored->type.element_count());
+  }
+
+  void advance(double work) {
+    done_work_ += work;
+    options_.progress(std::min(share_of_reading + (1 - share_of_reading) * done_work_ / all_work_, 1.0));
+  }
+
+  const CompressOptions& options_;
+  ThreadPool pool_;
+  Subject subject_;
+  /// Only with samples.
+  std::optional<Trial> original_;
+  SampleSets samples_;
+  double all_work_ = 0;
+  double done_work_ = 0;
+};
+
+}  // namespace
+}  // namespace compression
+
+Compression compress(const std::string& input, const std::string& output, const CompressOptions& options) {
+  const tflite::Container container = compression::checked_container(output, options);
+  const Bytes bytes = read_file(input);
+  Compression report{
+      .input = input, .output = output, .format = options.format, .file_bytes_before = std::ssize(bytes)};
+  const std::string file = in_context([&] { return escape(input); }, [&] {
+    tflite::WrittenDocument written = compression::document_for(bytes, input, options.shapes);
+    const bool was_compressed = tflite::expand_constants(written.document);
+    const bool is_plain_tflite = is_tflite(bytes) && !was_compressed && options.shapes.empty();
+    report.departures = std::move(written.departures);
+    return compression::Compressor(std::move(written.document), container, options)
+        .run(is_plain_tflite ? bytes : Bytes(), report);
+  });
+  report.file_bytes_after = std::ssize(file);
+  write_file(output, file);
+  return report;
+}
+
+}  // namespace rq

@@ -1,0 +1,82 @@
+// Making a model smaller by storing its weights as narrow indices into tables.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/written_model.h"
+#include "runtime/options.h"
+#include "tools/input_options.h"
+#include "tools/json.h"
+#include "tools/table.h"
+
+namespace rq {
+
+/// With neither `bits` nor `max_size`, no value changes.
+struct CompressOptions {
+  /// Weights are binned so that indices of this width, from 1 to 7, can hold them.
+  std::optional<int64_t> bits{};
+  /// Of the whole file. Each tensor of weights gets a width of its own.
+  std::optional<int64_t> max_size{};
+  /// "decode" or "metadata".
+  std::string format = "decode";
+  NamedShapes shapes{};
+
+  /// The path of samples. Some serve to compensate for binning, and the others to measure the result.
+  std::string data{};
+  InputOptions reading{};
+  /// 0 is one for each core. The result does not depend on it.
+  int threads = 0;
+  /// Is told the share of the work that is done. It may throw to give up.
+  std::function<void(double)> progress = [](double /*done*/) {};
+};
+
+/// How close a model's outputs are to the original's.
+struct Fidelity {
+  /// Of the real values, for the output that fares worst. Infinite if nothing differs.
+  double snr_db = 0;
+  /// The share of the first output's rows whose largest value keeps its place. Empty if it has no rows.
+  std::optional<double> top1_agreement{};
+};
+
+struct TensorCompression {
+  std::string name;
+  Element element = Element::unknown;
+  Shape shape{};
+  /// Empty if it stays plain, and `reason` then says why.
+  std::optional<int> bits{};
+  std::string reason{};
+  /// Whether its values changed.
+  bool lossy = false;
+  /// Plain, and with its tables.
+  int64_t bytes_before = 0;
+  int64_t bytes_after = 0;
+  /// With this tensor and those before it binned. Only for binned weights, and only with samples.
+  std::optional<Fidelity> fidelity{};
+};
+
+struct Compression {
+  std::string input;
+  std::string output;
+  std::string format{};
+  /// Every constant, in the order of its first use.
+  std::vector<TensorCompression> tensors{};
+  int64_t file_bytes_before = 0;
+  int64_t file_bytes_after = 0;
+  int64_t fitted_samples = 0;
+  int64_t held_out_samples = 0;
+  /// On the held-out samples.
+  std::optional<Fidelity> fidelity{};
+  /// From writing an ONNX model as TFLite. Sizes of tensors and fidelity are relative to that translation.
+  std::vector<Departure> departures{};
+};
+
+/// `output` ends in .tflite and may be `input`. It is replaced in one step, at the end.
+Compression compress(const std::string& input, const std::string& output, const CompressOptions& options = {});
+
+std::string to_text(const Compression& compression, Style style);
+Json to_json(const Compression& compression);
+
+}  // namespace rq

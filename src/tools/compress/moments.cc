@@ -1,0 +1,103 @@
+#include "tools/compress/moments.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/integers.h"
+#include "tools/compress/samples.h"
+
+namespace rq::compression {
+namespace {
+
+constexpr int64_t widest_block = 1152;  // a 3x3 window over 128 channels
+/// Few enough to stay in the cache, and for float32 sums to stay accurate.
+constexpr size_t patches_per_flush = 128;
+
+double total_of(std::span<const float> values) { return std::accumulate(values.begin(), values.end(), 0.0); }
+
+size_t first_patch_row(const Layer& layer, const BlockMoments& block) {
+  return block.first_row / block.rows() * layer.depth + block.first_column;
+}
+
+}  // namespace
+
+MomentCollector::MomentCollector(const Layer& layer, const Matrix& weights, ThreadPool& pool)
+    : layer_(layer),
+      weights_(weights),
+      pool_(pool),
+      waiting_(layer.groups * layer.depth, patches_per_flush),
+      waiting_errors_(waiting_) {
+  const size_t rows = layer.rows / layer.groups;
+  const auto parts = static_cast<size_t>(ceil_div(static_cast<int64_t>(layer.depth), widest_block));
+  for (size_t group = 0; group < layer.groups; ++group) {
+    for (size_t part = 0; part < parts; ++part) {
+      const size_t first = layer.depth * part / parts;
+      const size_t columns = layer.depth * (part + 1) / parts - first;
+      moments_.blocks.push_back({group * rows, first, std::vector<double>(columns), Matrix(columns, columns),
+                                 std::vector<double>(rows), Matrix(rows, columns)});
+    }
+  }
+}
+
+void MomentCollector::add(const ConstView& original, const ConstView& compressed, int64_t most) {
+  const int64_t count = layer_.patch_count(compressed);
+  std::vector<float> wanted(waiting_.rows());
+  std::vector<float> found(waiting_.rows());
+  for (int64_t i = 0; i < std::min(count, most); ++i) {
+    const uint64_t draw = scrambled(static_cast<uint64_t>(moments_.patches++));
+    const int64_t index = count <= most ? i : static_cast<int64_t>(draw % static_cast<uint64_t>(count));
+    layer_.read_patch(original, index, wanted);
+    layer_.read_patch(compressed, index, found);
+    has_drift_ = has_drift_ || wanted != found;
+    for (size_t k = 0; k < found.size(); ++k) {
+      waiting_[k][waiting_count_] = found[k];
+      waiting_errors_[k][waiting_count_] = wanted[k] - found[k];
+    }
+    if (++waiting_count_ == patches_per_flush) flush();
+  }
+}
+
+/// `row` counts the rows of `x_by_x`, and then those of `drift_by_x`.
+void MomentCollector::add_row(BlockMoments& block, size_t row) {
+  const size_t first = first_patch_row(layer_, block);
+  const auto x = [&](size_t column) { return waiting_[first + column].first(waiting_count_); };
+  if (row < block.columns()) {
+    block.x[row] += total_of(x(row));
+    for (size_t k = 0; k <= row; ++k) block.x_by_x[row][k] += dot(x(row), x(k));
+    return;
+  }
+  row -= block.columns();
+  std::array<float, patches_per_flush> drift{};
+  const std::span<const double> weights = weights_[block.first_row + row].subspan(block.first_column);
+  for (size_t k = 0; k < block.columns(); ++k)
+    add_scaled(drift, static_cast<float>(weights[k]), waiting_errors_[first + k].first(waiting_count_));
+  block.drift[row] += total_of(drift);
+  for (size_t k = 0; k < block.columns(); ++k) block.drift_by_x[row][k] += dot(x(k), drift);
+}
+
+void MomentCollector::flush() {
+  std::vector<std::pair<BlockMoments*, size_t>> rows;
+  for (BlockMoments& block : moments_.blocks) {
+    for (size_t row = 0; row < block.columns() + (has_drift_ ? block.rows() : 0); ++row)
+      rows.emplace_back(&block, row);
+  }
+  pool_.run(std::ssize(rows), [&](int64_t task, int /*thread*/) {
+    const auto& [block, row] = rows[static_cast<size_t>(task)];
+    add_row(*block, row);
+  });
+  waiting_count_ = 0;
+}
+
+Moments MomentCollector::finish() && {
+  flush();
+  for (const BlockMoments& block : moments_.blocks) {
+    double total = 0;
+    for (size_t k = 0; k < block.columns(); ++k) total += block.x_by_x[k][k];
+    for (size_t row = 0; row < block.rows(); ++row) total += dot(block.drift_by_x[row], block.drift_by_x[row]);
+    require(std::isfinite(total), "on these samples it is infinite, NaN or too large to square");
+  }
+  return std::move(moments_);
+}
+
+}  // namespace rq::compression

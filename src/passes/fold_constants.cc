@@ -66,6 +66,9 @@ bool is_foldable(const Graph& graph, const Node& node) {
 }
 
 void fold_node(Graph& graph, const Node& node) {
+  const bool rearranges = node.op.kind() == Kind::view || node.op.kind() == Kind::movement;
+  if (rearranges && graph[node.result()].name.empty())
+    graph.set_name(node.result(), graph[node.operands[0]].name);
   if (node.op.kind() == Kind::view) {  // keeps packed constants packed
     graph.replace(node.result(),
                   graph.add_constant(graph[node.operands[0]].constant.retyped(graph.type(node.result()))));
@@ -80,11 +83,11 @@ void fold_node(Graph& graph, const Node& node) {
     graph.replace(node.results[i], graph.add_constant(constants[i]));
 }
 
-void fold_where(Graph& graph, bool (*wanted)(const Node&)) {
+void fold_where(Graph& graph, bool (*wanted)(const Graph&, const Node&)) {
   for (const NodeId id : graph.nodes()) {
     if (!graph.is_live(id)) continue;
     infer_node(graph, id);
-    if (wanted(graph[id]) && is_foldable(graph, graph[id])) fold_node(graph, graph[id]);
+    if (wanted(graph, graph[id]) && is_foldable(graph, graph[id])) fold_node(graph, graph[id]);
   }
   graph.tidy();
 }
@@ -92,11 +95,17 @@ void fold_where(Graph& graph, bool (*wanted)(const Node&)) {
 }  // namespace
 
 void fold_constants(Graph& graph) {
-  fold_where(graph, [](const Node&) { return true; });
+  fold_where(graph, [](const Graph&, const Node&) { return true; });
 }
 
 void fold_constants_except_dequantize(Graph& graph) {
-  fold_where(graph, [](const Node& node) { return !node.op.is<ops::Dequantize>(); });
+  fold_where(graph, [](const Graph&, const Node& node) { return !node.op.is<ops::Dequantize>(); });
+}
+
+void fold_constants_except_weights(Graph& graph) {
+  fold_where(graph, [](const Graph& in, const Node& node) {
+    return !node.op.is<ops::Dequantize>() || in.type(node.result()).shape.element_count().is(1);
+  });
 }
 
 }  // namespace rq

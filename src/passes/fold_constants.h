@@ -13,4 +13,8 @@ void fold_constants(Graph& graph);
 /// formed.
 void fold_constants_except_dequantize(Graph& graph);
 
+/// The same, but only a single dequantized value is folded, so that a writer finds the weights of a float
+/// operator as the integers that they were.
+void fold_constants_except_weights(Graph& graph);
+
 }  // namespace rq

@@ -21,16 +21,16 @@ void apply_rule_groups(Graph& graph) {
 
 }  // namespace
 
-void normalize(Graph& graph) {
+void normalize(Graph& graph, FloatWeights weights) {
   using namespace qdq;
-  static constexpr Pass passes[] = {
+  const Pass passes[] = {
       {"fold-around-weights", fold_constants_except_dequantize},
       {"move-parameters-into-types", apply_rule_groups<parameter_rules, carrying_rules, padding_rules>},
       {"query-shapes-of-integers", query_shapes_of_integers},
       {"form-units", apply_rule_groups<sinking_rules, requantizing_rules, product_rules, arithmetic_rules,
                                        lookup_rules, hoisting_rules>},
       {"form-open-products", apply_rule_groups<open_product_rules, requantizing_rules>},
-      {"fold-constants", fold_constants},
+      {"fold-constants", weights == FloatWeights::folded ? fold_constants : fold_constants_except_weights},
       {"unify-spellings", apply_rule_groups<padding_rules, spelling_rules>},
       {"quantize-interface", quantize_interface},
   };

@@ -2,7 +2,6 @@
 
 #include "base/files.h"
 #include "ir/solver.h"
-#include "passes/normalize.h"
 
 namespace rq {
 namespace {
@@ -26,10 +25,10 @@ std::string folder_of(const std::string& path) {
   return slash == std::string::npos ? "." : path.substr(0, std::max<size_t>(slash, 1));
 }
 
-void normalize_model(ModelFile& file, const NamedShapes& shapes) {
+void normalize_model(ModelFile& file, const NamedShapes& shapes, FloatWeights weights) {
   for (const auto& [name, extents] : shapes) fix_shape(file, name, extents);
   if (!shapes.empty()) infer_types(file.graph);
-  normalize(file.graph);
+  normalize(file.graph, weights);
 }
 
 ModelFile read_normalized(const std::string& path, const NamedShapes& shapes) {

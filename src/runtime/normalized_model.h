@@ -4,6 +4,7 @@
 #include <string>
 
 #include "formats/model_file.h"
+#include "passes/normalize.h"
 #include "runtime/options.h"
 
 namespace rq {
@@ -12,7 +13,7 @@ namespace rq {
 std::string folder_of(const std::string& path);
 
 /// Fixes these shapes, and normalizes the graph.
-void normalize_model(ModelFile& file, const NamedShapes& shapes);
+void normalize_model(ModelFile& file, const NamedShapes& shapes, FloatWeights weights = FloatWeights::folded);
 
 /// Reads and normalizes. An error names the path.
 ModelFile read_normalized(const std::string& path, const NamedShapes& shapes = {});

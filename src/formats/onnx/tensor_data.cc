@@ -95,6 +95,11 @@ Element element_for(int64_t data_type) {
   return element;
 }
 
+int64_t data_type_for(Element element) {
+  const auto is_it = [&](const DataType& type) { return type.element == element; };
+  return std::find_if(data_types.begin(), data_types.end(), is_it) - data_types.begin();
+}
+
 Constant TensorData::constant(const TensorMessage& tensor) {
   if (tensor.sparse) throw Unsupported("a sparse initializer");
   const Element element = element_for(tensor.data_type);

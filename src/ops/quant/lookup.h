@@ -1,6 +1,8 @@
 // Any function of one narrow integer.
 #pragma once
 
+#include <memory>
+
 #include "ops/arithmetic.h"
 
 namespace rq::ops {
@@ -10,6 +12,9 @@ namespace rq::ops {
 struct Lookup {
   static constexpr Signature signature{
       .name = "lookup", .summary = "A function of each element, from a table", .required_operands = 2};
+  /// The nodes that filled the table, from every value of x to the entries, where a model spelled them out.
+  /// Only a writer reads it, to put them back.
+  std::shared_ptr<const Graph> source{};
 
   void infer_encoding(Relation& relation) const;
   void infer_shape(Relation& relation) const;

@@ -36,16 +36,19 @@ class Chain {
     return nodes;
   }
 
-  Tensor table() const {
+  /// Every value that the source can have.
+  Tensor arguments() const {
     const Type& type = graph_.type(source_);
     const IntegerRange domain = range_of(type.element);
-    const Tensor arguments =
-        Tensor::make(type.with_shape({domain.max - domain.min + 1}), [&](const View& view) {
+    return Tensor::make(type.with_shape({domain.max - domain.min + 1}), [&](const View& view) {
           for (int64_t i = 0; i < view.size(); ++i) view.set_integer(i, domain.min + i);
         });
+  }
 
+  /// The nodes, on an input of this type.
+  Graph function_of(const Type& argument) const {
     Graph function;
-    std::map<ValueId, ValueId> copies = {{source_, function.add_input("x", arguments.type())}};
+    std::map<ValueId, ValueId> copies = {{source_, function.add_input("x", argument)}};
     ValueId last = ValueId::none;
     for (const NodeId id : nodes_) {
       const Node& node = graph_[id];
@@ -53,16 +56,17 @@ class Chain {
       for (const ValueId operand : node.operands) {
         if (!copies.contains(operand)) {
           const Tensor& single = *graph_.constant(operand);
-          copies[operand] = function.add_constant(single.retyped(single.type().with_shape(Shape::scalar())));
+          copies[operand] = function.add_constant(single.retyped(single.type().with_shape(Shape::scalar())), graph_[operand].name);
         }
         operands.push_back(copies[operand]);
       }
       last = copies[node.result()] =
           Builder(function, node.origins)
               .add(node.op, std::move(operands), graph_.type(node.result()).encoding());
+      function.set_name(last, graph_[node.result()].name);
     }
     function.add_output("y", last);
-    return interpret(function, {&arguments, 1}).front();
+    return function;
   }
 
  private:
@@ -124,8 +128,11 @@ bool quantizes_function(const Graph& graph, ValueId value) {
 ValueId form_lookup(const Match& match, Builder& builder) {
   const Chain chain(match.graph(), match.root());
   if (!chain.is_function_of_source()) return match.root();
+  const Tensor arguments = chain.arguments();
+  const auto function = std::make_shared<const Graph>(chain.function_of(arguments.type()));
+  const Tensor table = interpret(*function, {&arguments, 1}).front();
   return unit_builder(builder.graph(), chain.principal_nodes())
-      .add(ops::Lookup{}, {chain.source(), builder.constant(chain.table())}, builder.type(match.root()));
+      .add(ops::Lookup{function}, {chain.source(), builder.constant(table)}, builder.type(match.root()));
 }
 
 }  // namespace

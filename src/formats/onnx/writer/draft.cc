@@ -1,0 +1,81 @@
+#include "formats/onnx/writer/draft.h"
+
+#include <unordered_map>
+
+namespace rq::onnx::writer {
+namespace {
+
+void make_unique(std::vector<Name*> names) {
+  std::stable_sort(names.begin(), names.end(), [](const Name* a, const Name* b) { return a->claim < b->claim; });
+  // Each name that is taken, with the last number that was put behind it.
+  std::unordered_map<std::string, int64_t> taken;
+  std::vector<Name*> repeated;
+  for (Name* name : names) {
+    name->text = name->text.empty() ? "unnamed" : valid_text(name->text);
+    if (!taken.try_emplace(name->text, 1).second) repeated.push_back(name);
+  }
+  for (Name* name : repeated) {
+    const std::string stem = name->text;
+    do {
+      name->text = rq::format("{}_{}", stem, ++taken[stem]);
+    } while (!taken.try_emplace(name->text, 1).second);
+  }
+}
+
+}  // namespace
+
+std::string valid_text(const std::string& text) {
+  const bool is_plain = std::all_of(text.begin(), text.end(), [](unsigned char c) { return c > 0 && c < 128; });
+  return is_plain ? text : escape(text);
+}
+
+Wire Draft::add_tensor(Name name, Constant constant) {
+  tensors.push_back({std::move(name), std::move(constant)});
+  return static_cast<Wire>(tensors.size() - 1);
+}
+
+void Draft::depart(Departure::Kind kind, const std::string& what, const Origin& node) {
+  const auto same = std::find_if(departures.begin(), departures.end(),
+                                 [&](const Departure& each) { return each.what == what; });
+  if (same == departures.end()) {
+    departures.push_back({kind, what, {node}});
+  } else if (same->nodes.back() != node) {
+    same->nodes.push_back(node);
+  }
+}
+
+void Draft::prune() {
+  std::vector<bool> needed(tensors.size());
+  const auto is_needed = [&](Wire wire) -> bool { return needed[static_cast<size_t>(wire)]; };
+  const auto is_live = [&](const DraftNode& node) {
+    return std::any_of(node.outputs.begin(), node.outputs.end(), is_needed);
+  };
+  for (const DraftPort& output : outputs) needed[static_cast<size_t>(output.wire)] = true;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (!is_live(*node)) continue;
+    for (const Wire input : node->inputs) {
+      if (input != Wire::none) needed[static_cast<size_t>(input)] = true;
+    }
+  }
+  std::erase_if(nodes, [&](const DraftNode& node) { return !is_live(node); });
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!needed[i]) tensors[i].constant = {};
+  }
+}
+
+void Draft::settle_names() {
+  std::vector<Name*> of_tensors;
+  std::vector<Name*> of_nodes;
+  for (const DraftPort& input : inputs) of_tensors.push_back(&(*this)[input.wire].name);
+  for (DraftNode& node : nodes) {
+    of_nodes.push_back(&node.name);
+    for (const Wire output : node.outputs) of_tensors.push_back(&(*this)[output].name);
+  }
+  for (DraftTensor& tensor : tensors) {
+    if (tensor.constant) of_tensors.push_back(&tensor.name);
+  }
+  make_unique(std::move(of_tensors));
+  make_unique(std::move(of_nodes));
+}
+
+}  // namespace rq::onnx::writer

@@ -1,0 +1,95 @@
+// An ONNX graph under construction. Tensors are numbered, and get their final names only at the end.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/written_model.h"
+
+namespace rq::onnx::writer {
+
+/// A tensor of the draft. `none` is an omitted input.
+enum class Wire : int32_t { none = -1 };
+
+/// It brought 4-bit types, and to QuantizeLinear also 16 bits and blocks.
+inline constexpr int more_types_opset = 21;
+
+struct Name {
+  /// Of several that want the same text, the one with the strongest claim gets it.
+  enum class Claim : uint8_t { port, original, derived };
+
+  std::string text;
+  Claim claim = Claim::derived;
+};
+
+struct Attribute {
+  /// By ONNX's numbers.
+  enum class Form : uint8_t { real = 1, integer = 2, text = 3, integers = 7 };
+
+  template <std::integral T>
+  Attribute(std::string_view key, T value) : name(key), integers{static_cast<int64_t>(value)} {}
+  Attribute(std::string_view key, float value) : name(key), form(Form::real), real(value) {}
+  Attribute(std::string_view key, std::string value) : name(key), form(Form::text), text(std::move(value)) {}
+  Attribute(std::string_view key, const Extents& values)
+      : name(key), form(Form::integers), integers(values.begin(), values.end()) {}
+
+  std::string_view name;
+  Form form = Form::integer;
+  std::vector<int64_t> integers{};
+  float real = 0;
+  std::string text{};
+};
+using AttributeList = std::vector<Attribute>;
+
+struct DraftNode {
+  Name name;
+  std::string_view op;
+  std::vector<Wire> inputs;
+  std::vector<Wire> outputs;
+  AttributeList attributes;
+};
+
+struct DraftTensor {
+  Name name;
+  /// Set for an initializer. Its quantization is not read.
+  Constant constant{};
+};
+
+struct DraftPort {
+  Wire wire;
+  Type type;
+};
+
+struct Draft {
+  DraftTensor& operator[](Wire wire) { return tensors[static_cast<size_t>(wire)]; }
+  const DraftTensor& operator[](Wire wire) const { return tensors[static_cast<size_t>(wire)]; }
+  Wire add_tensor(Name name, Constant constant = {});
+
+  void need_opset(int least) { needed_opset = std::max(needed_opset, least); }
+  /// Adds the node to the departure with this sentence.
+  void depart(Departure::Kind kind, const std::string& what, const Origin& node);
+
+  /// Drops the nodes and initializers that no output needs.
+  void prune();
+  /// Makes every name valid and unique.
+  void settle_names();
+
+  /// The one in whose spelling nodes are written. If they need a later one, the graph is drafted again.
+  int opset = 13;
+  int needed_opset = 13;
+  std::vector<DraftTensor> tensors{};
+  /// Producers first.
+  std::vector<DraftNode> nodes{};
+  std::vector<DraftPort> inputs{};
+  std::vector<DraftPort> outputs{};
+  std::vector<Departure> departures{};
+};
+
+/// Protobuf's strings must be UTF-8, so any other bytes are spelled out.
+std::string valid_text(const std::string& text);
+
+/// The bytes of the file, for a draft whose names are settled.
+std::string serialize(const Draft& draft);
+
+}  // namespace rq::onnx::writer

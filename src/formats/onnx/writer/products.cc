@@ -1,0 +1,233 @@
+// Convolutions and matrix products.
+#include "ops/nn/products.h"
+
+#include "formats/onnx/writer/translators.h"
+#include "formats/onnx/writer/windows.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+
+namespace rq::onnx::writer {
+namespace {
+
+namespace operand = ops::products;
+
+/// The quantizations under which the float product of the factors is the node's result in real numbers.
+struct Scaling {
+  Quantization weights;
+  Quantization bias;
+};
+
+/// `axis` is that of the weights' output channels.
+Scaling scaling_of(const NodeWriter& node, const ops::Rescale& rescale, int axis) {
+  if (is_float(node.type(operand::x).element)) return {};
+  if (node.has(operand::x_zero_point) || node.has(operand::weights_zero_point))
+    refuse("computed zero points, other than for the sums of 8-bit factors");
+  const Quantization& weights = node.type(operand::weights).quantization;
+  const Quantization& result = node.result_type().quantization;
+  const float x = node.type(operand::x).quantization.scale();
+  const int64_t count = std::max({int64_t{1}, weights.size(), result.size(), std::ssize(rescale.multipliers)});
+  std::vector<float> scales;
+  std::vector<float> sum_scales;
+  for (int64_t i = 0; i < count; ++i) {
+    const double ratio = rescale ? rescale.at(i).value() : 1;
+    const bool is_exact = !rescale && x * weights.scale(i) == result.scale(i);
+    scales.push_back(is_exact ? weights.scale(i) : scale_for(weights.scale(i), ratio, double{result.scale(i)} / x));
+    sum_scales.push_back(x * scales.back());
+  }
+  return {Quantization::per_axis(std::move(scales), weights ? weights.zero_points() : std::vector{0}, axis),
+          Quantization::per_axis(std::move(sum_scales), {0}, 0)};
+}
+
+template <class Product>
+void define_product(NodeWriter& node, const Product& op, Wire real) {
+  node.note_rounding(op.rescale);
+  if (op.rescale || is_float(node.result_type().element)) {
+    node.define_real(real, op.clamp);
+    return;
+  }
+  if (!node.result_type().quantization) {
+    node.depart(Departure::Kind::rounding,
+                "The integer sum is written as a float product, which a runtime may round once it passes 2^24.");
+  }
+  node.define_sum(real, op.clamp);
+}
+
+/// Whether it is what ConvInteger and MatMulInteger compute.
+bool is_plain_sum(const NodeWriter& node, const ops::Rescale& rescale) {
+  const auto is_plain_byte = [&](size_t factor) {
+    return is_8_bit(node.type(factor).element) && !node.type(factor).quantization;
+  };
+  return !rescale && is_plain_byte(operand::x) && is_plain_byte(operand::weights) &&
+         node.result_type().element == Element::i32;
+}
+
+Wire add_plain_sum(NodeWriter& node, std::string_view op, const Axes& x_order, const Axes& weights_order,
+                   AttributeList attributes) {
+  return node.add_principal(op,
+                            {node.transpose(node.stored(operand::x), x_order),
+                             node.transpose(node.stored(operand::weights), weights_order),
+                             node.stored(operand::x_zero_point), node.stored(operand::weights_zero_point)},
+                            std::move(attributes));
+}
+
+/// `trailing` axes of the sum follow that of the channels.
+void define_plain_sum(NodeWriter& node, Wire sum, int trailing, const ops::Clamp& clamp) {
+  if (node.has(operand::bias)) {
+    const Wire bias = node.stored_as(operand::bias, Element::i32);
+    const Extents column = joined({-1}, Extents::filled(trailing, 1));
+    sum = node.add("Add", {sum, trailing == 0 ? bias : node.reshape(bias, column)});
+  }
+  node.define(node.clamp(sum, Element::i32, clamp));
+}
+
+void add_kernel_and_groups(AttributeList& attributes, const Extents& kernel, int64_t groups) {
+  if (!kernel.empty()) attributes.emplace_back("kernel_shape", kernel);
+  attributes.emplace_back("group", groups);
+}
+
+void write_conv(NodeWriter& node, const ops::Conv& op) {
+  if (op.window.ceil) refuse("a convolution that rounds its output's extents up");
+  const Extents kernel = spatial_extents(node.type(operand::weights).shape, op.layout);
+  AttributeList attributes = window_attributes(op.window, spatial_extents(node.type(0).shape, op.layout), kernel);
+  add_kernel_and_groups(attributes, kernel, op.groups);
+  const Axes order = channels_first_order(node, op.layout, operand::weights);
+  const Axes back = inverse_permutation(order);
+  if (is_plain_sum(node, op.rescale)) {
+    const Wire sum = add_plain_sum(node, "ConvInteger", order, order, std::move(attributes));
+    const int trailing = order.empty() && node.has(operand::bias) ? node.rank(operand::weights) - 2 : 0;
+    define_plain_sum(node, node.transpose(sum, back), trailing, op.clamp);
+    return;
+  }
+  const Scaling scaling = scaling_of(node, op.rescale, 0);
+  const Wire real = node.add_principal(
+      "Conv",
+      {node.transpose(node.real(operand::x), order), node.real(operand::weights, scaling.weights, order),
+       real_bias(node, operand::bias, scaling.bias)},
+      std::move(attributes));
+  define_product(node, op, node.transpose(real, back));
+}
+
+AttributeList transposed_window_attributes(const ops::ConvTranspose& op, const Extents& image,
+                                           const Extents& kernel) {
+  ops::ConvTranspose stated = op;
+  if (!image.empty() && !kernel.empty()) {
+    stated = {};
+    for (int i = 0; i < image.size(); ++i) {
+      const ops::WindowAxis axis = op.along(i, image[i], kernel[i]);
+      const int64_t surplus = (image[i] - 1) * axis.stride + axis.reach() - axis.before - axis.output;
+      stated.window.before.push_back(axis.before);
+      stated.window.after.push_back(std::max<int64_t>(surplus, 0));
+      stated.output_padding.push_back(std::max<int64_t>(-surplus, 0));
+    }
+  }
+  AttributeList attributes = step_attributes(op.window);
+  add_stated_padding(attributes, stated.window);
+  if (stated.output_padding != Extents::filled(stated.output_padding.size(), 0))
+    attributes.emplace_back("output_padding", stated.output_padding);
+  if (!stated.output_extents.empty()) attributes.emplace_back("output_shape", stated.output_extents);
+  return attributes;
+}
+
+/// The pairs of the output channels as they lie in ONNX's grouped weights. Empty if they then vary along
+/// both of its first axes.
+Quantization regrouped_pairs(const Quantization& pairs, int64_t inputs, int64_t outputs) {
+  if (pairs.size() <= 1) return pairs;
+  const bool along_inputs = outputs == 1;
+  for (int64_t i = outputs; !along_inputs && i < pairs.size(); ++i) {
+    if (pairs.scale(i) != pairs.scale(i - outputs) || pairs.zero_point(i) != pairs.zero_point(i - outputs))
+      return {};
+  }
+  std::vector<float> scales;
+  std::vector<int32_t> zero_points;
+  for (int64_t i = 0; i < (along_inputs ? pairs.size() * inputs : outputs); ++i) {
+    scales.push_back(pairs.scale(along_inputs ? i / inputs : i));
+    zero_points.push_back(pairs.zero_point(along_inputs ? i / inputs : i));
+  }
+  return Quantization::per_axis(std::move(scales), std::move(zero_points), along_inputs ? 0 : 1);
+}
+
+/// From [out, in / groups, kernel...] to ONNX's [in, out / groups, kernel...].
+Wire inputs_first_weights(NodeWriter& node, const ops::ConvTranspose& op, const Quantization& pairs) {
+  Axes order = channels_first_order(node, op.layout, operand::weights);
+  if (order.empty()) order = Axes::iota(node.rank(operand::weights));
+  if (op.groups == 1) {
+    std::swap(order[0], order[1]);
+    return node.real(operand::weights, pairs, order);
+  }
+  const Type& type = node.type(operand::weights);
+  if (!type.is_static()) refuse("groups with weights of an unknown shape");
+  Extents extents = type.extents().permuted(order);
+  const Extents grouped{op.groups, extents[0] / op.groups, extents[1], extents.slice(2, extents.size()).product()};
+  const Axes swapped{0, 2, 1, 3};
+  extents[0] = op.groups * grouped[2];
+  extents[1] = grouped[1];
+
+  const Constant& weights = node.graph()[node.node().operands[operand::weights]].constant;
+  const Type result{type.element, extents, regrouped_pairs(pairs, grouped[2], grouped[1])};
+  if (!weights || (pairs && !result.quantization)) {
+    const Wire real = node.real(operand::weights, pairs, order);
+    return node.reshape(node.transpose(node.reshape(real, grouped), swapped), extents);
+  }
+  const Constant by_groups = transposed(weights, order).retyped({type.element, grouped});
+  const Wire wire = node.constant(transposed(by_groups, swapped).retyped(result));
+  node.name_after(wire, node.node().operands[operand::weights]);
+  return pairs ? node.apply("DequantizeLinear", wire, node.parameters(result)) : wire;
+}
+
+void write_conv_transpose(NodeWriter& node, const ops::ConvTranspose& op) {
+  const Extents kernel = spatial_extents(node.type(operand::weights).shape, op.layout);
+  AttributeList attributes = transposed_window_attributes(op, spatial_extents(node.type(0).shape, op.layout), kernel);
+  add_kernel_and_groups(attributes, kernel, op.groups);
+  const Axes order = channels_first_order(node, op.layout, operand::weights);
+  const Scaling scaling = scaling_of(node, op.rescale, 0);
+  const Wire real = node.add_principal(
+      "ConvTranspose",
+      {node.transpose(node.real(operand::x), order), inputs_first_weights(node, op, scaling.weights),
+       real_bias(node, operand::bias, scaling.bias)},
+      std::move(attributes));
+  define_product(node, op, node.transpose(real, inverse_permutation(order)));
+}
+
+void write_matmul(NodeWriter& node, const ops::MatMul& op) {
+  Axes order = Axes::iota(op.transposed_b ? node.rank(operand::weights) : 0);
+  if (order.size() >= 2) std::swap(order[order.size() - 2], order.back());
+  if (is_plain_sum(node, op.rescale)) {
+    define_plain_sum(node, add_plain_sum(node, "MatMulInteger", {}, order, {}), 0, op.clamp);
+    return;
+  }
+  const Shape& b = node.type(operand::weights).shape;
+  const Scaling scaling = scaling_of(node, op.rescale, b.rank() - (op.transposed_b ? 2 : 1));
+  const Wire a = node.real(operand::x);
+  if (node.type(operand::x).shape.rank() == 2 && b.rank() == 2 && node.has(operand::bias)) {
+    const Wire real = node.add_principal(
+        "Gemm", {a, node.real(operand::weights, scaling.weights), real_bias(node, operand::bias, scaling.bias)},
+        {{"transB", op.transposed_b}});
+    define_product(node, op, real);
+    return;
+  }
+  const Wire real = node.add_principal("MatMul", {a, node.real(operand::weights, scaling.weights, order)});
+  define_product(node, op, node.has(operand::bias) ? node.add("Add", {real, real_bias(node, operand::bias, scaling.bias)}) : real);
+}
+
+}  // namespace
+
+Wire real_bias(NodeWriter& node, size_t index, const Quantization& quantization) {
+  const Tensor* bias = node.constant_operand(index);
+  if (bias == nullptr || bias->type().element != Element::i64) return node.real(index, quantization);
+  const std::vector<int64_t> steps = bias->view().integers();
+  const bool fits = std::all_of(steps.begin(), steps.end(), [](int64_t each) { return std::in_range<int32_t>(each); });
+  const Type type = fits ? Type{Element::i32, bias->type().shape, quantization} : Type{Element::f32, bias->type().shape};
+  const Wire wire = node.constant(Tensor::make(type, [&](const View& out) {
+    for (int64_t i = 0; i < out.size(); ++i)
+      out.set_number(i, static_cast<double>(steps[i]) * (fits ? 1 : quantization.scale(i)));
+  }));
+  node.name_after(wire, node.node().operands[index]);
+  return fits ? node.apply("DequantizeLinear", wire, node.parameters(type)) : wire;
+}
+
+Translators product_translators() {
+  return {translator<ops::Conv, write_conv>(), translator<ops::ConvTranspose, write_conv_transpose>(),
+          translator<ops::MatMul, write_matmul>()};
+}
+
+}  // namespace rq::onnx::writer

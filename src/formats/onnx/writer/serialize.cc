@@ -1,0 +1,128 @@
+// A draft as protobuf. The numbers are the fields of ONNX's messages.
+#include <protozero/pbf_writer.hpp>
+
+#include "base/integers.h"
+#include "formats/onnx/tensor_data.h"
+#include "formats/onnx/writer/draft.h"
+
+namespace rq::onnx::writer {
+namespace {
+
+using protozero::pbf_writer;
+
+void put_text(pbf_writer& message, uint32_t field, std::string_view text) {
+  message.add_bytes(field, text.empty() ? "" : text.data(), text.size());
+}
+
+std::string packed_nibbles(const ConstView& values) {
+  std::string bytes(static_cast<size_t>(ceil_div(values.size(), 2)), '\0');
+  for (int64_t i = 0; i < values.size(); ++i) {
+    bytes[i / 2] = static_cast<char>(bytes[i / 2] | (values.integer(i) & 15) << (i % 2 * 4));
+  }
+  return bytes;
+}
+
+void put_initializer(pbf_writer message, const DraftTensor& tensor) {
+  const Constant& constant = tensor.constant;
+  const Element element = constant.type().element;
+  for (const int64_t extent : constant.type().extents()) message.add_int64(1, extent);
+  message.add_int64(2, data_type_for(element));
+  put_text(message, 8, tensor.name.text);
+  if (constant.storage() == Constant::Storage::nibbles) {
+    put_text(message, 9, constant.stored().text());
+  } else if (bits_of(element) == 4) {
+    put_text(message, 9, packed_nibbles(constant.view()));
+  } else {
+    put_text(message, 9, constant.tensor().bytes().text());
+  }
+}
+
+void put_attribute(pbf_writer message, const Attribute& attribute) {
+  put_text(message, 1, attribute.name);
+  if (attribute.form == Attribute::Form::real) message.add_float(2, attribute.real);
+  if (attribute.form == Attribute::Form::text) put_text(message, 4, attribute.text);
+  for (const int64_t value : attribute.integers)
+    message.add_int64(attribute.form == Attribute::Form::integer ? 3 : 8, value);
+  message.add_int64(20, static_cast<int64_t>(attribute.form));
+}
+
+void put_node(pbf_writer message, const Draft& draft, const DraftNode& node) {
+  for (const Wire input : node.inputs)
+    put_text(message, 1, input == Wire::none ? std::string_view() : draft[input].name.text);
+  for (const Wire output : node.outputs) put_text(message, 2, draft[output].name.text);
+  put_text(message, 3, node.name.text);
+  put_text(message, 4, node.op);
+  for (const Attribute& attribute : node.attributes) put_attribute({message, 5}, attribute);
+}
+
+/// A scalar's shape and an unknown dimension are empty messages, which a nested writer would leave out.
+std::string shape_message(const Shape& shape) {
+  std::string bytes;
+  pbf_writer message(bytes);
+  for (const Dim& dim : shape.dims()) {
+    std::string entry;
+    pbf_writer fields(entry);
+    if (dim.known()) {
+      fields.add_int64(1, dim.extent());
+    } else if (!dim.name().empty()) {
+      put_text(fields, 2, valid_text(dim.name()));
+    }
+    put_text(message, 1, entry);
+  }
+  return bytes;
+}
+
+void put_port(pbf_writer message, const Draft& draft, const DraftPort& port) {
+  put_text(message, 1, draft[port.wire].name.text);
+  pbf_writer type(message, 2);
+  pbf_writer tensor(type, 1);
+  tensor.add_int64(1, data_type_for(port.type.element));
+  if (port.type.shape.ranked()) put_text(tensor, 2, shape_message(port.type.shape));
+}
+
+void put_graph(pbf_writer message, const Draft& draft) {
+  for (const DraftNode& node : draft.nodes) put_node({message, 1}, draft, node);
+  put_text(message, 2, "main");
+  for (const DraftTensor& tensor : draft.tensors) {
+    if (tensor.constant) put_initializer({message, 5}, tensor);
+  }
+  for (const DraftPort& input : draft.inputs) put_port({message, 11}, draft, input);
+  for (const DraftPort& output : draft.outputs) put_port({message, 12}, draft, output);
+}
+
+/// The version of the file format that was current with the opset.
+int ir_version_for(int opset) { return opset < 15 ? 7 : (opset < 19 ? 8 : (opset < 21 ? 9 : 10)); }
+
+int64_t initializer_bytes(const Draft& draft) {
+  int64_t total = 0;
+  for (const DraftTensor& tensor : draft.tensors) {
+    if (!tensor.constant) continue;
+    const Type& type = tensor.constant.type();
+    total += ceil_div(type.element_count() * bits_of(type.element), 8);
+  }
+  return total;
+}
+
+void require_protobuf_size(int64_t bytes) {
+  require(bytes <= INT32_MAX,
+          "the model takes {} bytes, but one ONNX file holds less than 2 GiB, and external data is not written",
+          bytes);
+}
+
+}  // namespace
+
+std::string serialize(const Draft& draft) {
+  const int64_t weights = initializer_bytes(draft);
+  require_protobuf_size(weights);
+  std::string bytes;
+  bytes.reserve(static_cast<size_t>(weights) + 256 * (draft.nodes.size() + draft.tensors.size()));
+  pbf_writer model(bytes);
+  model.add_int64(1, ir_version_for(draft.opset));
+  put_text(model, 2, "requant");
+  put_graph({model, 7}, draft);
+  pbf_writer(model, 8).add_int64(2, draft.opset);
+  require_protobuf_size(std::ssize(bytes));
+  return bytes;
+}
+
+}  // namespace rq::onnx::writer

@@ -1,0 +1,44 @@
+#include "formats/onnx/writer/translators.h"
+
+#include "ir/solver.h"
+#include "ops/composite.h"
+
+namespace rq::onnx::writer {
+namespace {
+
+void write_composite(NodeWriter& node, const ops::Composite& op) {
+  Graph body = *op.body;
+  for (size_t i = 0; i < body.inputs().size(); ++i) {
+    if (node.has(i)) body.refine(body.inputs()[i].value, node.type(i));
+  }
+  infer_types(body);
+  node.write_body(body);
+}
+
+const Translators& all_translators() {
+  static const Translators all = [] {
+    Translators table = {translator<ops::Composite, write_composite>()};
+    for (const auto family : {detection_translators, elementwise_translators, indexing_translators,
+                              lstm_translators, movement_translators, pool_translators, product_translators,
+                              quantized_translators, reduction_translators, resize_translators,
+                              table_translators}) {
+      for (const Translator& each : family()) table.push_back(each);
+    }
+    return table;
+  }();
+  return all;
+}
+
+}  // namespace
+
+void write_node(Scope& scope, const Node& node) {
+  const Translators& all = all_translators();
+  const auto found = std::find_if(all.begin(), all.end(), [&](const Translator& each) {
+    return each.signature == &node.op.signature();
+  });
+  if (found == all.end()) refuse(rq::format("the operator {}", node.op.name()));
+  NodeWriter writer(scope, node);
+  found->write(writer);
+}
+
+}  // namespace rq::onnx::writer

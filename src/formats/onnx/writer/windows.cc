@@ -1,0 +1,111 @@
+// The geometry of windows, and pools.
+#include "formats/onnx/writer/windows.h"
+
+#include "formats/onnx/writer/translators.h"
+#include "ops/nn/pool.h"
+
+namespace rq::onnx::writer {
+namespace {
+
+template <class Pool>
+AttributeList pool_attributes(const NodeWriter& node, const Pool& op) {
+  AttributeList attributes = window_attributes(op.window, spatial_extents(node.type(0).shape, op.layout), op.kernel);
+  attributes.emplace_back("kernel_shape", op.kernel);
+  if (op.window.ceil && op.window.padding == ops::Padding::listed) attributes.emplace_back("ceil_mode", 1);
+  return attributes;
+}
+
+Wire add_pool(NodeWriter& node, std::string_view op, Wire x, ops::Layout layout, AttributeList attributes) {
+  const Axes order = channels_first_order(node, layout);
+  return node.transpose(node.add_principal(op, {node.transpose(x, order)}, std::move(attributes)),
+                        inverse_permutation(order));
+}
+
+void write_max_pool(NodeWriter& node, const ops::MaxPool& op) {
+  Carrier carrier = Carrier::of(node.type(0), Takes::bytes_or_words);
+  if (!is_float(carrier.element) && !is_8_bit(carrier.element)) {
+    if (bits_of(node.type(0).element) > 16) refuse("a maximum pool of integers wider than 16 bits");
+    carrier.element = Element::f32;
+  }
+  node.define_carried(add_pool(node, "MaxPool", node.carried(0, carrier), op.layout, pool_attributes(node, op)),
+                      carrier, op.clamp);
+}
+
+void write_average_pool(NodeWriter& node, const ops::AveragePool& op) {
+  AttributeList attributes = pool_attributes(node, op);
+  if (op.counts_padding) attributes.emplace_back("count_include_pad", 1);
+  if (std::any_of(attributes.begin(), attributes.end(),
+                  [](const Attribute& each) { return each.name == "dilations"; })) {
+    node.need_opset(19);
+  }
+  if (!op.rescale && !is_float(node.type(0).element)) {
+    node.depart(Departure::Kind::rounding,
+                "ONNX rounds a mean with ties to even, not away from zero, so it may differ by one step.");
+  }
+  node.note_rounding(op.rescale);
+  const Wire x = op.rescale ? node.real_for(0, op.rescale.at(0).value()) : node.real(0);
+  node.define_real(add_pool(node, "AveragePool", x, op.layout, std::move(attributes)), op.clamp);
+}
+
+}  // namespace
+
+Axes channels_first_order(const NodeWriter& node, ops::Layout layout, size_t operand) {
+  if (layout == ops::Layout::channels_first) return {};
+  Axes order = Axes::iota(node.rank(operand));
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return order;
+}
+
+Extents spatial_extents(const Shape& shape, ops::Layout layout) {
+  Extents extents;
+  for (int axis = 0; axis < shape.rank() - 2; ++axis) {
+    const Dim& dim = shape[ops::first_spatial_axis(layout) + axis];
+    if (!dim.known()) return {};
+    extents.push_back(dim.extent());
+  }
+  return extents;
+}
+
+Extents joined(Extents first, const Extents& second) {
+  for (const int64_t entry : second) first.push_back(entry);
+  return first;
+}
+
+AttributeList step_attributes(const ops::Window& window) {
+  AttributeList attributes;
+  if (!window.strides.empty()) attributes.emplace_back("strides", window.strides);
+  if (window.dilations != Extents::filled(window.dilations.size(), 1))
+    attributes.emplace_back("dilations", window.dilations);
+  return attributes;
+}
+
+void add_stated_padding(AttributeList& attributes, const ops::Window& window) {
+  if (window.padding != ops::Padding::listed) {
+    attributes.emplace_back("auto_pad", window.padding == ops::Padding::same_upper ? "SAME_UPPER" : "SAME_LOWER");
+  } else if (!window.before.empty() || !window.after.empty()) {
+    const Extents none = Extents::filled(std::max(window.before.size(), window.after.size()), 0);
+    attributes.emplace_back("pads", joined(window.before.empty() ? none : window.before,
+                                           window.after.empty() ? none : window.after));
+  }
+}
+
+AttributeList window_attributes(const ops::Window& window, const Extents& image, const Extents& kernel) {
+  ops::Window stated = window;
+  if (!image.empty() && !kernel.empty()) {
+    stated = {};
+    for (int i = 0; i < image.size(); ++i) {
+      const ops::WindowAxis axis = window.along(i, image[i], kernel[i]);
+      stated.before.push_back(axis.before);
+      stated.after.push_back(axis.after);
+    }
+  }
+  AttributeList attributes = step_attributes(window);
+  add_stated_padding(attributes, stated);
+  return attributes;
+}
+
+Translators pool_translators() {
+  return {translator<ops::AveragePool, write_average_pool>(), translator<ops::MaxPool, write_max_pool>()};
+}
+
+}  // namespace rq::onnx::writer

@@ -1,0 +1,124 @@
+#include "formats/onnx/writer/writer.h"
+
+#include "formats/onnx/writer/node_writer.h"
+
+namespace rq::onnx::writer {
+namespace {
+
+/// Any failure counts: a scale that the multipliers make infinite, say, is a form that ONNX lacks.
+std::optional<std::string> try_to_write(Scope& scope, const Node& node) {
+  try {
+    write_node(scope, node);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+void write_all_nodes(Scope& scope) {
+  std::vector<std::string> refused;
+  for (const NodeId id : scope.graph.nodes()) {
+    const Node& node = scope.graph[id];
+    if (const std::optional<std::string> form = try_to_write(scope, node))
+      refused.push_back(rq::format("  {}: {}", describe(node), *form));
+  }
+  if (!refused.empty())
+    fail("ONNX cannot express {}:\n{}", counted(refused.size(), "node"), join(refused, "\n"));
+}
+
+/// What inference left open, from the original's declaration unless the two disagree.
+Shape output_shape(const Shape& inferred, const Shape& declared) {
+  const bool agree = !inferred.ranked() ||
+                     std::equal(inferred.dims().begin(), inferred.dims().end(), declared.dims().begin(),
+                                declared.dims().end(), [](const Dim& a, const Dim& b) { return a.may_equal(b); });
+  return agree ? unify(declared, inferred) : inferred;
+}
+
+void add_output(Scope& scope, const Port& port, const Shape& declared) {
+  Draft& draft = scope.draft;
+  Wire wire = stored_form_of(scope, port.value);
+  if (draft[wire].constant || draft[wire].name.claim == Name::Claim::port) {
+    const bool passes_input = wire < static_cast<Wire>(draft.inputs.size()) && draft[wire].name.text == port.name;
+    if (!passes_input) wire = Emitter(draft, port.name).add("Identity", {wire});
+  }
+  draft[wire].name = {port.name, Name::Claim::port};
+  const Type& type = scope.graph.type(port.value);
+  draft.outputs.push_back({wire, type.with_shape(output_shape(type.shape, declared))});
+}
+
+Draft draft_of(const ModelFile& model, int opset) {
+  const Graph& graph = model.graph;
+  Draft draft{.opset = opset};
+  Scope scope{graph, draft};
+  for (const Port& input : graph.inputs()) {
+    const Wire wire = draft.add_tensor({input.name, Name::Claim::port});
+    scope.forms[input.value].stored = wire;
+    draft.inputs.push_back({wire, graph.type(input.value)});
+  }
+  write_all_nodes(scope);
+  for (size_t i = 0; i < graph.outputs().size(); ++i)
+    add_output(scope, graph.outputs()[i], i < model.declared_outputs.size() ? model.declared_outputs[i] : Shape());
+  for (const auto* ports : {&draft.inputs, &draft.outputs}) {
+    for (const DraftPort& port : *ports) {
+      if (bits_of(port.type.element) == 4) draft.need_opset(more_types_opset);
+    }
+  }
+  return draft;
+}
+
+void note_renamed(Draft& draft, std::string_view role, const std::vector<Port>& ports,
+                  const std::vector<DraftPort>& written) {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const std::string& name = draft[written[i].wire].name.text;
+    if (name == ports[i].name) continue;
+    draft.departures.push_back(
+        {Departure::Kind::interface,
+         rq::format("{} {} is named {} instead of {}, since ONNX needs unique names in UTF-8.", role, i,
+                    quote(name), quote(ports[i].name))});
+  }
+}
+
+std::string describe_start(const Constant& state) {
+  const ConstView values = state.view();
+  for (int64_t i = 1; i < values.size(); ++i) {
+    if (values.number(i) != values.number(0)) return "the original's initial values, which are not all equal";
+  }
+  return rq::format("{} everywhere", values.size() == 0 ? 0 : values.number(0));
+}
+
+void note_states(Draft& draft, const std::vector<Constant>& states) {
+  for (size_t i = 0; i < states.size(); ++i) {
+    const auto name_in = [&](const std::vector<DraftPort>& ports) {
+      return quote(draft[ports[ports.size() - states.size() + i].wire].name.text);
+    };
+    draft.departures.push_back(
+        {Departure::Kind::interface,
+         rq::format("ONNX has no state: feed output {} of each run to input {} of the next, starting with {}.",
+                    name_in(draft.outputs), name_in(draft.inputs), describe_start(states[i]))});
+  }
+}
+
+}  // namespace
+}  // namespace rq::onnx::writer
+
+namespace rq {
+
+WrittenModel write_onnx(const ModelFile& model) {
+  using namespace onnx::writer;
+  Draft draft = draft_of(model, Draft().opset);
+  while (draft.needed_opset > draft.opset) draft = draft_of(model, draft.needed_opset);
+  draft.prune();
+  draft.settle_names();
+  note_renamed(draft, "Input", model.graph.inputs(), draft.inputs);
+  note_renamed(draft, "Output", model.graph.outputs(), draft.outputs);
+  note_states(draft, model.states);
+  return {serialize(draft), std::move(draft.departures)};
+}
+
+std::optional<std::string> onnx_refusal(const Graph& graph, const Node& node) {
+  onnx::writer::Draft draft;
+  onnx::writer::Scope scope{graph, draft};
+  return onnx::writer::try_to_write(scope, node);
+}
+
+}  // namespace rq

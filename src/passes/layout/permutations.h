@@ -1,0 +1,32 @@
+// How operators commute with a transpose. Throughout, x = transpose(base, order) has the given extents.
+#pragma once
+
+#include <vector>
+
+#include "ir/op.h"
+
+namespace rq::layout {
+
+/// f(x) = transpose(op(base), order). `op` is empty if there is no such operator.
+struct Permuted {
+  Op op{};
+  Axes order{};
+};
+
+/// False if the transpose moves only axes of extent 1.
+bool moves_data(const Extents& extents, const Axes& order);
+
+/// For an operator that names axes.
+Permuted before_transpose(const Op& op, const Axes& order);
+
+/// For a reshape of x to `shape`. It commutes unless it joins axes that are not neighbours in the base.
+Permuted reshape_before_transpose(const Extents& extents, const Axes& order, const Extents& shape);
+
+/// For x seen as rows of `length`: where each element of a row lies in the base's. Empty unless the base has
+/// the same rows.
+std::vector<int64_t> row_before_transpose(const Extents& extents, const Axes& order, int64_t length);
+
+/// A matrix with its position k on `axis` moved to `positions[k]`.
+Tensor scattered(const Tensor& matrix, int axis, const std::vector<int64_t>& positions);
+
+}  // namespace rq::layout

@@ -31,6 +31,7 @@ std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> explain_command();
+std::unique_ptr<Command> convert_command();
 std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> compress_command();
 

@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
     commands.push_back(bench_command());
     commands.push_back(inspect_command());
     commands.push_back(explain_command());
+    commands.push_back(convert_command());
     commands.push_back(compare_command());
     commands.push_back(compress_command());
     const std::variant<Command*, ExitStatus> parsed = parse_arguments(commands, argc, argv);

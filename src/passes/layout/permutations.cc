@@ -71,7 +71,8 @@ Permuted before_transpose(const Op& op, const Axes& order) {
        {op.edited<Concat, Split>(move_axis),
         op.edited<Pad, Resize>([&](auto& each) { each.axes = in_base(each.axes, rank); }),
         op.edited<Slice>([&](Slice& each) { each.axes = in_base(each.axes, each.starts.size()); }),
-        op.edited<Tile>([&](Tile& each) { each.repeats = each.repeats.permuted(inverse_permutation(order)); })}) {
+        op.edited<Tile>(
+            [&](Tile& each) { each.repeats = each.repeats.permuted(inverse_permutation(order)); })}) {
     if (moved) return {moved, order};
   }
   return {};
@@ -99,7 +100,7 @@ Permuted reshape_before_transpose(const Extents& extents, const Axes& order, con
     run /= shape[to[i]];
   }
   Axes sorted = to;
-  std::stable_sort(sorted.begin(), sorted.end(), [&](int64_t a, int64_t b) { return strides[a] > strides[b]; });
+  std::sort(sorted.begin(), sorted.end(), [&](int64_t a, int64_t b) { return strides[a] > strides[b]; });
   Axes to_base = Axes::iota(shape.size());
   for (int i = 0; i < to.size(); ++i) to_base[to[i]] = sorted[i];
   return {ops::Reshape{shape.permuted(to_base)}, inverse_permutation(to_base)};

@@ -15,6 +15,11 @@
 
 namespace rq {
 
+enum class OutputFormat : uint8_t { onnx, tflite };
+
+/// By how the name ends. Empty if that is neither .onnx nor .tflite.
+std::optional<OutputFormat> output_format_of(std::string_view path);
+
 struct ConvertOptions {
   /// The model is first repaired for this target, if there is one.
   std::string target{};
@@ -65,8 +70,8 @@ struct Conversion {
   ConversionCheck check{};
 };
 
-/// `output` ends in .onnx or .tflite, and may be `input`. It is replaced only after the written model has been
-/// checked, and then in one step.
+/// `output` ends in .onnx or .tflite, and may be `input`. It is replaced only after the written model has
+/// been checked, and then in one step.
 Conversion convert(const std::string& input, const std::string& output, const ConvertOptions& options = {});
 
 std::string to_text(const Conversion& conversion, Style style);

@@ -5,14 +5,16 @@
 namespace rq::onnx::writer {
 namespace {
 
-void make_unique(std::vector<Name*> names) {
-  std::stable_sort(names.begin(), names.end(), [](const Name* a, const Name* b) { return a->claim < b->claim; });
+void make_unique(const std::vector<Name*>& names) {
   // Each name that is taken, with the last number that was put behind it.
   std::unordered_map<std::string, int64_t> taken;
   std::vector<Name*> repeated;
-  for (Name* name : names) {
-    name->text = name->text.empty() ? "unnamed" : valid_text(name->text);
-    if (!taken.try_emplace(name->text, 1).second) repeated.push_back(name);
+  for (const Name::Claim claim : {Name::Claim::port, Name::Claim::original, Name::Claim::derived}) {
+    for (Name* name : names) {
+      if (name->claim != claim) continue;
+      name->text = name->text.empty() ? "unnamed" : valid_text(name->text);
+      if (!taken.try_emplace(name->text, 1).second) repeated.push_back(name);
+    }
   }
   for (Name* name : repeated) {
     const std::string stem = name->text;
@@ -25,7 +27,8 @@ void make_unique(std::vector<Name*> names) {
 }  // namespace
 
 std::string valid_text(const std::string& text) {
-  const bool is_plain = std::all_of(text.begin(), text.end(), [](unsigned char c) { return c > 0 && c < 128; });
+  const bool is_plain =
+      std::all_of(text.begin(), text.end(), [](unsigned char c) { return c > 0 && c < 128; });
   return is_plain ? text : escape(text);
 }
 
@@ -74,8 +77,8 @@ void Draft::settle_names() {
   for (DraftTensor& tensor : tensors) {
     if (tensor.constant) of_tensors.push_back(&tensor.name);
   }
-  make_unique(std::move(of_tensors));
-  make_unique(std::move(of_nodes));
+  make_unique(of_tensors);
+  make_unique(of_nodes);
 }
 
 }  // namespace rq::onnx::writer

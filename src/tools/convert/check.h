@@ -1,0 +1,13 @@
+// Running a model and its conversion side by side.
+#pragma once
+
+#include "formats/model_file.h"
+#include "tools/convert/convert.h"
+
+namespace rq {
+
+/// Both are as they were read. Fails if `written` does not load, or fails or gives other shapes where
+/// `original` runs.
+ConversionCheck check_conversion(ModelFile original, ModelFile written, const ConvertOptions& options);
+
+}  // namespace rq

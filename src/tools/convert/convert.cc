@@ -1,0 +1,78 @@
+#include "tools/convert/convert.h"
+
+#include <map>
+
+#include "base/files.h"
+#include "formats/onnx/writer/writer.h"
+#include "passes/layout/channels_first.h"
+#include "runtime/normalized_model.h"
+#include "tools/convert/check.h"
+#include "tools/convert/to_tflite.h"
+#include "tools/targets.h"
+
+namespace rq {
+namespace {
+
+/// In the order of their kinds, each sentence once.
+std::vector<Departure> merged(const std::vector<Departure>& departures) {
+  std::map<std::pair<Departure::Kind, size_t>, Departure> in_order;
+  std::map<std::string_view, size_t> positions;
+  for (const Departure& each : departures) {
+    const size_t position = positions.try_emplace(each.what, positions.size()).first->second;
+    Origins& nodes = in_order.try_emplace({each.kind, position}, Departure{each.kind, each.what}).first->second.nodes;
+    nodes.insert(nodes.end(), each.nodes.begin(), each.nodes.end());
+  }
+  std::vector<Departure> all;
+  all.reserve(in_order.size());
+  for (auto& [key, departure] : in_order) all.push_back(std::move(departure));
+  return all;
+}
+
+std::vector<MadeRepair> repair(Graph& graph, const Target& target) {
+  if (target.repairs().empty()) return {};
+  require_fixed_shapes(graph, "repairing for " + target.name());
+  return repair_for_target(graph, target);
+}
+
+WrittenModel rewritten(const Bytes& bytes, ModelFile model, OutputFormat format, const Target* target,
+                       const NamedShapes& shapes, std::vector<MadeRepair>& repairs) {
+  const bool is_onnx = format == OutputFormat::onnx;
+  normalize_model(model, shapes, is_onnx ? FloatWeights::kept_quantized : FloatWeights::folded);
+  if (target != nullptr) repairs = repair(model.graph, *target);
+  if (!is_onnx) return to_tflite(bytes, model, !repairs.empty());
+  to_channels_first(model.graph);
+  return write_onnx(model);
+}
+
+}  // namespace
+
+std::optional<OutputFormat> output_format_of(std::string_view path) {
+  if (path.ends_with(".onnx")) return OutputFormat::onnx;
+  if (path.ends_with(".tflite")) return OutputFormat::tflite;
+  return std::nullopt;
+}
+
+Conversion convert(const std::string& input, const std::string& output, const ConvertOptions& options) {
+  const std::optional<OutputFormat> format = output_format_of(output);
+  require(format.has_value(), "expected an output that ends in .onnx or .tflite, found {}", quote(output));
+  const std::unique_ptr<Target> target = options.target.empty() ? nullptr : make_target(options.target);
+  Conversion conversion{.input = input, .output = output, .target = target ? target->name() : ""};
+
+  const Bytes bytes = read_file(input);
+  const auto place = [&] { return escape(input); };
+  ModelFile original = in_context(place, [&] { return read_model(bytes, folder_of(input)); });
+  conversion.input_format = original.format;
+  const WrittenModel written = in_context(
+      place, [&] { return rewritten(bytes, original, *format, target.get(), options.shapes, conversion.repairs); });
+  conversion.departures = merged(written.departures);
+  conversion.output_bytes = std::ssize(written.bytes);
+
+  ModelFile result = in_context([] { return "the converted model cannot be read back, so nothing was written"; },
+                                [&] { return read_model(Bytes::copy_of(written.bytes), std::nullopt); });
+  conversion.output_format = result.format;
+  conversion.check = check_conversion(std::move(original), std::move(result), options);
+  write_file(output, written.bytes);
+  return conversion;
+}
+
+}  // namespace rq

@@ -1,0 +1,114 @@
+// A conversion, for people and for programs.
+#include "tools/convert/convert.h"
+#include "tools/explain.h"
+
+namespace rq {
+namespace {
+
+struct KindNames {
+  std::string_view key;
+  std::string_view heading;
+};
+
+const KindNames& names_of_kind(Departure::Kind kind) {
+  static constexpr std::array<KindNames, 5> names = {{{"rounding", "Rounds differently"},
+                                                      {"rescale", "Added rescales"},
+                                                      {"float_island", "Float islands"},
+                                                      {"interface", "Inputs and outputs"},
+                                                      {"runtime", "Runtimes"}}};
+  return names[static_cast<size_t>(kind)];
+}
+
+/// A line for each operator: "CONV_2D: 'conv1' and 13 more".
+std::string nodes_by_operator(const Origins& nodes) {
+  std::vector<std::pair<Origin, int64_t>> kinds;
+  for (const Origin& node : nodes) {
+    auto kind =
+        std::find_if(kinds.begin(), kinds.end(), [&](const auto& each) { return each.first.op == node.op; });
+    if (kind == kinds.end()) kind = kinds.emplace(kind, node, 0);
+    ++kind->second;
+  }
+  return join(kinds, "", [](const auto& kind) {
+    const auto& [first, count] = kind;
+    return rq::format("    {}: {}{}\n", escape(first.op), quote(first.name),
+                      count > 1 ? rq::format(" and {} more", count - 1) : "");
+  });
+}
+
+std::string departures_text(const std::vector<Departure>& departures, Style style) {
+  std::string text;
+  for (size_t i = 0; i < departures.size(); ++i) {
+    const Departure& each = departures[i];
+    if (i == 0 || departures[i - 1].kind != each.kind)
+      text += rq::format("\n{}\n", style.bold(names_of_kind(each.kind).heading));
+    text += rq::format("  {}\n{}", each.what, nodes_by_operator(each.nodes));
+  }
+  return text;
+}
+
+std::string largest_difference(const OutputDifference& output) {
+  if (output.differing == 0) return "none";
+  if (output.is_integer) return rq::format("{:.0f} step{}", output.largest, output.largest == 1 ? "" : "s");
+  return rq::format("{:.3g}, in values up to {:.3g}", output.largest, output.magnitude);
+}
+
+std::string check_text(const ConversionCheck& check, Style style) {
+  if (check.runs == 0) {
+    return rq::format("{} It loads, but the original did not run on made-up inputs: {}\n",
+                      style.alarm("Not compared."), check.skipped);
+  }
+  Table table{{"Output"}, {"Values that differ", Table::Align::right}, {"Largest difference"}};
+  for (const OutputDifference& output : check.outputs) {
+    table.add({escape(output.name), rq::format("{} of {}", grouped(output.differing), grouped(output.values)),
+               largest_difference(output)});
+  }
+  return rq::format("{} {}{}\n{}", style.bold("Compared with the original"),
+                    rq::format("over {}", counted(check.runs, "run")),
+                    check.made_up_inputs ? " on made-up inputs; -i or --data gives real ones" : "",
+                    table.render(style));
+}
+
+Json departure_json(const Departure& departure) {
+  return Json::object({{"kind", names_of_kind(departure.kind).key},
+                       {"what", departure.what},
+                       {"nodes", Json::array(departure.nodes, [](const Origin& node) {
+                          return Json::object({{"node", node.name}, {"op", node.op}});
+                        })}});
+}
+
+Json difference_json(const OutputDifference& output) {
+  return Json::object({{"name", output.name},
+                       {"values", output.values},
+                       {"differing", output.differing},
+                       {"max_difference", output.largest}});
+}
+
+}  // namespace
+
+std::string to_text(const Conversion& conversion, Style style) {
+  std::string text =
+      rq::format("Wrote {} ({}, {} bytes) from {} ({}).\n", style.bold(escape(conversion.output)),
+                 conversion.output_format, grouped(conversion.output_bytes), escape(conversion.input),
+                 conversion.input_format);
+  if (!conversion.target.empty() && conversion.repairs.empty())
+    text += rq::format("No repair applies for {}.\n", conversion.target);
+  for (const MadeRepair& made : conversion.repairs) text += "\n" + to_text(made, style);
+  return text + departures_text(conversion.departures, style) + "\n" + check_text(conversion.check, style);
+}
+
+Json to_json(const Conversion& conversion) {
+  const ConversionCheck& check = conversion.check;
+  return Json::object(
+      {{"output", conversion.output},
+       {"format", conversion.output_format},
+       {"bytes", conversion.output_bytes},
+       {"target", conversion.target.empty() ? Json() : Json(conversion.target)},
+       {"repairs", Json::array(conversion.repairs, [](const MadeRepair& made) { return to_json(made); })},
+       {"departures", Json::array(conversion.departures, departure_json)},
+       {"check", Json::object({{"runs", check.runs},
+                               {"made_up_inputs", check.made_up_inputs},
+                               {"skipped", check.skipped.empty() ? Json() : Json(check.skipped)},
+                               {"outputs", Json::array(check.outputs, difference_json)}})}});
+}
+
+}  // namespace rq

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/offload/offloading_backend.h"
+#include "backends/openvino/openvino_accelerator.h"
 #include "backends/reference/reference_backend.h"
 #include "kernels/dispatch.h"
 
@@ -9,8 +10,8 @@ namespace rq {
 namespace {
 
 /// Null if there is none of that name.
-std::unique_ptr<Accelerator> make_accelerator([[maybe_unused]] std::string_view name,
-                                              [[maybe_unused]] const AcceleratorOptions& options) {
+std::unique_ptr<Accelerator> make_accelerator(std::string_view name, const AcceleratorOptions& options) {
+  if (name == "openvino") return openvino::make_accelerator(options);
   return nullptr;
 }
 

@@ -1,5 +1,7 @@
 #include "tools/targets.h"
 
+#include "backends/openvino/openvino_target.h"
+
 namespace rq {
 namespace {
 
@@ -19,6 +21,7 @@ std::unique_ptr<Target> make_target(const std::string& name, const Settings& set
     settings.allow_only(name, {});
     return std::make_unique<CpuTarget>();
   }
+  if (std::unique_ptr<Target> target = openvino::target_named(name, settings)) return target;
   fail(
       "expected the target cpu, openvino-cpu, openvino-gpu, openvino-npu, nnapi:27 to nnapi:31 or c, found "
       "{}",

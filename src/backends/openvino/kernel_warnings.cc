@@ -1,0 +1,43 @@
+#include "backends/openvino/kernel_warnings.h"
+
+#include "plan/partition.h"
+
+namespace rq::openvino {
+namespace {
+
+std::string list_products(const Graph& graph, const std::vector<NodeId>& products) {
+  Origins origins;
+  for (const NodeId id : products) origins.push_back(principal_origin(graph, graph[id]));
+  return list_nodes(origins);
+}
+
+}  // namespace
+
+Depthwise depthwise_among(const ProductKernels& kernels) {
+  return kernels.has_groups_as_matrices ? Depthwise::exposed : Depthwise::safe;
+}
+
+void warn_of_float(const Graph& region, const ProductKernels& kernels, Warnings& warnings) {
+  const std::vector<NodeId> products = integer_products(region);
+  const int64_t in_float = std::min(std::ssize(products) - kernels.in_8_bits, kernels.in_float);
+  if (in_float <= 0) return;
+  std::string sentence =
+      format("OpenVINO runs {} of {} in float", in_float, counted(products.size(), "quantized product"));
+  for (const NodeId id : products) {
+    const std::string reason = why_in_float(region, region[id]);
+    if (reason.empty()) continue;
+    sentence += format(", such as {}: {}", list_products(region, {id}), reason);
+    break;
+  }
+  warnings.add(std::move(sentence));
+}
+
+void warn_of_saturation(const Graph& region, const ProductKernels& kernels, Warnings& warnings) {
+  const std::vector<NodeId> exposed = products_that_may_saturate(region, depthwise_among(kernels));
+  if (exposed.empty() || kernels.in_8_bits == 0) return;
+  warnings.add(format("this processor has no VNNI, so OpenVINO's 8-bit sums can saturate where weights exceed "
+                      "{}, as in {}; --option saturation=avoid prevents that",
+                      largest_safe_weight, list_products(region, exposed)));
+}
+
+}  // namespace rq::openvino

@@ -1,0 +1,213 @@
+#include "backends/openvino/openvino_accelerator.h"
+
+#include <sys/stat.h>
+
+#include <cstdio>
+
+#include "backends/openvino/kernel_warnings.h"
+#include "backends/openvino/library_search.h"
+#include "backends/openvino/openvino_target.h"
+#include "backends/openvino/products.h"
+#include "backends/openvino/request_pool.h"
+#include "backends/openvino/stripping.h"
+#include "base/checked.h"
+#include "base/files.h"
+#include "base/stopwatch.h"
+#include "base/thread_pool.h"
+#include "formats/onnx/writer/writer.h"
+#include "ir/solver.h"
+#include "passes/layout/channels_first.h"
+#include "plan/partition.h"
+
+namespace rq::openvino {
+namespace {
+
+class RegionExecutable final : public Executable {
+ public:
+  /// `requests` is null if the region was compiled for a device that is not here.
+  RegionExecutable(StepInfo step, std::unique_ptr<RequestPool> requests)
+      : steps_{std::move(step)}, requests_(std::move(requests)) {}
+
+  void run(const Invocation& invocation) const override {
+    if (!requests_) fail("the model was compiled for an NPU, but this machine has none to run it on");
+    Stopwatch stopwatch;
+    requests_->run(invocation.inputs, invocation.outputs);
+    if (!invocation.step_seconds.empty()) invocation.step_seconds[0] += stopwatch.lap();
+  }
+
+  int64_t arena_bytes() const override { return 0; }
+  const std::vector<StepInfo>& steps() const override { return steps_; }
+
+ private:
+  std::vector<StepInfo> steps_;
+  std::unique_ptr<RequestPool> requests_;
+};
+
+std::string describe_region(const Graph& region) {
+  Origins origins;
+  for (const NodeId id : region.nodes()) origins.push_back(principal_origin(region, region[id]));
+  return "the region of " + list_nodes(origins);
+}
+
+StepInfo step_of(const Graph& region) {
+  StepInfo step{.origins = {}, .op = "region", .kernel = "", .result = region.type(region.outputs()[0].value)};
+  for (const NodeId id : region.nodes()) {
+    step.origins.insert(step.origins.end(), region[id].origins.begin(), region[id].origins.end());
+    step.macs = checked_add(step.macs, macs_of(region, region[id]));
+  }
+  return step;
+}
+
+class OpenVino final : public Accelerator {
+ public:
+  explicit OpenVino(const AcceleratorOptions& options)
+      : configuration_(Configuration::from(options.settings)),
+        device_(Device::named(options.device)),
+        target_(make_target(device_.kind)),
+        threads_(options.threads > 0 ? options.threads : available_cores()),
+        warnings_(*options.warnings),
+        library_(Library::open(find_library(configuration_.library))),
+        has_device_(find_device()) {}
+
+  std::string description() const override {
+    return format("openvino ({}, {})", escape(device_.name), library_.version());
+  }
+  const Target& target() const override { return *target_; }
+
+  std::unique_ptr<Executable> compile(const Graph& region) override {
+    ++regions_;
+    Graph graph = region;
+    to_channels_first(graph);
+    if (is_cpu()) to_kernel_signs(graph);
+
+    std::unique_ptr<RequestPool> requests = in_context(
+        [&] { return describe_region(region); },
+        [&] { return avoids_saturation() ? load_without_saturation(graph) : load(graph); });
+
+    StepInfo step = step_of(region);
+    step.kernel = "openvino " + escape(device_.name);
+    if (!requests) {
+      step.kernel += format(", only compiled for {}", escape(configuration_.npu_platform));
+    } else if (const ProductKernels kernels = requests->product_kernels(); kernels.count() != 0) {
+      step.kernel += format(", {} of {} in 8 bits", kernels.in_8_bits, counted(kernels.count(), "product"));
+      warn_of_float(graph, kernels, warnings_);
+      if (saturates() && !configuration_.avoids_saturation) warn_of_saturation(graph, kernels, warnings_);
+    }
+    return std::make_unique<RegionExecutable>(std::move(step), std::move(requests));
+  }
+
+ private:
+  bool is_cpu() const { return device_.kind == DeviceKind::cpu; }
+  bool saturates() const { return is_cpu() && processor_saturates(); }
+  bool avoids_saturation() const { return configuration_.avoids_saturation && saturates(); }
+
+  /// False only for an NPU that is compiled for offline.
+  bool find_device() const {
+    const bool is_offline = !configuration_.npu_platform.empty();
+    require(!is_offline || device_.kind == DeviceKind::npu,
+            "expected the back end openvino:NPU with the option 'platform', found the device {}",
+            escape(device_.name));
+    // Listing the devices starts every driver.
+    if (is_cpu()) return true;
+    const std::vector<std::string> present = library_.devices();
+    const auto is_wanted = [&](const std::string& name) {
+      return name == device_.name || name == device_.name + ".0" || name + ".0" == device_.name;
+    };
+    if (std::any_of(present.begin(), present.end(), is_wanted)) return true;
+    require(is_offline, "expected the OpenVINO device {}, found only {}. Install its driver, or choose one of those{}",
+            escape(device_.name), join(present, ", ", escape),
+            device_.kind == DeviceKind::npu
+                ? ". To compile without the device, name its platform, as in --option platform=4000"
+                : "");
+    return false;
+  }
+
+  Properties properties() const {
+    Properties properties = {{"PERFORMANCE_HINT", "LATENCY"}};
+    if (!configuration_.cache_folder.empty()) properties.emplace_back("CACHE_DIR", configuration_.cache_folder);
+    if (is_cpu()) {
+      // Left alone it would compute in bfloat16 where it can, quantize float inputs of compressed weights, and
+      // pin every copy of the model to the same cores.
+      properties.insert(properties.end(), {{"INFERENCE_PRECISION_HINT", "f32"},
+                                           {"DYNAMIC_QUANTIZATION_GROUP_SIZE", "0"},
+                                           {"ENABLE_CPU_PINNING", "NO"},
+                                           {"INFERENCE_NUM_THREADS", std::to_string(threads_)}});
+    }
+    if (!configuration_.npu_platform.empty()) {
+      properties.insert(properties.end(),
+                        {{"NPU_PLATFORM", configuration_.npu_platform}, {"NPU_COMPILER_TYPE", "PLUGIN"}});
+    }
+    return properties;
+  }
+
+  /// Null if the device is not here.
+  std::unique_ptr<RequestPool> load(const Graph& graph) const {
+    std::string onnx = write_onnx({graph, "a region"}).bytes;
+    if (configuration_.strips_qdq) onnx = strip_qdq(onnx);
+    export_onnx(onnx);
+    const std::shared_ptr<c::Model> model = library_.read(onnx);
+    RequestPool::Compile compile = [&library = library_, model, device = device_.name, settings = properties()] {
+      return library.compile(*model, device, settings);
+    };
+    Owned<c::CompiledModel> compiled = compile_first(compile);
+    export_blob(*compiled);
+    if (!has_device_) return nullptr;
+    const int most_copies = is_cpu() ? std::max(available_cores() / threads_, 1) : 1;
+    return std::make_unique<RequestPool>(library_, Boundary::of(graph), std::move(compiled),
+                                         most_copies > 1 ? std::move(compile) : nullptr, most_copies);
+  }
+
+  Owned<c::CompiledModel> compile_first(const RequestPool::Compile& compile) const {
+    try {
+      return compile();
+    } catch (const Error& error) {
+      if (std::string_view(error.what()).find("libopenvino_intel_npu_compiler") == std::string_view::npos) throw;
+      fail("this OpenVINO has no NPU compiler of its own, which the option 'platform' needs. Name one that has "
+           "libopenvino_intel_npu_compiler with --option library=PATH");
+    }
+  }
+
+  std::unique_ptr<RequestPool> load_without_saturation(Graph graph) const {
+    avoid_saturation(graph, Depthwise::safe);
+    std::unique_ptr<RequestPool> requests = load(graph);
+    if (products_that_may_saturate(graph, depthwise_among(requests->product_kernels())).empty()) return requests;
+    avoid_saturation(graph, Depthwise::exposed);
+    return load(graph);
+  }
+
+  std::string export_path(std::string_view extension) const {
+    return format("{}/region_{}.{}", configuration_.export_folder, regions_ - 1, extension);
+  }
+
+  void export_onnx(const std::string& onnx) const {
+    if (configuration_.export_folder.empty()) return;
+    mkdir(configuration_.export_folder.c_str(), 0777);  // If it cannot be made, writing says why.
+    write_file(export_path("onnx"), onnx);
+  }
+
+  void export_blob(const c::CompiledModel& compiled) const {
+    if (configuration_.export_folder.empty()) return;
+    const std::string unfinished = export_path("blob.part");
+    library_.check(library_.functions().compiled_model_export_model(&compiled, unfinished.c_str()),
+                   "export the region");
+    require(std::rename(unfinished.c_str(), export_path("blob").c_str()) == 0, "could not write {}",
+            quote(export_path("blob")));
+  }
+
+  const Configuration configuration_;
+  const Device device_;
+  const std::unique_ptr<Target> target_;
+  const int threads_;
+  Warnings& warnings_;
+  const Library& library_;
+  const bool has_device_;
+  int64_t regions_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Accelerator> make_accelerator(const AcceleratorOptions& options) {
+  return std::make_unique<OpenVino>(options);
+}
+
+}  // namespace rq::openvino

@@ -1,0 +1,17 @@
+// What each of OpenVINO's devices accepts. docs/openvino.md lists the rules.
+#pragma once
+
+#include <memory>
+
+#include "backends/openvino/configuration.h"
+#include "plan/target.h"
+
+namespace rq::openvino {
+
+/// Needs no library. No option changes a verdict.
+std::unique_ptr<Target> make_target(DeviceKind device);
+
+/// Null unless the name is one of openvino-cpu, openvino-gpu and openvino-npu. The settings are only checked.
+std::unique_ptr<Target> target_named(const std::string& name, const Settings& settings);
+
+}  // namespace rq::openvino

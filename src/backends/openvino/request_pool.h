@@ -1,0 +1,46 @@
+// The requests of one region: as many as there have been runs at the same time.
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "backends/openvino/request.h"
+
+namespace rq::openvino {
+
+/// Safe to use from several threads.
+///
+/// On the CPU, the requests of one compiled model take turns unless it was compiled for several streams, and
+/// each stream costs time and memory at load. So the model is compiled for one, and again whenever a run finds
+/// every copy busy.
+class RequestPool {
+ public:
+  using Compile = std::function<Owned<c::CompiledModel>()>;
+
+  /// `compile_again` makes each copy after the first, up to `most_copies` in all.
+  RequestPool(const Library& library, Boundary boundary, Owned<c::CompiledModel> first, Compile compile_again,
+              int most_copies);
+
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs);
+  ProductKernels product_kernels();
+
+ private:
+  std::unique_ptr<Request> take();
+  std::unique_ptr<Request> create();
+  void give_back(std::unique_ptr<Request> request);
+
+  const Library& library_;
+  const Boundary boundary_;
+  const Compile compile_again_;
+  const size_t most_copies_;
+
+  /// A lock of its own, so that no run waits for another's compilation.
+  std::mutex creation_lock_;
+  std::vector<Owned<c::CompiledModel>> copies_;
+  size_t created_ = 0;
+
+  std::mutex idle_lock_;
+  std::vector<std::unique_ptr<Request>> idle_;
+};
+
+}  // namespace rq::openvino

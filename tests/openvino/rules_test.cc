@@ -1,0 +1,113 @@
+#include "backends/openvino/rules.h"
+
+#include "backends/openvino/openvino_target.h"
+#include "ir/interpreter.h"
+#include "plan/fit_to_target.h"
+#include "plan/partition.h"
+#include "support/graphs.h"
+
+namespace rq::openvino {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+/// The rule that the graph's only node breaks on the CPU, the GPU and the NPU, or "ok".
+std::vector<std::string> broken_rules(const std::string& text) {
+  const Graph graph = test::graph(text + "\noutput %y");
+  std::vector<std::string> rules;
+  for (const DeviceKind device : {DeviceKind::cpu, DeviceKind::gpu, DeviceKind::npu}) {
+    const Verdict verdict = judge_node(device, graph, graph[graph.nodes().at(0)]);
+    rules.push_back(verdict ? verdict->rule : "ok");
+    if (verdict) {
+      EXPECT_NE(verdict->reason, "");
+      EXPECT_NE(verdict->remedy, "");
+    }
+  }
+  return rules;
+}
+
+auto everywhere(const char* rule) { return ElementsAre(rule, rule, rule); }
+
+TEST(OpenVinoRules, AcceptAPadWithAConstantValueOrNone) {
+  EXPECT_THAT(broken_rules("input %x: f32[4]\n%y = pad(%x) pads=[1, 1]"), everywhere("ok"));
+  EXPECT_THAT(broken_rules("input %x: f32[4]\nconst %v: f32[] = {2}\n%y = pad(%x, %v) pads=[1, 1]"),
+              everywhere("ok"));
+}
+
+TEST(OpenVinoRules, RefuseAComputedPadValueOnTheNpuAlone) {
+  EXPECT_THAT(broken_rules("input %x: u8<0.5:3>[4]\ninput %v: u8<0.5:3>[]\n%y = pad(%x, %v) pads=[1, 1]"),
+              ElementsAre("ok", "ok", "constant-pad-value"));
+}
+
+TEST(OpenVinoRules, RefuseAnEmptyTensor) {
+  EXPECT_THAT(broken_rules("input %x: f32[2,0]\n%y = unary(%x)"), everywhere("empty-tensor"));
+}
+
+TEST(OpenVinoRules, RefuseElementTypesThatADeviceLacks) {
+  EXPECT_THAT(broken_rules("input %x: f64[2]\n%y = unary(%x)"), everywhere("element-type"));
+  EXPECT_THAT(broken_rules("input %x: f32[2]\n%y = cast(%x) to=u64"), everywhere("element-type"));
+  EXPECT_THAT(broken_rules("input %x: i4<0.5:0>[2]\n%y = dequantize(%x)"), everywhere("element-type"));
+  EXPECT_THAT(broken_rules("input %x: i16<0.5:0>[2]\n%y = dequantize(%x)"), ElementsAre("ok", "element-type", "ok"));
+}
+
+TEST(OpenVinoRules, RefuseTooManyAxes) {
+  EXPECT_THAT(broken_rules("input %x: f32[2,2,2,2,2]\n%y = unary(%x)"), everywhere("ok"));
+  EXPECT_THAT(broken_rules("input %x: f32[2,2,2,2,2,2]\n%y = unary(%x)"), ElementsAre("ok", "ok", "rank"));
+  EXPECT_THAT(broken_rules("input %x: f32[2,2,2,2,2,2,2,2,2]\n%y = unary(%x)"), ElementsAre("ok", "rank", "rank"));
+}
+
+TEST(OpenVinoRules, RefuseANegativeScaleOfAnActivation) {
+  EXPECT_THAT(broken_rules("input %x: f32[2]\n%y: i8<-0.5:0>[2] = quantize(%x)"), everywhere("positive-scale"));
+}
+
+TEST(OpenVinoRepairs, UnrollWrappedPaddingExactly) {
+  const Graph original =
+      test::graph("input %x: u8<0.5:3>[2,3,4]\n%y = pad(%x) pads=[0, 2, 4, 0, 1, 0] mode=wrap\noutput %y");
+  const std::unique_ptr<Target> target = make_target(DeviceKind::npu);
+  EXPECT_EQ(target->judge(original, original[original.nodes()[0]])->rule, "pad-mode");
+
+  Graph repaired = original;
+  const std::vector<MadeRepair> made = fit_to_target(repaired, *target);
+  ASSERT_EQ(made.size(), 1);
+  EXPECT_EQ(made[0].repair.error_bound, "");
+  EXPECT_THAT(partition(repaired, *target, 0).refused, ::testing::IsEmpty());
+  const std::vector<Tensor> inputs = test::random_inputs(original, 1);
+  EXPECT_EQ(interpret(repaired, inputs), interpret(original, inputs));
+}
+
+/// Whether the node between two that are refused is offloaded, at the target's own threshold.
+bool is_offloaded_alone(const std::string& node) {
+  const Graph graph = test::graph(R"(
+    input %in: f64[1,32,32,16]
+    const %w: i8<0.1:0>[16,3,3,16] = {3}
+    %bytes = cast(%in) to=u8
+    %x: u8<0.5:3>[1,32,32,16] = reinterpret(%bytes)
+    )" + node + "\n%out = cast(%y) to=f64\noutput %out");
+  const Partitioning partitioning = partition(graph, *make_target(DeviceKind::npu), std::nullopt);
+  return std::any_of(partitioning.partitions.begin(), partitioning.partitions.end(),
+                     [](const Partition& part) { return part.offloaded; });
+}
+
+TEST(OpenVinoTargets, OffloadALoneConvolutionButNotALoneReshape) {
+  EXPECT_TRUE(is_offloaded_alone("%y: u8<1:0> = conv(%x, %w) rounding=float32 multipliers=[0.05]"));
+  EXPECT_FALSE(is_offloaded_alone("%y = reshape(%x) shape=[1, -1]"));
+}
+
+TEST(OpenVinoTargets, CheckTheirSettings) {
+  Settings settings;
+  settings.add("saturation=never");
+  EXPECT_THAT(test::error_of([&] { target_named("openvino-gpu", settings); }), HasSubstr("avoid"));
+  EXPECT_EQ(target_named("openvino-tpu", {}), nullptr);
+}
+
+TEST(OpenVinoDevices, AreNamedInEitherCaseButNeverLeftToOpenVino) {
+  EXPECT_EQ(Device::named("").name, "CPU");
+  EXPECT_EQ(Device::named("gpu.1").name, "GPU.1");
+  EXPECT_EQ(Device::named("Npu").kind, DeviceKind::npu);
+  for (const char* name : {"AUTO", "HETERO:NPU,CPU", "MULTI"})
+    EXPECT_THAT(test::error_of([&] { Device::named(name); }), HasSubstr("expected the OpenVINO device"));
+}
+
+}  // namespace
+}  // namespace rq::openvino

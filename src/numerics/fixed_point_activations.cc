@@ -16,24 +16,6 @@ std::optional<int32_t> to_q4(int32_t x, float scale) {
   return static_cast<int32_t>(rescale(x, multiplier, Rounding::two_step));
 }
 
-/// 65536 * logistic(i / 24). TFLite raises some entries by one, to halve the error of interpolation.
-const std::array<int32_t, 256>& sigmoid_table() {
-  static const std::array<int32_t, 256> table = [] {
-    std::array<int32_t, 256> entries{};
-    for (size_t i = 0; i < entries.size(); ++i) {
-      entries[i] =
-          static_cast<int32_t>(round_ties_away(65536 / (1 + std::exp(static_cast<double>(i) / -24))));
-    }
-    for (const int i :
-         {4,  8,  12, 14, 15, 16, 17, 19, 20, 21, 22, 25, 27, 28, 29, 30, 31,  33,  34,  35,  37,  39,
-          40, 41, 43, 44, 45, 46, 49, 50, 54, 62, 63, 64, 66, 82, 86, 93, 100, 103, 112, 116, 135, 255}) {
-      ++entries[i];
-    }
-    return entries;
-  }();
-  return table;
-}
-
 /// The table at magnitude / 2^bits, times 2^bits; `beyond` past its end.
 int32_t interpolate_sigmoid(int64_t magnitude, int bits, int32_t beyond) {
   const std::array<int32_t, 256>& table = sigmoid_table();
@@ -66,11 +48,30 @@ int32_t tanh_8(int32_t x, float scale) {
   return shift_ties_away(*real > 0 ? magnitude : -magnitude, 24);
 }
 
-int64_t to_sigmoid_units(int32_t x, float scale) {
-  double factor = std::min(12288.0 * scale, 0x1p31);
-  int shift = 0;
-  for (; factor <= 16383.5 && shift < 31; ++shift) factor *= 2;
-  return shift_ties_up(x * static_cast<int64_t>(factor), shift);
+SigmoidUnits::SigmoidUnits(float scale) {
+  double real = std::min(12288.0 * scale, 0x1p31);
+  for (; real <= 16383.5 && shift < 31; ++shift) real *= 2;
+  factor = static_cast<int64_t>(real);
+}
+
+int64_t SigmoidUnits::operator()(int32_t x) const { return shift_ties_up(x * factor, shift); }
+
+// TFLite raises some entries by one, to halve the error of interpolation.
+const std::array<int32_t, 256>& sigmoid_table() {
+  static const std::array<int32_t, 256> table = [] {
+    std::array<int32_t, 256> entries{};
+    for (size_t i = 0; i < entries.size(); ++i) {
+      entries[i] =
+          static_cast<int32_t>(round_ties_away(65536 / (1 + std::exp(static_cast<double>(i) / -24))));
+    }
+    for (const int i :
+         {4,  8,  12, 14, 15, 16, 17, 19, 20, 21, 22, 25, 27, 28, 29, 30, 31,  33,  34,  35,  37,  39,
+          40, 41, 43, 44, 45, 46, 49, 50, 54, 62, 63, 64, 66, 82, 86, 93, 100, 103, 112, 116, 135, 255}) {
+      ++entries[i];
+    }
+    return entries;
+  }();
+  return table;
 }
 
 int32_t logistic_16(int64_t x) {

@@ -2,6 +2,7 @@
 // which the result's zero point is still to be added, and which is still to be clamped.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "numerics/rescale.h"
@@ -13,11 +14,19 @@ int32_t logistic_8(int32_t x, float scale);
 /// In steps of 1/128.
 int32_t tanh_8(int32_t x, float scale);
 
-/// A 16-bit input in the unit that the next two take, 1/12288.
-int64_t to_sigmoid_units(int32_t x, float scale);
+/// Takes a 16-bit input to the unit of the next two functions, 1/12288: x * factor / 2^shift, with ties up.
+struct SigmoidUnits {
+  explicit SigmoidUnits(float scale);
+  int64_t operator()(int32_t x) const;
+
+  int64_t factor = 0;  ///< At most 2^31.
+  int32_t shift = 0;
+};
 /// Both in steps of 2^-15.
 int32_t logistic_16(int64_t x);
 int32_t tanh_16(int64_t x);
+/// What both interpolate: 65536 * logistic(i / 24), but at most 65535.
+const std::array<int32_t, 256>& sigmoid_table();
 
 /// x * relu6(x + 3) / 6 on 8-bit values, worked in 16 bits.
 class HardSwish {

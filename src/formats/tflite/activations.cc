@@ -114,8 +114,8 @@ void logistic(Translation& node) {
   const Element element = node.element_among({Element::i8, Element::u8, Element::i16});
   const float scale = Affine(node.input_type()).scale;
   if (element == Element::i16) {
-    define_by_table(node, 0x1p-15F, 0, [scale = snapped(scale, -12)](int32_t v) {
-      return fixed_point::logistic_16(fixed_point::to_sigmoid_units(v, scale));
+    define_by_table(node, 0x1p-15F, 0, [units = fixed_point::SigmoidUnits(snapped(scale, -12))](int32_t v) {
+      return fixed_point::logistic_16(units(v));
     });
     return;
   }
@@ -128,9 +128,10 @@ void hyperbolic_tangent(Translation& node) {
   const Element element = node.element_among({Element::i8, Element::u8, Element::i16});
   const float scale = Affine(node.input_type()).scale;
   if (element == Element::i16) {
-    define_by_table(node, 0x1p-15F, 0, [scale = snapped(snapped(scale, -12), -11)](int32_t v) {
-      return fixed_point::tanh_16(fixed_point::to_sigmoid_units(v, scale));
-    });
+    define_by_table(node, 0x1p-15F, 0,
+                    [units = fixed_point::SigmoidUnits(snapped(snapped(scale, -12), -11))](int32_t v) {
+                      return fixed_point::tanh_16(units(v));
+                    });
     return;
   }
   define_by_table(node, 0x1p-7F, element == Element::i8 ? 0 : 128,

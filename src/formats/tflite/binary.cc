@@ -1,12 +1,10 @@
 // Functions of two or more elements, with broadcasting.
 #include "ops/quant/binary.h"
 
-#include <bit>
-
 #include "formats/tflite/arithmetic.h"
-#include "numerics/fixed_point.h"
 #include "ops/nn/quantized_prelu.h"
 #include "ops/quant/quantize.h"
+#include "ops/quant/quotient.h"
 
 namespace rq::tflite {
 namespace {
@@ -86,37 +84,15 @@ void multiply(Translation& node) {
             {node.input(0), node.input(1)});
 }
 
-/// a / b * ratio: a times the reciprocal of b, with as many bits as fit. Dividing by 0 saturates.
-int64_t fixed_point_quotient(int32_t a, int32_t b, Multiplier ratio) {
-  if (b == 0) return int64_t{a} * INT32_MAX;
-  const int32_t dividend = b < 0 ? -a : a;
-  const Multiplier inverse = fixed_point::reciprocal(std::abs(b));
-  const int headroom = std::countl_zero(static_cast<uint32_t>(dividend < 0 ? ~dividend : dividend)) - 1;
-  const int64_t quotient = rescale(dividend, {inverse.mantissa, headroom}, Rounding::two_step);
-  return rescale(quotient, {ratio.mantissa, ratio.exponent + inverse.exponent - headroom},
-                 Rounding::two_step);
-}
-
-/// Two 8-bit operands make one 16-bit index into a table of all quotients.
 void divide(Translation& node) {
   const schema::Activation activation = node.options<schema::DivOptions>().activation();
   if (translated_as_plain(node, BinaryFunction::div, activation)) return;
   const Element element = node.element_among({Element::i8, Element::u8});
   node.element_among({element}, 1);
-  const Affine a(node.input_type(0));
-  const Affine b(node.input_type(1));
-  const Multiplier ratio = Multiplier::fixed_point(a.scale / (b.scale * Affine(node.output_type()).scale));
-  const Type index{.element = Element::u16};
-  const auto lowest = static_cast<int32_t>(range_of(element).min);
-  const ValueId row =
-      tabulate(node, node.input(0), index, [&](int32_t v) { return 256 * (v + a.zero_point - lowest); });
-  const ValueId column =
-      tabulate(node, node.input(1), index, [&](int32_t v) { return v + b.zero_point - lowest; });
-  const ValueId quotient =
-      tabulate(node, compute(node, BinaryFunction::add, row, column), node.output_type(), [&](int32_t i) {
-        return fixed_point_quotient(i / 256 + lowest - a.zero_point, i % 256 + lowest - b.zero_point, ratio);
-      });
-  node.define(activated(node, quotient, activation));
+  const float ratio = Affine(node.input_type(0)).scale /
+                      (Affine(node.input_type(1)).scale * Affine(node.output_type()).scale);
+  node.emit(ops::QuantizedDiv{Multiplier::fixed_point(ratio), clamp_for(activation, node.output_type())},
+            {node.input(0), node.input(1)});
 }
 
 void squared_difference(Translation& node) {

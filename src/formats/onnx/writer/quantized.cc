@@ -7,22 +7,27 @@
 #include "ops/quant/binary.h"
 #include "ops/quant/dynamic_quantize.h"
 #include "ops/quant/quantize.h"
+#include "ops/quant/quotient.h"
 
 namespace rq::onnx::writer {
 namespace {
 
 /// From the scale at operand `first` and the zero point after it, for integers of `element`.
-Parameters computed_parameters(NodeWriter& node, size_t first, const ops::ParameterAxis& along, Element element) {
+Parameters computed_parameters(NodeWriter& node, size_t first, const ops::ParameterAxis& along,
+                               Element element) {
   if (!can_dequantize_linear({element})) refuse(rq::format("computed scales for {}", element));
-  if (along.block != 0 || (bits_of(element) != 8 && bits_of(element) != 32)) node.need_opset(more_types_opset);
-  Parameters parameters{node.stored_as(first, Element::f32), node.stored_as(first + 1, element), {{"axis", along.axis}}};
+  if (along.block != 0 || (bits_of(element) != 8 && bits_of(element) != 32))
+    node.need_opset(more_types_opset);
+  Parameters parameters{
+      node.stored_as(first, Element::f32), node.stored_as(first + 1, element), {{"axis", along.axis}}};
   if (along.block != 0) parameters.attributes.emplace_back("block_size", along.block);
   return parameters;
 }
 
 Wire dequantized_operand(NodeWriter& node, const ops::ParameterAxis& along) {
   if (!node.has(1)) return node.real(0);
-  return node.apply("DequantizeLinear", node.stored(0), computed_parameters(node, 1, along, node.type(0).element));
+  return node.apply("DequantizeLinear", node.stored(0),
+                    computed_parameters(node, 1, along, node.type(0).element));
 }
 
 /// Quantizes to the result, by the parameters at operand `first` if there are any.
@@ -45,8 +50,9 @@ void define_quantized(NodeWriter& node, Wire real, size_t first, const ops::Para
 
 void write_quantize(NodeWriter& node, const ops::Quantize& op) {
   if (op.ties != ops::Ties::even) {
-    node.depart(Departure::Kind::rounding,
-                "ONNX quantizes with ties to even, not away from zero, so an exact tie may differ by one step.");
+    node.depart(
+        Departure::Kind::rounding,
+        "ONNX quantizes with ties to even, not away from zero, so an exact tie may differ by one step.");
   }
   define_quantized(node, node.stored_as(0, Element::f32), 1, op.parameters, op.clamp);
 }
@@ -72,9 +78,9 @@ void write_requantize(NodeWriter& node, const ops::Requantize& op) {
   }
   if (!is_exact) node.note_rounding(op.rescale);
   const std::vector<int32_t> zero_points = from ? from.zero_points() : std::vector{0};
-  const Quantization pairs = from.is_blocked()
-                                 ? Quantization::blocked(std::move(scales), zero_points, from.axis(), from.block())
-                                 : Quantization::per_axis(std::move(scales), zero_points, from.axis());
+  const Quantization pairs =
+      from.is_blocked() ? Quantization::blocked(std::move(scales), zero_points, from.axis(), from.block())
+                        : Quantization::per_axis(std::move(scales), zero_points, from.axis());
   define_quantized(node, node.real(0, pairs), 3, {}, op.clamp);
 }
 
@@ -107,7 +113,13 @@ Wire second_factor(NodeWriter& node, float scale, const ops::Rescale& rescale) {
 void write_quantized_mul(NodeWriter& node, const ops::QuantizedMul& op) {
   node.note_rounding(op.rescale);
   const float scale = node.type(0).quantization.scale();
-  node.define_real(node.add_principal("Mul", {node.real(0), second_factor(node, scale, op.rescale)}), op.clamp);
+  node.define_real(node.add_principal("Mul", {node.real(0), second_factor(node, scale, op.rescale)}),
+                   op.clamp);
+}
+
+void write_quantized_div(NodeWriter& node, const ops::QuantizedDiv& op) {
+  node.note_rounding({Rounding::two_step, {op.multiplier}});
+  node.define_real(node.add_principal("Div", {node.real(0), node.real(1)}), op.clamp);
 }
 
 void write_quantized_prelu(NodeWriter& node, const ops::QuantizedPrelu& op) {
@@ -122,10 +134,15 @@ void write_quantized_prelu(NodeWriter& node, const ops::QuantizedPrelu& op) {
 
 Translators quantized_translators() {
   using namespace ops;
-  return {translator<Dequantize, write_dequantize>(),      translator<DynamicQuantize, write_dynamic_quantize>(),
-          translator<Quantize, write_quantize>(),          translator<QuantizedAdd, write_quantized_add>(),
-          translator<QuantizedMul, write_quantized_mul>(), translator<QuantizedPrelu, write_quantized_prelu>(),
-          translator<Reinterpret, write_reinterpret>(),    translator<Requantize, write_requantize>()};
+  return {translator<Dequantize, write_dequantize>(),
+          translator<DynamicQuantize, write_dynamic_quantize>(),
+          translator<Quantize, write_quantize>(),
+          translator<QuantizedAdd, write_quantized_add>(),
+          translator<QuantizedDiv, write_quantized_div>(),
+          translator<QuantizedMul, write_quantized_mul>(),
+          translator<QuantizedPrelu, write_quantized_prelu>(),
+          translator<Reinterpret, write_reinterpret>(),
+          translator<Requantize, write_requantize>()};
 }
 
 }  // namespace rq::onnx::writer

@@ -1,0 +1,27 @@
+// TFLite's division of 8-bit tensors, with broadcasting.
+#pragma once
+
+#include "ops/arithmetic.h"
+
+namespace rq::ops {
+
+/// zero point + multiplier * (a - zero point) / (b - zero point), clamped: a product with the fixed-point
+/// reciprocal of b, in as many bits as fit. Dividing by 0 saturates.
+struct QuantizedDiv {
+  static constexpr Signature signature{.name = "quantized_div",
+                                       .summary = "Quotient of quantized tensors",
+                                       .required_operands = 2,
+                                       .kind = Kind::elementwise};
+  Multiplier multiplier{};
+  Clamp clamp{};
+
+  void fields(Fields& visit) {
+    visit("multiplier", multiplier);
+    visit("", clamp);
+  }
+  void infer_encoding(Relation& relation) const;
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+};
+
+}  // namespace rq::ops

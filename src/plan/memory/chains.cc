@@ -1,0 +1,162 @@
+#include "plan/memory/chains.h"
+
+#include <algorithm>
+
+#include "base/integers.h"
+
+namespace rq::memory {
+namespace {
+
+// These bound the time to plan, and the size of the table of bands.
+constexpr size_t longest_chain = 16;
+constexpr int64_t most_cuts = 64;
+constexpr int64_t most_rows = 65535;
+
+/// A step of a chain reading the result of an earlier one. Both count from the chain's first.
+struct Link {
+  size_t writer = 0;
+  size_t reader = 0;
+  RowUse use{};
+};
+
+bool can_join_chain(const Timeline& timeline, size_t time) {
+  const Step& step = timeline.step(time);
+  // A state's next value may be written over it, from any time after its last read.
+  const auto is_state = [&](size_t buffer) { return timeline.problem().buffers[buffer].is_state; };
+  return step.rows > 0 && step.rows <= most_rows &&
+         std::none_of(step.reads.begin(), step.reads.end(), is_state);
+}
+
+/// In the order of their readers.
+std::vector<Link> links_of(const Timeline& timeline, size_t first, size_t last) {
+  std::vector<Link> links;
+  for (size_t time = first; time <= last; ++time) {
+    const Step& step = timeline.step(time);
+    for (size_t i = 0; i < step.reads.size(); ++i) {
+      const size_t written = timeline.life(step.reads[i]).first;
+      if (written >= first && !timeline.problem().buffers[step.reads[i]].is_input)
+        links.push_back({written - first, time - first, step.row_uses[i]});
+    }
+  }
+  return links;
+}
+
+class Scheduler {
+ public:
+  Scheduler(const Timeline& timeline, const Chain& chain)
+      : cuts_(chain.cuts), links_(links_of(timeline, chain.first, chain.last)) {
+    for (size_t time = chain.first; time <= chain.last; ++time) {
+      const Step& step = timeline.step(time);
+      members_.push_back({step.rows, timeline.life(step.writes.front()).last > chain.last});
+    }
+    for (const Link& link : links_) members_[link.writer].is_read = true;
+  }
+
+  bool is_whole(size_t step) const { return members_[step].is_whole; }
+
+  std::vector<std::vector<Band>> bands() const {
+    std::vector<std::vector<Band>> bands;
+    std::vector<Band> now(members_.size());
+    // The first steps run ahead of the last. Starting before cut 0 lets them get there a band at a time.
+    int64_t cut = 1;
+    const auto has_work = [](int64_t end) { return end > 0; };
+    for (; cut > -most_cuts; --cut) {
+      const std::vector<int64_t> earlier = ends_at(cut - 1);
+      if (std::none_of(earlier.begin(), earlier.end(), has_work)) break;
+    }
+    for (; cut <= cuts_; ++cut) {
+      advance(now, ends_at(cut));
+      bands.push_back(now);
+    }
+    return bands;
+  }
+
+ private:
+  struct Member {
+    int64_t rows = 0;
+    bool is_whole = false;
+    bool is_read = false;
+  };
+
+  /// How many rows each step must have computed after this cut. Negative ones tell how far off its start is.
+  std::vector<int64_t> ends_at(int64_t cut) const {
+    constexpr int64_t far_off = -(int64_t{1} << 24);
+    std::vector<int64_t> ends;
+    ends.reserve(members_.size());
+    for (const Member& member : members_) {
+      const bool sets_pace = !member.is_read || (member.is_whole && cut == cuts_);
+      ends.push_back(sets_pace ? floor_div(cut * member.rows, cuts_) : far_off);
+    }
+    for (auto link = links_.rbegin(); link != links_.rend(); ++link) {
+      const RowUse& use = link->use;
+      const int64_t needed = (ends[link->reader] - 1) * use.stride - use.before + use.reach;
+      ends[link->writer] = std::max(ends[link->writer], std::min(needed, use.rows));
+    }
+    return ends;
+  }
+
+  void advance(std::vector<Band>& bands, const std::vector<int64_t>& ends) const {
+    std::vector<int64_t> oldest;
+    for (size_t i = 0; i < bands.size(); ++i) {
+      bands[i] = {bands[i].end, std::max(bands[i].end, ends[i]), bands[i].held};
+      oldest.push_back(bands[i].first);
+    }
+    for (const auto& [writer, reader, use] : links_) {
+      if (bands[reader].first < members_[reader].rows)
+        oldest[writer] =
+            std::min(oldest[writer], std::max<int64_t>(bands[reader].first * use.stride - use.before, 0));
+    }
+    for (size_t i = 0; i < bands.size(); ++i) {
+      if (members_[i].is_whole || bands[i].first == bands[i].end) continue;
+      bands[i].dropped = oldest[i] - bands[i].held;
+      bands[i].held = oldest[i];
+    }
+  }
+
+  int64_t cuts_;
+  std::vector<Link> links_;
+  std::vector<Member> members_;
+};
+
+Chain measured_chain(const Timeline& timeline, size_t first, size_t last, int64_t cuts) {
+  Chain chain{first, last, cuts};
+  const Scheduler scheduler(timeline, chain);
+  const std::vector<std::vector<Band>> bands = scheduler.bands();
+  chain.live = timeline.live(first) - timeline.room(timeline.step(first).writes.front());
+  for (size_t i = 0; i <= last - first; ++i) {
+    const Step& step = timeline.step(first + i);
+    const size_t result = step.writes.front();
+    int64_t rows = 1;
+    for (const std::vector<Band>& band : bands) rows = std::max(rows, band[i].end - band[i].held);
+    const int64_t window = rows * (timeline.problem().buffers[result].bytes / step.rows);
+    chain.windows.push_back(scheduler.is_whole(i) ? 0 : window);
+    chain.live +=
+        scheduler.is_whole(i) ? timeline.room(result) : round_up(window, timeline.problem().alignment);
+  }
+  return chain;
+}
+
+}  // namespace
+
+std::vector<Chain> chains_ending_at(const Timeline& timeline, size_t last) {
+  std::vector<Chain> chains;
+  if (!can_join_chain(timeline, last)) return chains;
+  const int64_t finest = std::min(timeline.step(last).rows, most_cuts);
+  for (size_t first = last; first > 0 && last - first + 1 < longest_chain;) {
+    if (!can_join_chain(timeline, --first)) break;
+    const std::vector<Link> links = links_of(timeline, first, last);
+    const auto fits = [&](const Link& link) {
+      return link.use.rows == timeline.step(first + link.writer).rows;
+    };
+    if (!std::all_of(links.begin(), links.end(), fits)) break;
+    for (int64_t cuts = finest; cuts > 1; cuts /= 2)
+      chains.push_back(measured_chain(timeline, first, last, cuts));
+  }
+  return chains;
+}
+
+std::vector<std::vector<Band>> bands_of(const Timeline& timeline, const Chain& chain) {
+  return Scheduler(timeline, chain).bands();
+}
+
+}  // namespace rq::memory

@@ -1,0 +1,115 @@
+// A beam search over the sets of steps that have run, which is exact while there are few such sets.
+#include "plan/memory/order.h"
+
+#include <algorithm>
+#include <bitset>
+#include <numeric>
+#include <tuple>
+
+namespace rq::memory {
+namespace {
+
+constexpr size_t most_ordered_steps = 256;
+constexpr size_t beam_width = 16;
+
+using StepSet = std::bitset<most_ordered_steps>;
+
+struct Prefix {
+  StepSet done{};
+  std::vector<size_t> order{};
+  int64_t live = 0;
+  int64_t peak = 0;
+};
+
+class OrderSearch {
+ public:
+  explicit OrderSearch(const Timeline& given)
+      : given_(given), problem_(given.problem()), readers_(problem_.buffers.size()) {
+    const auto writes_state = [&](const Step& step) {
+      return problem_.buffers[step.writes.front()].is_state;
+    };
+    const std::vector<Step>& steps = problem_.steps;
+    movable_ = static_cast<size_t>(std::find_if(steps.begin(), steps.end(), writes_state) - steps.begin());
+    std::vector<StepSet> writers(problem_.buffers.size());
+    for (size_t i = 0; i < steps.size(); ++i) {
+      StepSet& needs = needs_.emplace_back();
+      for (const size_t buffer : steps[i].reads) {
+        readers_[buffer].set(i);
+        needs |= writers[buffer];
+      }
+      for (const size_t buffer : steps[i].writes) writers[buffer].set(i);
+    }
+  }
+
+  std::vector<size_t> search() const {
+    std::vector<Prefix> beam(1);
+    for (size_t time = 0; time < movable_; ++time) beam = extended(beam);
+    std::vector<size_t> order = beam.front().order;
+    for (size_t i = movable_; i < problem_.steps.size(); ++i) order.push_back(i);
+    return order;
+  }
+
+ private:
+  std::vector<Prefix> extended(const std::vector<Prefix>& beam) const {
+    std::vector<Prefix> all;
+    for (const Prefix& prefix : beam) {
+      for (size_t i = 0; i < movable_; ++i) {
+        if (!prefix.done[i] && (needs_[i] & ~prefix.done).none()) all.push_back(followed_by(prefix, i));
+      }
+    }
+    std::sort(all.begin(), all.end(), [](const Prefix& a, const Prefix& b) {
+      return std::tie(a.peak, a.live, a.order) < std::tie(b.peak, b.live, b.order);
+    });
+    std::vector<Prefix> best;
+    for (size_t i = 0; i < all.size() && best.size() < beam_width; ++i) {
+      const auto is_same = [&](const Prefix& other) { return other.done == all[i].done; };
+      if (std::none_of(best.begin(), best.end(), is_same)) best.push_back(std::move(all[i]));
+    }
+    return best;
+  }
+
+  bool is_dead(size_t buffer, const StepSet& done) const {
+    const Buffer& it = problem_.buffers[buffer];
+    return !it.is_output && !it.is_state && (readers_[buffer] & ~done).none();
+  }
+
+  /// The bytes are counted from those that are live at the start.
+  Prefix followed_by(Prefix prefix, size_t index) const {
+    const Step& step = problem_.steps[index];
+    prefix.done.set(index);
+    prefix.order.push_back(index);
+    for (const size_t buffer : step.writes) prefix.live += given_.room(buffer);
+    int64_t saving = 0;
+    for (const Overlap& overlap : step.overlaps) {
+      if (is_dead(step.reads[overlap.read], prefix.done))
+        saving = std::max(saving, given_.saving(index, overlap));
+    }
+    prefix.peak = std::max(prefix.peak, prefix.live - saving + least_scratch(step));
+    std::vector<size_t> touched = step.reads;
+    touched.insert(touched.end(), step.writes.begin(), step.writes.end());
+    std::sort(touched.begin(), touched.end());
+    touched.erase(std::unique(touched.begin(), touched.end()), touched.end());
+    for (const size_t buffer : touched) prefix.live -= is_dead(buffer, prefix.done) ? given_.room(buffer) : 0;
+    return prefix;
+  }
+
+  const Timeline& given_;
+  const Problem& problem_;
+  /// The steps from this one on store the state, and stay last.
+  size_t movable_ = 0;
+  std::vector<StepSet> readers_;
+  std::vector<StepSet> needs_;
+};
+
+}  // namespace
+
+Timeline best_timeline(const Problem& problem) {
+  std::vector<size_t> order(problem.steps.size());
+  std::iota(order.begin(), order.end(), 0);
+  Timeline given(problem, order);
+  if (order.size() > most_ordered_steps) return given;
+  Timeline found(problem, OrderSearch(given).search());
+  return found.least_peak() < given.least_peak() ? found : given;
+}
+
+}  // namespace rq::memory

@@ -1,0 +1,32 @@
+// Giving each buffer, and each stage's scratch, an offset.
+#pragma once
+
+#include <span>
+
+#include "plan/memory/chains.h"
+
+namespace rq::memory {
+
+/// What the search has decided for one stage.
+struct Choice {
+  /// The time of its first step.
+  size_t first = 0;
+  /// Null for a single step.
+  const Chain* chain = nullptr;
+  bool overlaps = false;
+  /// The most scratch that it can have.
+  int64_t scratch = 0;
+
+  size_t last() const { return chain != nullptr ? chain->last : first; }
+};
+
+/// The index of the cheapest form within `scratch`, or else of the one that needs the least.
+size_t form_within(const Step& step, int64_t scratch);
+
+int64_t cost_of(const Timeline& timeline, const Choice& choice);
+
+/// It aims at `limit` bytes. Where the buffers leave only small gaps, a stage gets less scratch than it
+/// chose.
+Plan place(const Timeline& timeline, std::span<const Choice> choices, int64_t limit);
+
+}  // namespace rq::memory

@@ -1,0 +1,139 @@
+// For a given limit, the fastest choices are a shortest path through time. The search tries several limits,
+// because what a set of choices takes is known only once it is placed.
+#include "plan/memory/plan.h"
+
+#include <algorithm>
+
+#include "plan/memory/order.h"
+#include "plan/memory/placement.h"
+
+namespace rq::memory {
+namespace {
+
+/// By default, a plan may cost one part in this many more than the fastest, if that saves memory.
+constexpr int64_t tolerated_slowdown = 20;
+
+class PlanSearch {
+ public:
+  explicit PlanSearch(const Problem& problem)
+      : timeline_(best_timeline(problem)), chains_(timeline_.length()) {}
+
+  Plan balanced() const {
+    int64_t fastest = 0;
+    for (const Step& step : timeline_.problem().steps)
+      fastest += step.forms[form_within(step, INT64_MAX)].cost;
+    const int64_t tolerated = fastest + fastest / tolerated_slowdown;
+    const int64_t least = timeline_.least_peak();
+    for (int64_t extra = 0;; extra = next_margin(extra)) {
+      const std::vector<Choice> choices = fastest_choices(least + extra);
+      int64_t cost = 0;
+      for (const Choice& choice : choices) cost += cost_of(timeline_, choice);
+      if (cost > tolerated) continue;
+      if (Plan plan = placed(choices, least + extra); plan.cost <= tolerated) return plan;
+    }
+  }
+
+  Plan within(int64_t budget, Plan smallest) {
+    // The tries that do not depend on the budget come first, so the size that they reach is always accepted.
+    try_limits_from(timeline_.least_peak(), smallest);
+    for (size_t time = 0; time < chains_.size(); ++time) chains_[time] = chains_ending_at(timeline_, time);
+    const int64_t least = least_limit();
+    try_limits_from(least, smallest);
+    for (int64_t less = 0; budget - less >= least; less = next_margin(less)) {
+      const int64_t limit = budget - less - (budget - less) % timeline_.problem().alignment;
+      if (Plan plan = placed(fastest_choices(std::max(limit, least)), limit); plan.bytes <= budget)
+        return plan;
+    }
+    return smallest;
+  }
+
+ private:
+  static int64_t next_margin(int64_t margin) { return margin + std::max<int64_t>(32, margin / 32 * 8); }
+
+  void try_limits_from(int64_t least, Plan& smallest) const {
+    for (int64_t extra = 0; least + extra < smallest.bytes; extra = next_margin(extra * 2)) {
+      Plan plan = placed(fastest_choices(least + extra), least + extra);
+      if (plan.bytes < smallest.bytes) smallest = std::move(plan);
+    }
+  }
+
+  /// Each way to run a stage that ends at this time, with the bytes that are live in it.
+  std::vector<std::pair<Choice, int64_t>> options_ending_at(size_t time) const {
+    std::vector<std::pair<Choice, int64_t>> options;
+    if (const std::optional<Overlap>& overlap = timeline_.overlap(time))
+      options.emplace_back(Choice{time, nullptr, true},
+                           timeline_.live(time) - timeline_.saving(time, *overlap));
+    options.emplace_back(Choice{time}, timeline_.live(time));
+    for (const Chain& chain : chains_[time]) options.emplace_back(Choice{chain.first, &chain}, chain.live);
+    return options;
+  }
+
+  int64_t least_scratch_of(const Choice& choice) const {
+    int64_t scratch = 0;
+    for (size_t time = choice.first; time <= choice.last(); ++time)
+      scratch = std::max(scratch, least_scratch(timeline_.step(time)));
+    return scratch;
+  }
+
+  int64_t least_limit() const {
+    std::vector<int64_t> before(timeline_.length() + 1, INT64_MAX);
+    before[0] = 0;
+    for (size_t time = 0; time < timeline_.length(); ++time) {
+      for (const auto& [choice, live] : options_ending_at(time)) {
+        const int64_t peak = std::max(before[choice.first], live + least_scratch_of(choice));
+        before[time + 1] = std::min(before[time + 1], peak);
+      }
+    }
+    return before.back();
+  }
+
+  /// For a limit of at least `least_limit()`.
+  std::vector<Choice> fastest_choices(int64_t limit) const {
+    constexpr int64_t unreached = INT64_MAX;
+    std::vector<int64_t> cost_before(timeline_.length() + 1, unreached);
+    std::vector<Choice> ending_at(timeline_.length());
+    cost_before[0] = 0;
+    for (size_t time = 0; time < timeline_.length(); ++time) {
+      for (auto [choice, live] : options_ending_at(time)) {
+        choice.scratch = limit - live;
+        if (cost_before[choice.first] == unreached || choice.scratch < least_scratch_of(choice)) continue;
+        const int64_t cost = cost_before[choice.first] + cost_of(timeline_, choice);
+        if (cost >= cost_before[time + 1]) continue;
+        cost_before[time + 1] = cost;
+        ending_at[time] = choice;
+      }
+    }
+    std::vector<Choice> choices;
+    for (size_t end = timeline_.length(); end > 0; end = choices.back().first)
+      choices.push_back(ending_at[end - 1]);
+    std::reverse(choices.begin(), choices.end());
+    return choices;
+  }
+
+  Plan placed(const std::vector<Choice>& choices, int64_t limit) const {
+    Plan plan = place(timeline_, choices, limit);
+    // Stages fill spare room with scratch or leave overlaps unused, so the peak is judged by what they need.
+    int64_t peak = 0;
+    for (size_t stage = 0; stage < choices.size(); ++stage) {
+      const Choice& choice = choices[stage];
+      const int64_t need = choice.chain != nullptr ? choice.chain->live + least_scratch_of(choice)
+                                                   : timeline_.least_need(choice.first);
+      if (need > peak) std::tie(peak, plan.peak_stage) = std::pair(need, stage);
+    }
+    return plan;
+  }
+
+  Timeline timeline_;
+  /// By the time at which they end. Empty until a budget calls for them.
+  std::vector<std::vector<Chain>> chains_;
+};
+
+}  // namespace
+
+Plan plan(const Problem& problem, std::optional<int64_t> budget) {
+  PlanSearch search(problem);
+  Plan balanced = search.balanced();
+  return !budget || balanced.bytes <= *budget ? balanced : search.within(*budget, std::move(balanced));
+}
+
+}  // namespace rq::memory

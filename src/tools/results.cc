@@ -123,10 +123,14 @@ std::vector<Tensor> OutputStack::stacked() const {
   return tensors;
 }
 
-void write_outputs(const std::string& folder, std::span<const Tensor> outputs) {
+void create_folder(const std::string& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail("cannot create the folder {}: {}", quote(folder), error.message());
+}
+
+void write_outputs(const std::string& folder, std::span<const Tensor> outputs) {
+  create_folder(folder);
   for (size_t index = 0; index < outputs.size(); ++index) {
     write_file(rq::format("{}/output_{}.npy", folder, index), write_npy(outputs[index]));
   }

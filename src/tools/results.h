@@ -47,6 +47,9 @@ class OutputStack {
   int64_t count_ = 0;
 };
 
+/// With its parents, unless it exists.
+void create_folder(const std::string& folder);
+
 /// As output_0.npy, output_1.npy, ..., in a folder that is created if need be.
 void write_outputs(const std::string& folder, std::span<const Tensor> outputs);
 

@@ -7,6 +7,8 @@ find_package(ZLIB REQUIRED)
 target_link_libraries(requant_tools PUBLIC requant_core PRIVATE ZLIB::ZLIB)
 requant_use_headers(requant_tools stb/stb_image.h libstb-dev)
 requant_use_headers(requant_tools nlohmann/json.hpp nlohmann-json3-dev)
+include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/c_kernels.cmake)
 
 if(REQUANT_CLI)
   add_executable(requant)

@@ -34,6 +34,7 @@ std::unique_ptr<Command> explain_command();
 std::unique_ptr<Command> convert_command();
 std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> compress_command();
+std::unique_ptr<Command> compile_command();
 
 /// The command that the arguments choose, ready to execute. Gives a status instead if it has already
 /// answered: with help, the version or a complaint.

@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
     commands.push_back(convert_command());
     commands.push_back(compare_command());
     commands.push_back(compress_command());
+    commands.push_back(compile_command());
     const std::variant<Command*, ExitStatus> parsed = parse_arguments(commands, argc, argv);
     if (const ExitStatus* status = std::get_if<ExitStatus>(&parsed)) return static_cast<int>(*status);
     std::get<Command*>(parsed)->execute();

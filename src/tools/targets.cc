@@ -1,5 +1,6 @@
 #include "tools/targets.h"
 
+#include "backends/c/generate.h"
 #include "backends/openvino/openvino_target.h"
 
 namespace rq {
@@ -22,6 +23,10 @@ std::unique_ptr<Target> make_target(const std::string& name, const Settings& set
     return std::make_unique<CpuTarget>();
   }
   if (std::unique_ptr<Target> target = openvino::target_named(name, settings)) return target;
+  if (name == "c") {
+    settings.allow_only(name, {});
+    return c::make_target();
+  }
   fail(
       "expected the target cpu, openvino-cpu, openvino-gpu, openvino-npu, nnapi:27 to nnapi:31 or c, found "
       "{}",

@@ -1,0 +1,46 @@
+// The c back end: a model as two files of C99 that need no heap, no interpreter and no library.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "formats/model_file.h"
+#include "plan/target.h"
+
+namespace rq::c {
+
+struct GenerateOptions {
+  /// Starts the names of the files, and of all that the header declares.
+  std::string name = "model";
+  /// The most bytes that the arena may have.
+  std::optional<int64_t> max_ram{};
+};
+
+struct Generated {
+  std::string header;
+  std::string source;
+  /// Inputs, outputs, state and scratch are all in the arena.
+  int64_t arena_bytes = 0;
+  int64_t arena_alignment = 0;
+  int64_t state_bytes = 0;
+  /// A bound that holds for every model, on a 32-bit processor and with optimization on.
+  int64_t stack_bytes = 0;
+  /// Every constant: weights, biases, multipliers, tables and shapes.
+  int64_t weight_bytes = 0;
+  /// The node that needs the most of the arena; the first of them, for a chain that runs in bands.
+  std::optional<Origin> peak{};
+  /// The nodes that run in bands of rows.
+  int64_t banded_layers = 0;
+};
+
+/// Fails unless this can be `GenerateOptions::name`.
+void check_name(const std::string& name);
+
+/// Takes a normalized model. Fails, with the bytes needed, if the arena cannot be made to fit.
+Generated generate(const ModelFile& model, const GenerateOptions& options);
+
+/// For `explain`.
+std::unique_ptr<Target> make_target();
+
+}  // namespace rq::c

@@ -1,0 +1,89 @@
+// What every kernel may use.
+#pragma once
+
+#include "generic.h"
+
+// A layer is never inlined. So the stack holds one layer at a time, and no compiler reorders the accesses of
+// two layers that use the same bytes as different types.
+#if defined(__GNUC__)
+#define RQ_LAYER static __attribute__((noinline))
+#define RQ_INLINE static inline __attribute__((always_inline, unused))
+#else
+#define RQ_LAYER static
+#define RQ_INLINE static inline
+#endif
+
+// The DSP extension of Cortex-M4, M7 and M33. Define REQUANT_PORTABLE to do without it.
+#if defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_DSP) && \
+    defined(__ARM_FEATURE_UNALIGNED) && !defined(__ARM_BIG_ENDIAN) && !defined(REQUANT_PORTABLE)
+#define RQ_DSP 1
+#else
+#define RQ_DSP 0
+#endif
+
+RQ_INLINE int32_t rq_min(int32_t a, int32_t b) { return a < b ? a : b; }
+
+RQ_INLINE int32_t rq_max(int32_t a, int32_t b) { return a > b ? a : b; }
+
+// The zero point of a result, and the bounds on its stored values.
+typedef struct {
+  int32_t zero_point, min, max;
+} rq_output;
+
+RQ_INLINE int32_t rq_clamp(int64_t value, int32_t min, int32_t max) {
+  return value < min ? min : (value > max ? max : (int32_t)value);
+}
+
+// The stored value that is `steps` from the zero point.
+RQ_INLINE int32_t rq_stored(int64_t steps, const rq_output* output) {
+  return rq_clamp(steps + output->zero_point, output->min, output->max);
+}
+
+// Four bytes at any address.
+#if RQ_DSP
+typedef uint32_t __attribute__((may_alias, aligned(1))) rq_word;
+#endif
+
+// The ranges may overlap if `to` is the lower.
+static void rq_copy(void* to, const void* from, int32_t bytes) {
+  uint8_t* target = (uint8_t*)to;
+  const uint8_t* source = (const uint8_t*)from;
+#if RQ_DSP
+  for (; bytes >= 16; bytes -= 16, target += 16, source += 16) {
+    ((rq_word*)target)[0] = ((const rq_word*)source)[0];
+    ((rq_word*)target)[1] = ((const rq_word*)source)[1];
+    ((rq_word*)target)[2] = ((const rq_word*)source)[2];
+    ((rq_word*)target)[3] = ((const rq_word*)source)[3];
+  }
+  for (; bytes >= 4; bytes -= 4, target += 4, source += 4) *(rq_word*)target = *(const rq_word*)source;
+#endif
+  for (; bytes > 0; --bytes) *target++ = *source++;
+}
+
+// Moves a tensor to a higher address, to make room for a result that will follow it through the arena.
+static void rq_move_up(uint8_t* to, const uint8_t* from, int32_t bytes) {
+#if RQ_DSP
+  for (; bytes >= 8; bytes -= 8) {
+    *(rq_word*)(to + bytes - 4) = *(const rq_word*)(from + bytes - 4);
+    *(rq_word*)(to + bytes - 8) = *(const rq_word*)(from + bytes - 8);
+  }
+#endif
+  while (bytes-- > 0) to[bytes] = from[bytes];
+}
+
+static void rq_fill_T(T* to, T value, int32_t count) {
+  for (int32_t i = 0; i < count; ++i) to[i] = value;
+}
+
+// What a layer does in one band: it computes the rows from `first` up to, but without, `end`. Its buffer then
+// starts with row `held`, and the `dropped` rows before that are no longer needed.
+typedef struct {
+  uint16_t first, end, held, dropped;
+} rq_band;
+
+// Discards the rows that are no longer needed, and returns the place of the band's first row.
+static uint8_t* rq_slide(uint8_t* buffer, int32_t row_bytes, const rq_band* band) {
+  const int32_t kept = (band->first - band->held) * row_bytes;
+  if (band->dropped != 0) rq_copy(buffer, buffer + band->dropped * row_bytes, kept);
+  return buffer + kept;
+}

@@ -1,0 +1,24 @@
+// Writing the layers of a planned program, and the statements that run them.
+#pragma once
+
+#include "backends/c/program.h"
+#include "plan/memory/plan.h"
+
+namespace rq::c {
+
+struct WrittenLayers {
+  /// Each layer's constants and function.
+  std::string definitions;
+  /// For a function that has `uint8_t* arena`.
+  std::string calls;
+};
+
+WrittenLayers write_layers(Program& program, const memory::Plan& plan);
+
+/// "arena + 64".
+std::string arena_address(const memory::Plan& plan, Location location);
+
+/// "i8[1,25,5,64]", with the scale and zero point if there is one of each.
+std::string describe(const Type& type);
+
+}  // namespace rq::c

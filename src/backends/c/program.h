@@ -1,0 +1,48 @@
+// A model as layers and buffers, before anything has a place in the arena.
+#pragma once
+
+#include <set>
+
+#include "backends/c/site.h"
+
+namespace rq::c {
+
+/// Where a tensor lies within a buffer.
+struct Location {
+  size_t buffer = 0;
+  int64_t offset = 0;
+};
+
+struct PortLocation {
+  std::string name;
+  Type type;
+  Location location{};
+};
+
+/// A layer whose step is the problem's of the same index.
+struct PlacedLayer {
+  Layer layer;
+  /// The comment above its constants.
+  std::string heading;
+  /// For each read and each write of the step.
+  std::vector<PortLocation> reads{};
+  std::vector<PortLocation> writes{};
+};
+
+struct Program {
+  std::vector<PlacedLayer> layers{};
+  memory::Problem problem{};
+  std::vector<PortLocation> inputs{};
+  std::vector<PortLocation> outputs{};
+  std::vector<PortLocation> states{};
+  Flash flash{};
+};
+
+/// Takes a lowered graph whose last `state_count` inputs and outputs are state. `compressed` names the nodes
+/// whose constants stay compressed. Fails, listing them, if any node is refused.
+Program build_program(const Graph& graph, size_t state_count, const std::set<std::string>& compressed);
+
+/// Whether there is code for a node of a lowered graph.
+Verdict judge_node(const Graph& graph, const Node& node);
+
+}  // namespace rq::c

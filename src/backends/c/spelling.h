@@ -1,0 +1,55 @@
+// How types, numbers, calls and the model's names are written in C.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/text.h"
+#include "ir/tensor.h"
+#include "ops/arithmetic.h"
+
+namespace rq::c {
+
+/// What stands for an element in a kernel's name: "i8". A boolean is a u8, a 4-bit value has a byte of its
+/// own sign, and an f16 is only ever moved, as a u16.
+std::string tag(Element element);
+/// "twostep", "onestep", "away", "wide" or "float32".
+std::string tag(Rounding rounding);
+
+/// "int8_t".
+std::string type_name(Element element);
+std::string type_of_tag(std::string_view tag);
+
+/// The text of an expression.
+struct Expression {
+  Expression(std::string code) : text(std::move(code)) {}
+  Expression(const char* code) : text(code) {}
+  Expression(int64_t value);
+  Expression(int value) : Expression(int64_t{value}) {}
+  Expression(bool value) : text(value ? "1" : "0") {}
+  /// Exact. One that is not finite is an expression that needs no header.
+  Expression(float value);
+
+  std::string text;
+};
+inline std::string to_text(const Expression& expression) { return expression.text; }
+
+/// One element of a tensor.
+Expression literal(const ConstView& values, int64_t index);
+/// "{1, 2, 3}".
+Expression braced(const std::vector<Expression>& items);
+/// An rq_multiplier for this rule.
+Expression literal(Multiplier multiplier, Rounding rounding);
+/// An rq_output. The element has at most 32 bits, and is not u32.
+Expression output_literal(const Type& type, const ops::Clamp& clamp);
+
+/// The items with commas between them, in lines that fit the page. The first line goes on from `start`, and
+/// the others begin with `indent` spaces.
+std::string wrapped(std::string start, std::span<const Expression> items, size_t indent);
+
+/// Text from the model, quoted, in ASCII, and with nothing that could end or extend a comment.
+std::string comment_text(std::string_view text);
+
+}  // namespace rq::c

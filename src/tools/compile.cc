@@ -1,0 +1,63 @@
+#include "tools/compile.h"
+
+#include "base/files.h"
+#include "runtime/normalized_model.h"
+#include "tools/results.h"
+
+namespace rq {
+
+Compilation compile(const std::string& path, const std::string& folder, const CompileOptions& options) {
+  c::check_name(options.code.name);
+  const ModelFile model = read_normalized(path, options.shapes);
+  const std::string stem = folder + (folder.ends_with('/') ? "" : "/") + options.code.name;
+  Compilation compilation{stem + ".h", stem + ".c",
+                          in_context([&] { return escape(path); },
+                                     [&] {
+                                       require_fixed_shapes(model.graph, "generated C");
+                                       return c::generate(model, options.code);
+                                     }),
+                          coverage_of(model.graph).float_operators, model.warnings};
+  create_folder(folder);
+  write_file(compilation.source_path, compilation.generated.source);
+  write_file(compilation.header_path, compilation.generated.header);
+  return compilation;
+}
+
+std::string to_text(const Compilation& compilation, Style style) {
+  const c::Generated& sizes = compilation.generated;
+  Table table({{"Memory"}, {"Bytes", Table::Align::right}, {"Holds"}});
+  table.add({"Arena", grouped(sizes.arena_bytes),
+             sizes.state_bytes == 0
+                 ? "inputs, outputs, activations and scratch"
+                 : rq::format("inputs, outputs, activations, scratch and {} bytes of state",
+                              grouped(sizes.state_bytes))});
+  table.add({"Stack", grouped(sizes.stack_bytes), "one layer's variables, at most"});
+  table.add({"Flash", grouped(sizes.weight_bytes), "weights and all other constants, without the code"});
+  std::string text = table.render(style) + "\n";
+  if (sizes.peak)
+    text += rq::format("The arena peaks at {} ({}).\n", quote(sizes.peak->name), escape(sizes.peak->op));
+  if (sizes.banded_layers > 0)
+    text += rq::format("To fit, {} layers run in bands of rows.\n", sizes.banded_layers);
+  if (!compilation.float_operators.empty()) text += to_text(compilation.float_operators, style) + "\n";
+  return text +
+         rq::format("Wrote {} and {}.\n", escape(compilation.header_path), escape(compilation.source_path));
+}
+
+Json to_json(const Compilation& compilation) {
+  const c::Generated& sizes = compilation.generated;
+  return Json::object({
+      {"header", compilation.header_path},
+      {"source", compilation.source_path},
+      {"arena_bytes", sizes.arena_bytes},
+      {"arena_alignment", sizes.arena_alignment},
+      {"state_bytes", sizes.state_bytes},
+      {"stack_bytes", sizes.stack_bytes},
+      {"weight_bytes", sizes.weight_bytes},
+      {"peak", sizes.peak ? Json::object({{"node", sizes.peak->name}, {"op", sizes.peak->op}}) : Json()},
+      {"banded_layers", sizes.banded_layers},
+      {"float_operators",
+       Json::array(compilation.float_operators, [](const FloatOperator& node) { return to_json(node); })},
+  });
+}
+
+}  // namespace rq

@@ -1,0 +1,29 @@
+// Compiling a model file to C for a microcontroller.
+#pragma once
+
+#include "backends/c/generate.h"
+#include "runtime/options.h"
+#include "tools/coverage.h"
+
+namespace rq {
+
+struct CompileOptions {
+  c::GenerateOptions code{};
+  NamedShapes shapes{};
+};
+
+struct Compilation {
+  std::string header_path;
+  std::string source_path;
+  c::Generated generated;
+  std::vector<FloatOperator> float_operators{};
+  std::vector<std::string> warnings{};
+};
+
+/// Writes NAME.h and NAME.c into `folder`, which is created if need be.
+Compilation compile(const std::string& path, const std::string& folder, const CompileOptions& options);
+
+std::string to_text(const Compilation& compilation, Style style);
+Json to_json(const Compilation& compilation);
+
+}  // namespace rq

@@ -10,6 +10,10 @@ requant_use_headers(requant_tools nlohmann/json.hpp nlohmann-json3-dev)
 include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/c_kernels.cmake)
 
+include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
+file(GLOB page_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/tools/report/page/*)
+requant_embed(requant_tools tools/report/page_files.inc ${page_files})
+
 if(REQUANT_CLI)
   add_executable(requant)
   requant_add_layers(requant cli)

@@ -52,6 +52,11 @@ void add_model(const Parser& parser, std::string& path) {
 
 Option add_json(const Parser& parser, bool& json) { return parser.flag("--json", "Prints JSON", json); }
 
+Option add_html(const Parser& parser, std::string& path) {
+  return parser.text("--html", "FILE", "Also writes a report with the graph, as one file that works offline",
+                     path);
+}
+
 Option add_inputs(const Parser& parser, std::vector<std::string>& files) {
   return parser.texts("-i,--input", "[NAME=]FILE", ".npy, .npz, .pb, .bin, .csv, PNG, JPEG or BMP", files);
 }

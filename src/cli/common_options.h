@@ -9,6 +9,7 @@ namespace rq::cli {
 
 void add_model(const Parser& parser, std::string& path);
 Option add_json(const Parser& parser, bool& json);
+Option add_html(const Parser& parser, std::string& path);
 Option add_inputs(const Parser& parser, std::vector<std::string>& files);
 void add_shapes(const Parser& parser, NamedShapes& shapes);
 void add_settings(const Parser& parser, Settings& settings);

@@ -1,8 +1,10 @@
 #include "tools/compare/compare.h"
 
+#include "base/files.h"
 #include "cli/command.h"
 #include "cli/common_options.h"
 #include "cli/terminal.h"
+#include "tools/report/report.h"
 
 namespace rq::cli {
 namespace {
@@ -25,6 +27,7 @@ class Compare final : public Command {
     parser.text("--against", "BACKEND", "Where the baseline runs: cpu for two models, reference for one",
                 options_.against);
     add_json(parser, json_);
+    add_html(parser, html_);
     add_reading_options(parser, options_.reading);
     add_backend_options(parser, options_.run);
   }
@@ -33,11 +36,13 @@ class Compare final : public Command {
     ProgressBar bar;
     const Comparison comparison = compare(options_, [&](double done) { bar.show(done); });
     print_result(json_ ? to_json(comparison).pretty() : to_text(comparison, result_style()));
+    if (!html_.empty()) write_file(html_, html_report(comparison, print_note));
   }
 
  private:
   CompareOptions options_;
   bool json_ = false;
+  std::string html_;
 };
 
 }  // namespace

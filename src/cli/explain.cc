@@ -1,8 +1,10 @@
 #include "tools/explain.h"
 
+#include "base/files.h"
 #include "cli/command.h"
 #include "cli/common_options.h"
 #include "cli/terminal.h"
+#include "tools/report/report.h"
 
 namespace rq::cli {
 namespace {
@@ -26,12 +28,14 @@ class Explain final : public Command {
     add_partition_options(parser, options_);
     add_settings(parser, options_.settings);
     add_json(parser, json_);
+    add_html(parser, html_);
   }
 
   void execute() override {
     const Explanation explanation =
         explain(path_, target_, options_, [](const std::string& sentence) { print_warning(sentence); });
     print_result(json_ ? to_json(explanation).pretty() : to_text(explanation, result_style()));
+    if (!html_.empty()) write_file(html_, html_report(path_, explanation, print_note));
     if (options_.no_fallback)
       require_no_fallback(explanation.graph, explanation.partitioning, explanation.target);
   }
@@ -41,6 +45,7 @@ class Explain final : public Command {
   std::string target_;
   Options options_;
   bool json_ = false;
+  std::string html_;
 };
 
 }  // namespace

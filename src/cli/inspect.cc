@@ -1,7 +1,9 @@
 #include "tools/inspect.h"
+#include "base/files.h"
 #include "cli/command.h"
 #include "cli/common_options.h"
 #include "cli/terminal.h"
+#include "tools/report/report.h"
 
 namespace rq::cli {
 namespace {
@@ -21,6 +23,7 @@ class Inspect final : public Command {
         "Prints the graph that the back end runs; --ir=normalized, the one it starts from",
         [this](const std::string& stage) { ir_ = stage == "lowered" ? Stage::lowered : Stage::normalized; });
     add_json(parser, json_).excludes(ir);
+    add_html(parser, html_).excludes(ir);
     parser.flag("--integers-only", "Fails if any operator computes in float", integers_only_).excludes(ir);
     add_backend_options(parser, options_);
   }
@@ -33,6 +36,7 @@ class Inspect final : public Command {
     }
     const Inspection inspection = inspect(model.get());
     print_result(json_ ? to_json(inspection).pretty() : to_text(inspection, result_style()));
+    if (!html_.empty()) write_file(html_, html_report(path_, model.get(), inspection, print_note));
     if (integers_only_) require_integers(inspection.coverage);
   }
 
@@ -40,6 +44,7 @@ class Inspect final : public Command {
   std::string path_;
   std::optional<Stage> ir_;
   bool json_ = false;
+  std::string html_;
   bool integers_only_ = false;
   Options options_;
 };

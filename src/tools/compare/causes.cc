@@ -122,7 +122,9 @@ std::optional<Cause> weights_cause(const Graph& graph, const Node& node, const L
                  "check that both files come from the same trained model"};
   }
   if (is_float(type.element) && tally.own_snr() > 60) return std::nullopt;
-  return Cause{"weight-rounding", "its weights are rounded",
+  const std::string scales = type.quantization ? ", under " + counted(type.quantization.size(), "scale") : "";
+  return Cause{"weight-rounding",
+               rq::format("its weights are rounded to {} bits{}", bits_of(type.element), scales),
                type.quantization.is_per_tensor() ? "quantize the weights per channel"
                                                  : "train with quantization, or keep this layer in float"};
 }

@@ -40,9 +40,9 @@ struct LayerError {
   Origin origin;
   /// In running order, from 0.
   int64_t position = 0;
-  /// In `Comparison::graph`. An input has no nodes.
+  /// In `Comparison::graph`: the paired tensor, and a result of the node that `origin` names.
   ValueId tensor = ValueId::none;
-  std::vector<NodeId> nodes{};
+  ValueId principal = ValueId::none;
   std::string baseline_tensor{};
 
   /// Against the baseline's layer on the same operands.

@@ -11,7 +11,7 @@ LayerError describe_layer(const Graph& candidate, const Graph& baseline, const L
   const ValueId tensor = layer.pair.candidate;
   return {.origin = node != nullptr ? origin_of(candidate, *node) : Origin{candidate[tensor].name, "input"},
           .tensor = tensor,
-          .nodes = layer.nodes,
+          .principal = node != nullptr ? node->result() : tensor,
           .baseline_tensor = name_of(baseline, layer.pair.baseline),
           .own_snr = tally.own_snr(),
           .total_snr = tally.total.snr(),

@@ -7,6 +7,7 @@
 #include "ops/nn/pool.h"
 #include "ops/quant/binary.h"
 #include "ops/quant/quantize.h"
+#include "plan/partition.h"
 
 namespace rq::comparing {
 namespace {
@@ -59,7 +60,7 @@ ValueId source_of_copies(const Graph& graph, ValueId value) {
 }
 
 Origin origin_of(const Graph& graph, const Node& node) {
-  Origin origin = node.origins.empty() ? Origin{"", std::string(node.op.name())} : node.origins.front();
+  Origin origin = principal_origin(graph, node);
   if (origin.name.empty()) origin.name = graph[node.result()].name;
   return origin;
 }

@@ -1,0 +1,23 @@
+// The page behind `--html`: one file that needs no network. docs/report.md describes it.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "tools/compare/compare.h"
+#include "tools/explain.h"
+#include "tools/inspect.h"
+
+namespace rq {
+
+/// Is told, in a sentence, about each thing that the page has to do without.
+using ReportNote = const std::function<void(const std::string&)>&;
+
+/// Each runs the model a few times, to time its layers. `path` gives the title.
+std::string html_report(const std::string& path, const std::shared_ptr<const Model>& model,
+                        const Inspection& inspection, ReportNote note);
+/// The times are those of `cpu`, since the target need not be present.
+std::string html_report(const std::string& path, const Explanation& explanation, ReportNote note);
+std::string html_report(const Comparison& comparison, ReportNote note);
+
+}  // namespace rq

@@ -1,11 +1,13 @@
 """A damaged TFLite file is run or refused. It never ends in a signal or a hang."""
 
+import os
 import random
 
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from compressed_models import CONTAINERS, coarsen, constants_of, store
 from stateful_models import lstm, svdf
 from tflite_cases import CASES
 from tflite_models import RandomModel
@@ -41,7 +43,7 @@ def spoil_list(values, rng, choices):
 
 def spoil_fields(builder, rng):
     """Leaves the container sound, so that the damage reaches the translators and the operators."""
-    op = builder.graph.operators[0]
+    op = rng.choice(builder.graph.operators)
     for _ in range(rng.randint(1, 2)):
         tensor = rng.choice(builder.graph.tensors)
         part = rng.choice(["shape", "type", "scale", "data", "data", "options", "wiring", "code"])
@@ -76,6 +78,12 @@ def damaged_model(spoil, seed):
     builder = RandomModel(seed)
     add = rng.choice(STATEFUL_LAYERS) if seed % 8 == 0 else rng.choice(CASES).add
     add(builder)
+    if seed % 4 == 1 and (constants := constants_of(builder)):
+        store(
+            builder,
+            [coarsen(builder, tensor, rng.randint(1, 7)) for tensor in constants],
+            rng.choice(CONTAINERS),
+        )
     return spoil(builder, rng), builder.feeds
 
 
@@ -95,3 +103,26 @@ def test_damaged_file_is_run_or_refused(spoil, count, requant_cli, tmp_path):
         assert "Sanitizer" not in done.stderr, f"seed {seed}: {done.stderr}"
         statuses.append(done.returncode)
     assert set(statuses) == {0, 1}
+
+
+@pytest.mark.parametrize("spoil", [spoil_bytes, spoil_fields])
+def test_damaged_compressed_file_is_read_and_compressed_or_refused(spoil, requant_cli, tmp_path):
+    products = [case for case in CASES if "CONV" in case.operator or case.operator == "FULLY_CONNECTED"]
+    statuses = set()
+    for seed in range(int(os.environ.get("REQUANT_DAMAGED_FILES", "40"))):
+        rng, builder = random.Random(seed), RandomModel(seed)
+        rng.choice([case for case in products if "int4" not in case.name and case.element != "uint8"]).add(
+            builder
+        )
+        store(
+            builder, [coarsen(builder, constants_of(builder)[-1], rng.randint(1, 7))], rng.choice(CONTAINERS)
+        )
+        (tmp_path / "model.tflite").write_bytes(spoil(builder, rng))
+        np.save(tmp_path / "data.npy", np.stack(builder.feeds[:1] * 2))
+        flags = ["-o", tmp_path / "out.tflite", "--bits", 1, "--data", tmp_path / "data.npy", "--threads", 1]
+        for command in (["inspect"], ["compress", *flags]):
+            done = requant_cli(*command, tmp_path / "model.tflite")
+            assert done.returncode in (0, 1), f"seed {seed}: exit status {done.returncode}: {done.stderr}"
+            assert "Sanitizer" not in done.stderr, f"seed {seed}: {done.stderr}"
+            statuses.add(done.returncode)
+    assert statuses == {0, 1}

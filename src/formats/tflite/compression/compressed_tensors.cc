@@ -30,8 +30,7 @@ void add_listed_tensors(CompressedTensors& found, File& file, const schema::Meta
     require(listed.subgraph < subgraphs->size(), "there is no subgraph {}: the file has {}", listed.subgraph,
             subgraphs->size());
     add_compressed(found, *subgraphs->Get(listed.subgraph), listed.tensor, [&](const schema::Tensor& tensor) {
-      return CompressedData{file.buffer(tensor.buffer()), file.buffer(listed.tables_buffer),
-                            listed.index_bits};
+      return read_listed_buffers(listed, file.buffer(tensor.buffer()), file.buffer(listed.tables_buffer));
     });
   }
 }

@@ -32,11 +32,15 @@ std::vector<ListedTensor> read_compression_metadata(const Bytes& metadata) {
     const auto* entries = root.subgraphs()->Get(i)->entries();
     if (entries == nullptr) continue;
     for (const listing::Entry* entry : *entries)
-      listed.push_back({i, entry->tensor(), entry->tables(), entry->index_bits()});
+      listed.push_back({i, entry->tensor(), entry->tables(), entry->index_bits(), root.version()});
   }
-  require(root.version() <= 1, "expected version 1 of the list of compressed tensors, found {}",
-          root.version());
+  require(root.version() <= 1 || !listed.empty(), "expected version 1 of the list, found {}", root.version());
   return listed;
+}
+
+CompressedData read_listed_buffers(const ListedTensor& listed, Bytes indices, Bytes tables) {
+  require(listed.version <= 1, "expected version 1 of the list of compressed tensors, found {}", listed.version);
+  return {std::move(indices), std::move(tables), listed.index_bits};
 }
 
 CompressedData read_decode_inputs(Bytes indices, const Bytes& ancillary) {

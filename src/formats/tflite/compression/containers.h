@@ -36,6 +36,8 @@ struct ListedTensor {
   int32_t tensor = 0;
   uint32_t tables_buffer = 0;
   int index_bits = 0;
+  /// Of the whole list.
+  uint32_t version = 1;
 };
 
 bool is_compressible(Element element);
@@ -44,8 +46,11 @@ bool is_compressible(Element element);
 /// such layout: several tables must run along the first axis or the last.
 std::optional<TableLayout> table_layout(const Extents& extents, int64_t scales, int axis);
 
-/// Fails on damage and on an unknown version.
+/// Fails on damage.
 std::vector<ListedTensor> read_compression_metadata(const Bytes& metadata);
+
+/// From a listed tensor's own buffer, and the one that its entry names. Fails on an unknown version.
+CompressedData read_listed_buffers(const ListedTensor& listed, Bytes indices, Bytes tables);
 
 /// From a pair of DECODE's inputs. Fails on an unknown method or version.
 CompressedData read_decode_inputs(Bytes indices, const Bytes& ancillary);

@@ -95,8 +95,7 @@ class Expander {
           require(seen.insert(&tensor).second, "it is listed as compressed twice");
           require(listed.tables_buffer < buffers, "there is no buffer {}: the file has {}", listed.tables_buffer,
                   buffers);
-          return CompressedData{document_.buffers[tensor.buffer], document_.buffers[listed.tables_buffer],
-                                listed.index_bits};
+          return read_listed_buffers(listed, document_.buffers[tensor.buffer], document_.buffers[listed.tables_buffer]);
         });
       }
     }

@@ -1,0 +1,427 @@
+"""`requant compress`: what it writes, as TFLite Micro runs it, and what it reports."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from PIL import Image
+
+from compressed_models import CONTAINERS, add_metadata, coarsen
+from stateful_models import handle, initializer, short
+from test_compressed_models import ELEMENTS, WIDTHS, assert_same
+from tflite_models import RandomModel, Spec, options, run_micro
+
+
+@pytest.fixture
+def compress(requant_cli, tmp_path):
+    """`compress(model, *flags)` returns the written bytes and the report. `data` is an array of samples."""
+
+    def invoke(model, *flags, data=None):
+        (tmp_path / "model").write_bytes(model)
+        if data is not None:
+            np.save(tmp_path / "data.npy", data)
+            flags = (*flags, "--data", tmp_path / "data.npy")
+        if "--threads" not in flags:
+            flags = (*flags, "--threads", 1)
+        done = requant_cli("compress", tmp_path / "model", "-o", tmp_path / "out.tflite", "--json", *flags)
+        assert done.returncode == 0, done.stderr
+        written, report = (tmp_path / "out.tflite").read_bytes(), json.loads(done.stdout)
+        assert (report["file_bytes_before"], report["file_bytes_after"]) == (len(model), len(written))
+        return written, report
+
+    return invoke
+
+
+@pytest.fixture
+def run_on(requant_cli, tmp_path):
+    """The first output for each of an array of samples, as floats."""
+
+    def run(model, samples):
+        (tmp_path / "run.tflite").write_bytes(model)
+        np.save(tmp_path / "run.npy", samples)
+        flags = ("--data", tmp_path / "run.npy", "-o", tmp_path, "--threads", 1)
+        assert requant_cli("run", tmp_path / "run.tflite", *flags).returncode == 0
+        return np.load(tmp_path / "output_0.npy").astype(np.float64)
+
+    return run
+
+
+def snr(wanted, found):
+    return 10 * np.log10(np.sum(wanted**2) / np.sum((wanted - found) ** 2))
+
+
+def by_name(report):
+    return {tensor["name"]: tensor for tensor in report["tensors"]}
+
+
+def coarse_constant(model, spec, bits=2):
+    tensor = model.constant(spec, model.values(spec))
+    coarsen(model, tensor, bits)
+    return tensor
+
+
+def joined(model, spec, bits=2):
+    """A constant that only a concatenation reads."""
+    part = coarse_constant(model, spec, bits)
+    plain = replace(spec, scale=None if spec.scale is None else np.ravel(spec.scale)[0], axis=0)
+    whole = plain.shaped([spec.shape[0] + 1, *spec.shape[1:]])
+    model.emit(
+        "CONCATENATION",
+        [part, model.feed(plain.shaped([1, *spec.shape[1:]]))],
+        whole,
+        options("Concatenation"),
+    )
+    return part
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_every_width_type_and_axis_is_lossless_in_tflite_micro(container, compress, run_model):
+    model = RandomModel(1)
+    for element in ELEMENTS:
+        for bits in WIDTHS:
+            joined(model, Spec(element, [3, 1501 if element == "int8" else 501]), bits)
+            if element.startswith("int"):
+                length = {"int8": 3001, "int16": 701}.get(element, 301)
+                joined(model, Spec(element, [3, length], np.full(3, 0.5), axis=0), bits)
+                joined(model, Spec(element, [length, 3], np.full(3, 0.5), axis=1), bits)
+                # TFLite Micro refuses to decode a single scale that names an axis.
+                joined(model, Spec(element, [3, length], 0.5, axis=1), bits)
+    plain = model.build()
+    written, report = compress(plain, "--format", container)
+    assert report["lossless"]
+    assert {tensor["bits"] for tensor in report["tensors"]} == set(WIDTHS)
+    expected = run_model(plain, model.feeds)
+    assert_same(run_micro(written, model.feeds), expected)
+    assert_same(run_model(written, model.feeds), expected)
+
+    other = CONTAINERS[container == "decode"]
+    again, second_report = compress(written, "--format", other)
+    assert second_report["tensors"] == report["tensors"]
+    assert_same(run_micro(again, model.feeds), expected)
+
+
+def other_readers(model):
+    """Operators whose kernels know nothing of compression, each with large constants of four values."""
+    x = Spec("int8", [8, 128], 0.0625)
+    for name in ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "PRELU"):
+        table = options(name.title()) if name in ("ADD", "SUB", "MUL") else None
+        model.emit(name, [model.feed(x), coarse_constant(model, x)], x, table)
+    square = Spec("int8", [128, 128], 2**-10)
+    model.emit("BATCH_MATMUL", [model.feed(x), coarse_constant(model, square)], x, options("BatchMatMul"))
+    model.emit("DEQUANTIZE", [coarse_constant(model, x)], Spec("float32", x.shape))
+    rows = model.feed(Spec("int32", [3]), [7, 0, 2])
+    model.emit("GATHER", [coarse_constant(model, x), rows], x.shaped([3, 128]), options("Gather"))
+    model.emit("EMBEDDING_LOOKUP", [rows, coarse_constant(model, x)], x.shaped([3, 128]))
+
+    def floats(*shape):
+        return coarse_constant(model, Spec("float32", shape))
+
+    def zeros(count):
+        return model.constant(Spec("float32", [count]), np.zeros(count))
+
+    state = model.variable(Spec("float32", [1, 32 * 8]))
+    inputs = [model.feed(Spec("float32", [1, 16])), floats(32, 16), floats(32, 8), zeros(32), state]
+    model.emit("SVDF", inputs, Spec("float32", [1, 32]), options("SVDF", rank=1))
+    steps = Spec("float32", [1, 3, 16])
+    inputs = [
+        model.feed(steps),
+        *(floats(16, 16) for _ in range(8)),
+        -1,
+        -1,
+        -1,
+        *(zeros(16) for _ in range(4)),
+    ]
+    inputs += [-1, -1, *(model.variable(Spec("float32", [1, 16])) for _ in range(2)), -1, -1, -1, -1]
+    table = options("UnidirectionalSequenceLSTM", fusedActivationFunction=4)
+    model.emit("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, steps, table)
+
+
+def test_only_the_decode_format_serves_other_operators(compress):
+    model = RandomModel(2)
+    other_readers(model)
+    plain = model.build()
+    written, report = compress(plain)
+    assert all(tensor["bits"] for tensor in report["tensors"] if len(tensor["shape"]) == 2)
+    assert_same(run_micro(written, model.feeds), run_micro(plain, model.feeds))
+
+    written, report = compress(plain, "--format", "metadata")
+    assert written == plain
+    assert report["tensors"][0]["reason"] == "ADD reads it compressed only in the decode format"
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_what_cannot_or_should_not_be_compressed_is_left_alone(container, compress):
+    model = RandomModel(3)
+    spec = Spec("int8", [8, 256], 0.5)
+    left = {
+        joined(model, spec.shaped([1, 16])): "it would grow",
+        joined(model, Spec("int8", [256, 8], np.full(256, 0.5)), 7): "it would grow",
+        joined(model, Spec("int8", [8, 2, 256], [0.5, 0.5], axis=1)): "its scales run along neither",
+    }
+    reshaped, shown = joined(model, spec), joined(model, spec)
+    model.emit("RESHAPE", [reshaped, model.integers([2048])], spec.shaped([2048]))
+    model.graph.outputs.append(shown)
+    left |= {reshaped: "RESHAPE needs it plain", shown: "it is an output"}
+
+    # Read twice, and its buffer is another tensor's too.
+    shared, twin = joined(model, spec), joined(model, spec)
+    model.graph.tensors[twin].buffer = model.graph.tensors[shared].buffer
+    model.emit("CONCATENATION", [shared, shared], spec.shaped([16, 256]), options("Concatenation"))
+
+    plain = model.build()
+    written, report = compress(plain, "--format", container)
+    for tensor, reason in left.items():
+        assert by_name(report)[f"t{tensor}"]["reason"].startswith(reason)
+    assert [tensor["name"] for tensor in report["tensors"] if tensor["bits"]] == [f"t{shared}"]
+    assert len(written) < len(plain)
+    assert_same(run_micro(written, model.feeds), run_micro(plain, model.feeds))
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("main_has_one", [False, True])
+def test_initial_value_in_another_subgraph(container, main_has_one, compress):
+    model = RandomModel(4)
+    first, spec = initializer(model), Spec("int8", [8, 256], 0.5)
+    value = first.constant(spec, model.rng.integers(4, size=spec.shape))
+    first.operator("ASSIGN_VARIABLE", [handle(first, "v"), value], [])
+    model.emit("READ_VARIABLE", [handle(model, "v")], spec)
+    joined(model, spec if main_has_one else spec.shaped([1, 4]))
+    plain = model.build()
+    written, report = compress(plain, "--format", container)
+    assert (report["tensors"][1]["bits"] == 2) == (main_has_one or container == "decode")
+    assert_same(run_micro(written, model.feeds), run_micro(plain, model.feeds))
+
+
+def metadata_of(file):
+    model = schema.ModelT.InitFromPackedBuf(file, 0)
+    return {entry.name: model.buffers[entry.buffer].data.tobytes() for entry in model.metadata}
+
+
+def test_the_rest_of_the_file_is_kept_and_its_memory_plan_extended(compress):
+    model = RandomModel(5)
+    joined(model, Spec("int8", [8, 256], 0.5))
+    model.model.description = "a description"
+    plan = np.int32([1, 0, 3, -1, 0, 256])
+    add_metadata(model, "OfflineMemoryAllocation", plan.tobytes())
+    add_metadata(model, "notes", b"kept")
+    written, _ = compress(model.build())
+    assert schema.Model.GetRootAs(written).Description() == b"a description"
+    longer = np.int32([1, 0, 5, -1, 0, 256, -1, -1]).tobytes()
+    assert metadata_of(written) == {b"OfflineMemoryAllocation": longer, b"notes": b"kept"}
+    assert_same(run_micro(written, model.feeds), run_micro(model.build(), model.feeds))
+    assert (
+        metadata_of(compress(written, "--format", "metadata")[0])[b"OfflineMemoryAllocation"]
+        == plan.tobytes()
+    )
+
+
+def test_a_field_that_cannot_be_kept_is_refused(requant_cli, tmp_path):
+    model = RandomModel(6)
+    model.graph.tensors[joined(model, Spec("int8", [8, 256], 0.5))].sparsity = schema.SparsityParametersT()
+    (tmp_path / "model.tflite").write_bytes(model.build())
+    (tmp_path / "out.tflite").write_bytes(b"precious")
+    done = requant_cli("compress", tmp_path / "model.tflite", "-o", tmp_path / "out.tflite")
+    assert (done.returncode, (tmp_path / "out.tflite").read_bytes()) == (1, b"precious")
+    assert "cannot be carried over" in done.stderr
+
+
+def layer(kind, element, bias=True, zero_point=0):
+    """One layer with bell-shaped weights, and samples whose channels are correlated and not centred."""
+    model = RandomModel(7)
+    stride = {"strideH": 2, "strideW": 1}
+    x_shape, shape, axis, y_shape, table = {
+        "FULLY_CONNECTED": ([2, 96], [24, 96], None, [2, 24], options("FullyConnected")),
+        "BATCH_MATMUL": ([2, 96], [96, 24], None, [2, 24], options("BatchMatMul")),
+        "CONV_2D": ([1, 6, 5, 16], [8, 3, 3, 16], 0, [1, 3, 5, 8], options("Conv2D", **stride)),
+        "DEPTHWISE_CONV_2D": (
+            [1, 8, 8, 16],
+            [1, 7, 7, 32],
+            3,
+            [1, 4, 8, 32],
+            options("DepthwiseConv2D", depthMultiplier=2, **stride),
+        ),
+        "TRANSPOSE_CONV": ([1, 3, 5, 16], [8, 3, 3, 16], 0, [1, 6, 5, 8], options("TransposeConv", **stride)),
+    }[kind]
+    unit = {"int8": 1 / 32, "int16": 1 / 4096, "float32": None}[element]
+    scales = None if unit is None else 2**-10 if axis is None else np.full(shape[axis], 2**-10)
+    values = model.rng.normal(0, 30, shape).clip(-100, 100)
+    spec = Spec("float32" if unit is None else "int8", shape, scales, zero_point, axis or 0)
+    inputs = [
+        model.input(Spec(element, x_shape, unit)),
+        model.constant(spec, values / 1024 if unit is None else values + zero_point),
+    ]
+    if kind == "TRANSPOSE_CONV":
+        inputs = [model.integers(y_shape), *reversed(inputs)]
+    if bias and kind != "BATCH_MATMUL":
+        sums = {"int8": "int32", "int16": "int64", "float32": "float32"}[element]
+        inputs.append(model.constant(Spec(sums, y_shape[-1:], unit and unit * scales), np.zeros(y_shape[-1])))
+    model.emit(kind, inputs, short(Spec(element, y_shape, unit and unit / 2)), table)
+
+    factors = model.rng.normal(size=(160, *[1] * (len(x_shape) - 1), 3)) @ model.rng.normal(
+        size=(3, x_shape[-1])
+    )
+    reals = (0.5 + 0.5 * factors + model.rng.normal(0, 0.1, (160, *x_shape))).clip(-3.9, 3.9)
+    return model.build(), (reals / (unit or 1)).astype(element)
+
+
+@pytest.mark.parametrize(
+    ("kind", "element", "details"),
+    [
+        ("FULLY_CONNECTED", "int8", {}),
+        ("FULLY_CONNECTED", "int8", {"zero_point": 20}),
+        ("FULLY_CONNECTED", "int16", {"bias": False}),
+        ("FULLY_CONNECTED", "float32", {}),
+        ("BATCH_MATMUL", "int8", {}),
+        ("CONV_2D", "int8", {}),
+        ("CONV_2D", "int16", {}),
+        ("DEPTHWISE_CONV_2D", "int8", {}),
+        ("TRANSPOSE_CONV", "int8", {}),
+    ],
+)
+def test_samples_beat_plain_clustering_on_other_samples(kind, element, details, compress, run_on, run_model):
+    model, samples = layer(kind, element, **details)
+    fitted_to, others = samples[:120], samples[120:]
+    wanted = run_on(model, others)
+    clustered, plain_report = compress(model, "--bits", 2)
+    fitted, report = compress(model, "--bits", 2, data=fitted_to)
+
+    assert report["bytes_after"] == plain_report["bytes_after"] < 0.4 * report["bytes_before"] + 200
+    assert snr(wanted, run_on(fitted, others)) > snr(wanted, run_on(clustered, others)) + 3
+    assert report["snr_db"] == pytest.approx(snr(wanted, run_on(fitted, others)), abs=2.5)
+    assert (report["fitted_samples"], report["held_out_samples"]) == (90, 30)
+    assert (plain_report["snr_db"], plain_report["lossless"]) == (None, False)
+    if element != "float32":
+        assert_same(run_micro(fitted, [others[0]]), run_model(fitted, [others[0]]))
+
+
+@pytest.fixture(scope="module")
+def network(digits):
+    """The demo's model, and its picture moved about, with noise."""
+    rng = np.random.default_rng(8)
+    seven = np.fromfile(digits / "seven.bin", np.int8).reshape(31, 31)
+    moved = [np.roll(np.rot90(seven, i), rng.integers(-4, 5, 2), (0, 1)) for i in range(32)]
+    samples = (moved + rng.normal(0, 20, (32, 31, 31))).clip(-128, 127).astype(np.int8)
+    return (digits / "digits.tflite").read_bytes(), samples
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_network_gives_the_same_bytes_in_tflite_micro(container, network, compress, run_model):
+    model, samples = network
+    written, report = compress(model, "--bits", 3, "--format", container, data=samples)
+    binned = [tensor for tensor in report["tensors"] if tensor["bits"]]
+    assert {tensor["bits"] for tensor in binned} == {3}
+    assert binned[-1]["snr_db"] == report["snr_db"]
+    assert report["bytes_after"] == sum(tensor["bytes_after"] for tensor in report["tensors"])
+    inputs = [samples[0].reshape(1, 31, 31, 1)]
+    assert_same(run_micro(written, inputs), run_model(written, inputs))
+
+
+def test_the_result_does_not_depend_on_the_threads(compress):
+    model, samples = layer("CONV_2D", "int8")
+    assert compress(model, "--bits", 3, data=samples) == compress(
+        model, "--bits", 3, "--threads", 3, data=samples
+    )
+
+
+def test_weights_that_fit_a_width_already_keep_their_values(network, compress):
+    once, _ = compress(network[0], "--bits", 3)
+    twice, report = compress(once, "--bits", 4, data=network[1])
+    assert (report["lossless"], report["snr_db"], report["top1_agreement"]) == (True, None, 1)
+    assert len(twice) < len(once) + 100
+
+
+def test_an_unreachable_size_names_the_smallest_that_can_be_had(
+    network, compress, requant_cli, digits, tmp_path
+):
+    done = requant_cli("compress", digits / "digits.tflite", "-o", tmp_path / "no.tflite", "--max-size", 100)
+    assert done.returncode == 1
+    assert not (tmp_path / "no.tflite").exists()
+    smallest = int(re.search(r"smallest possible is (\d+) bytes", done.stderr)[1])
+    assert len(compress(network[0], "--max-size", smallest)[0]) == smallest
+    for size in (smallest + 1500, 15_000, 20_000):
+        assert size - 2000 < len(compress(network[0], "--max-size", size)[0]) <= size
+    assert compress(network[0], "--max-size", len(network[0]))[1]["lossless"]
+
+
+def test_a_size_gives_more_bits_to_the_layer_that_matters(compress):
+    """The two layers have the same weights, but the output takes one at a sixteenth of the other."""
+    model = RandomModel(9)
+    x, values = model.input(Spec("float32", [1, 64])), model.rng.normal(size=(64, 64))
+    weights = [model.constant(Spec("float32", [64, 64]), values) for _ in range(2)]
+    row = Spec("float32", [1, 64])
+    faint, strong = (model.operator("FULLY_CONNECTED", [x, w, -1], [row])[0] for w in weights)
+    (faint,) = model.operator("MUL", [faint, model.constant(Spec("float32", []), 1 / 16)], [row])
+    model.emit("ADD", [faint, strong], row)
+    written, report = compress(model.build(), "--max-size", 6000, data=model.rng.normal(size=(64, 64)))
+    assert len(written) <= 6000
+    assert by_name(report)[f"t{weights[1]}"]["bits"] >= by_name(report)[f"t{weights[0]}"]["bits"] + 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        (["--bits", 8], 2, "--bits"),
+        (["--bits", 4, "--max-size", 9000], 2, "excludes"),
+        (["--format", "zip"], 2, "--format"),
+        (["--bits", 4, "--data", "seven.bin"], 1, "expected at least 2 samples"),
+        (["--data", "labels.txt"], 1, "labels.txt"),
+    ],
+)
+def test_wrong_usage_and_bad_samples(flags, status, message, requant_cli, digits, tmp_path):
+    flags = [digits / flag if "." in str(flag) else flag for flag in flags]
+    done = requant_cli("compress", digits / "digits.tflite", "-o", tmp_path / "out.tflite", *flags)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert message in done.stderr
+
+
+def test_the_text_report_gives_sizes_and_accuracy(network, requant_cli, digits, tmp_path):
+    np.save(tmp_path / "data.npy", network[1][:8])
+    flags = ("--bits", 4, "--data", tmp_path / "data.npy", "--threads", 1)
+    text = requant_cli("compress", digits / "digits.tflite", "-o", tmp_path / "out.tflite", *flags).stdout
+    assert re.search(r"weights +[\d,]+ -> [\d,]+ bytes \(\d\d\.\d%\)", text)
+    assert re.search(r"top-1 agreement [\d.]+%, on 2 samples other than the 6 fitted to", text)
+
+
+@pytest.mark.parametrize(("name", "share"), [("ad01_int8", 0.53), ("pretrainedResnet_quant", 0.62)])
+def test_sizes_of_public_models_at_four_bits(name, share, corpus, compress, run_model):
+    written, report = compress((corpus / "tflite" / name / "model.tflite").read_bytes(), "--bits", 4)
+    assert report["bytes_after"] <= share * report["bytes_before"]
+    inputs = [np.load(corpus / "tflite" / name / "set0/input_0.npy")]
+    assert_same(run_micro(written, inputs), run_model(written, inputs))
+
+
+def crops(paths, count):
+    rng = np.random.default_rng(1)
+    pictures = [Image.open(path).convert("RGB") for path in paths]
+
+    def crop(picture):
+        side = int(rng.integers(max(32, min(picture.size) // 8), min(picture.size) + 1))
+        x, y = (int(rng.integers(extent - side + 1)) for extent in picture.size)
+        return np.asarray(picture.resize((32, 32), Image.BILINEAR, box=(x, y, x + side, y + side)))
+
+    return (np.array([crop(pictures[i % len(pictures)]) for i in range(count)]) ^ 128).view(np.int8)
+
+
+def test_samples_gain_three_decibels_on_resnet_8(corpus, compress, run_on):
+    pictures = corpus.parent / "pictures"
+    if not pictures.is_dir():
+        pytest.skip(f"no pictures at {pictures}")
+    cats = crops([pictures / "cat_720p.jpg", pictures / "resized_cat.bmp"], 300)
+    others = crops([pictures / "hot_dog.jpg", pictures / "owl.jpg"], 300)
+
+    def logits(file):
+        cut = RandomModel(0)
+        cut.model = schema.ModelT.InitFromPackedBuf(file, 0)
+        graph = cut.model.subgraphs[0]
+        graph.outputs = graph.operators.pop().inputs
+        return run_on(cut.build(), others) - graph.tensors[graph.outputs[0]].quantization.zeroPoint[0]
+
+    model = (corpus / "tflite/pretrainedResnet_quant/model.tflite").read_bytes()
+    wanted = logits(model)
+    clustered, fitted = (
+        snr(wanted, logits(compress(model, "--bits", 4, data=data)[0])) for data in (None, cats)
+    )
+    assert fitted >= clustered + 3, f"{fitted:.1f} dB against {clustered:.1f} dB"

@@ -3,6 +3,11 @@
 #include "numerics/rounding.h"
 
 namespace rq::fixed_point {
+namespace {
+
+constexpr InterpolatedTable::Encoding signed_unit{.scale = 2.0F / 65535};
+
+}  // namespace
 
 InterpolatedTable::InterpolatedTable(FunctionRef<float(float)> function, Encoding input, Encoding output) {
   const auto real = [](Encoding encoding, int32_t stored) {
@@ -28,6 +33,19 @@ InterpolatedTable::InterpolatedTable(FunctionRef<float(float)> function, Encodin
 int32_t InterpolatedTable::operator()(int16_t x) const {
   const int i = 256 + (x >> 7);
   return samples_[i] + shift_ties_up((samples_[i + 1] - samples_[i]) * (x & 127), 7);
+}
+
+// Rounding the double result makes the table the same under every C library.
+const InterpolatedTable& softmax_exp_table() {
+  static const InterpolatedTable table([](float x) { return static_cast<float>(std::exp(double{x})); },
+                                       {10.0F / 65535, INT16_MAX}, signed_unit);
+  return table;
+}
+
+const InterpolatedTable& softmax_reciprocal_table() {
+  static const InterpolatedTable table([](float x) { return 1 / (1 + x); }, {1.0F / 65535, INT16_MIN},
+                                       signed_unit);
+  return table;
 }
 
 }  // namespace rq::fixed_point

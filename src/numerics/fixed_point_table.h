@@ -20,9 +20,14 @@ class InterpolatedTable {
   InterpolatedTable(FunctionRef<float(float)> function, Encoding input, Encoding output);
 
   int32_t operator()(int16_t x) const;
+  const std::array<int16_t, 513>& samples() const { return samples_; }
 
  private:
   std::array<int16_t, 513> samples_{};
 };
+
+/// The tables of the 16-bit softmax: exp on [-10, 0], and 1 / (1 + x) on [0, 1].
+const InterpolatedTable& softmax_exp_table();
+const InterpolatedTable& softmax_reciprocal_table();
 
 }  // namespace rq::fixed_point

@@ -9,23 +9,6 @@
 namespace rq::ops {
 namespace {
 
-constexpr fixed_point::InterpolatedTable::Encoding signed_unit{.scale = 2.0F / 65535};
-
-/// exp on [-10, 0]. Rounding the double result makes the table the same under every C library.
-const fixed_point::InterpolatedTable& softmax_exp_table() {
-  static const fixed_point::InterpolatedTable table(
-      [](float x) { return static_cast<float>(std::exp(double{x})); }, {10.0F / 65535, INT16_MAX},
-      signed_unit);
-  return table;
-}
-
-/// 1 / (1 + x) on [0, 1].
-const fixed_point::InterpolatedTable& softmax_reciprocal_table() {
-  static const fixed_point::InterpolatedTable table([](float x) { return 1 / (1 + x); },
-                                                    {1.0F / 65535, INT16_MIN}, signed_unit);
-  return table;
-}
-
 /// Past this distance below the maximum, an 8-bit element's exponent might not fit its five integer bits.
 bool is_negligible(int64_t distance, Multiplier multiplier) {
   return distance > (int64_t{31} << 26) >> std::max(multiplier.exponent, 0);
@@ -55,7 +38,7 @@ FixedPointSoftmax::Row::Row(const FixedPointSoftmax& op, Element input, Element 
 
 int32_t FixedPointSoftmax::Row::weight(int64_t distance) const {
   const int64_t exponent = rescale(-distance, multiplier_, Rounding::two_step);
-  if (is_wide_) return softmax_exp_table()(saturate<int16_t>(exponent + INT16_MAX));
+  if (is_wide_) return fixed_point::softmax_exp_table()(saturate<int16_t>(exponent + INT16_MAX));
   if (is_negligible(distance, multiplier_)) return 0;
   return fixed_point::exp_of_negative(static_cast<int32_t>(exponent), 5);
 }
@@ -64,9 +47,9 @@ void FixedPointSoftmax::Row::finish() {
   // The row's maximum has a positive weight, so the total is 2^(total_bits - 1) * (1 + fraction).
   total_bits_ = 64 - std::countl_zero(static_cast<uint64_t>(total_));
   const auto fraction = static_cast<int32_t>(((Int128{total_} << 32) >> total_bits_) - (int64_t{1} << 31));
-  reciprocal_ = is_wide_
-                    ? softmax_reciprocal_table()(saturate<int16_t>(shift_ties_up(fraction, 15) + INT16_MIN))
-                    : fixed_point::reciprocal_of_one_plus(fraction);
+  reciprocal_ = is_wide_ ? fixed_point::softmax_reciprocal_table()(
+                               saturate<int16_t>(shift_ties_up(fraction, 15) + INT16_MIN))
+                         : fixed_point::reciprocal_of_one_plus(fraction);
 }
 
 int64_t FixedPointSoftmax::Row::probability(int32_t weight) const {

@@ -67,6 +67,7 @@ std::vector<std::string> pieces_of(std::string_view file) {
       pieces.emplace_back();
       continue;
     }
+    if (line.starts_with("// clang-format")) continue;
     const std::string_view code = line.substr(0, line.find("//"));
     depth += std::count(code.begin(), code.end(), '{') - std::count(code.begin(), code.end(), '}');
     depth += (code.starts_with("#if") ? 1 : 0) - (code.starts_with("#endif") ? 1 : 0);

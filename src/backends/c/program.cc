@@ -150,7 +150,7 @@ class ProgramBuilder {
     constexpr int64_t usual_cost_of_element = 10;
     if (step.forms.empty()) step.forms.emplace_back();
     if (layer.tiles.empty())
-      step.forms[0].cost = usual_cost_of_element * placed.writes[0].type.element_count();
+      step.forms[0].cost = layer.cost.value_or(usual_cost_of_element * placed.writes[0].type.element_count());
     program_.problem.alignment = std::max(program_.problem.alignment, layer.alignment);
     program_.problem.steps.push_back(std::move(step));
     program_.layers.push_back(std::move(placed));

@@ -39,6 +39,8 @@ struct Layer {
   memory::Step step{};
   /// For each of the step's forms.
   std::vector<int64_t> tiles{};
+  /// Of a layer without tiles, if its emitter knows.
+  std::optional<int64_t> cost{};
   /// Of the scratch.
   int64_t alignment = 1;
   /// If set there is no function: the result is the bytes of operand 0 from this offset.
@@ -120,6 +122,9 @@ class Site {
   /// For code that goes through these operands and the result in order, reading an element before it writes
   /// one. It allows both of the above, and returns the number of elements.
   std::string elementwise(const std::vector<size_t>& operands);
+
+  /// Roughly, in instructions. The planner weighs the tiles of other layers against the whole model's cost.
+  void set_cost(int64_t cost) { layer_.cost = cost; }
 
   struct Tiling {
     int64_t tile = 0;

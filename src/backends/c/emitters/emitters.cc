@@ -5,10 +5,9 @@ namespace rq::c {
 void emit(Site& site) {
   // The special before the general.
   static constexpr bool (*emitters[])(Site&) = {
-      emit_view,
-      emit_quantize,
-      emit_dequantize,
-      emit_requantize,
+      emit_view,     emit_quantize,     emit_dequantize, emit_requantize,          emit_product,
+      emit_max_pool, emit_average_pool, emit_add,        emit_fixed_point_softmax, emit_table_softmax,
+      emit_concat,
   };
   for (const auto emitter : emitters) {
     if (emitter(site)) return;

@@ -2,6 +2,7 @@
 // site, for a node that is not its own, and calls `Site::refuse` for a form of its own that it cannot do.
 #pragma once
 
+#include "backends/c/ranges.h"
 #include "backends/c/site.h"
 
 namespace rq::c {
@@ -13,10 +14,12 @@ bool emit_view(Site& site);
 bool emit_quantize(Site& site);
 bool emit_dequantize(Site& site);
 bool emit_requantize(Site& site);
-
-/// Whether an rq_output can hold the bounds of this element.
-constexpr bool fits_int32(Element element) {
-  return is_integer(element) && (bits_of(element) < 32 || element == Element::i32);
-}
+bool emit_product(Site& site);
+bool emit_max_pool(Site& site);
+bool emit_average_pool(Site& site);
+bool emit_add(Site& site);
+bool emit_fixed_point_softmax(Site& site);
+bool emit_table_softmax(Site& site);
+bool emit_concat(Site& site);
 
 }  // namespace rq::c

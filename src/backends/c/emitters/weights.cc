@@ -1,0 +1,111 @@
+// The tables are found again from the values rather than taken from the file. So they survive any change of
+// layout, shrink when dead filters go, and serve for 4-bit weights too.
+#include "backends/c/emitters/weights.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/integers.h"
+
+namespace rq::c {
+namespace {
+
+/// A kernel reads a filter four weights at a time, and up to this far past its end.
+constexpr int64_t overread = 3;
+
+IntegerRange extremes_of(std::span<const int32_t> weights) {
+  const auto [least, most] = std::minmax_element(weights.begin(), weights.end());
+  return {*least, *most};
+}
+
+bool fits(IntegerRange range, Element element) {
+  return range_of(element).contains(range.min) && range_of(element).contains(range.max);
+}
+
+PackedWeights as_bytes(const Filters& filters) {
+  PackedWeights packed{
+      .format = "i8", .bytes = {filters.weights.begin(), filters.weights.end()}, .row_bytes = filters.depth};
+  packed.bytes.resize(packed.bytes.size() + (filters.depth % 4 == 0 ? 0 : overread));
+  return packed;
+}
+
+std::optional<PackedWeights> as_offset_bytes(const Filters& filters) {
+  PackedWeights packed{
+      .format = "offset", .table_bytes = 1, .first_row = filters.count, .row_bytes = filters.depth};
+  for (int64_t f = 0; f < filters.count; ++f) {
+    const IntegerRange range = extremes_of(filters.filter(f));
+    const int64_t offset = std::max<int64_t>(INT8_MIN - range.min, INT8_MIN);
+    if (!fits({offset, offset + range.max}, Element::i8)) return std::nullopt;
+    packed.bytes.push_back(offset);
+  }
+  for (int64_t i = 0; i < std::ssize(filters.weights); ++i)
+    packed.bytes.push_back(filters.weights[i] + packed.bytes[i / filters.depth]);
+  packed.bytes.resize(packed.bytes.size() + overread);
+  return packed;
+}
+
+PackedWeights as_halves(const Filters& filters) {
+  PackedWeights packed{.format = "i16", .row_bytes = 2 * filters.depth};
+  for (const int32_t weight : filters.weights)
+    packed.bytes.insert(packed.bytes.end(), {static_cast<int8_t>(weight), weight >> 8});
+  packed.bytes.resize(packed.bytes.size() + 2 * overread);
+  return packed;
+}
+
+std::vector<int32_t> distinct(std::span<const int32_t> weights) {
+  std::vector<int32_t> values(weights.begin(), weights.end());
+  std::sort(values.begin(), values.end());
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  return values;
+}
+
+/// With one table for all filters, or one for each. A row is filled up to four weights with index 0.
+std::optional<PackedWeights> as_indices(const Filters& filters, bool shares_table) {
+  std::vector<std::vector<int32_t>> tables;
+  size_t entries = 2;
+  for (int64_t f = 0; f < (shares_table ? 1 : filters.count); ++f) {
+    tables.push_back(distinct(shares_table ? filters.weights : filters.filter(f)));
+    entries = std::max(entries, tables.back().size());
+  }
+  if (entries > 128) return std::nullopt;
+  const auto bits = static_cast<int64_t>(std::bit_width(entries - 1));
+  PackedWeights packed{.format = bits == 4 ? "lut4" : "lut",
+                       .table_bytes = shares_table ? 0 : static_cast<int64_t>(entries),
+                       .first_row = static_cast<int64_t>(entries * tables.size()),
+                       .row_bytes = ceil_div(round_up(filters.depth, 4) * bits, 8),
+                       .bits = bits};
+  for (std::vector<int32_t> table : tables) {
+    table.resize(entries);
+    packed.bytes.insert(packed.bytes.end(), table.begin(), table.end());
+  }
+  for (int64_t f = 0; f < filters.count; ++f) {
+    const std::vector<int32_t>& table = tables[shares_table ? 0 : f];
+    std::vector<uint8_t> row(static_cast<size_t>(packed.row_bytes));
+    for (int64_t at = 0; const int32_t weight : filters.filter(f)) {
+      const int64_t index = std::lower_bound(table.begin(), table.end(), weight) - table.begin();
+      for (int64_t bit = bits - 1; bit >= 0; --bit, ++at) row[at / 8] |= ((index >> bit) & 1) << (7 - at % 8);
+    }
+    for (const uint8_t byte : row) packed.bytes.push_back(static_cast<int8_t>(byte));
+  }
+  packed.bytes.push_back(0);
+  return packed;
+}
+
+}  // namespace
+
+std::optional<PackedWeights> pack_weights(const Filters& filters, bool compresses) {
+  const IntegerRange range = extremes_of(filters.weights);
+  if (!fits(range, Element::i16)) return std::nullopt;
+  if (!fits(range, Element::i8)) {
+    std::optional<PackedWeights> bytes = as_offset_bytes(filters);
+    return bytes ? bytes : as_halves(filters);
+  }
+  PackedWeights smallest = as_bytes(filters);
+  for (const bool shares_table : {true, false}) {
+    std::optional<PackedWeights> indexed = compresses ? as_indices(filters, shares_table) : std::nullopt;
+    if (indexed && indexed->bytes.size() < smallest.bytes.size()) smallest = std::move(*indexed);
+  }
+  return smallest;
+}
+
+}  // namespace rq::c

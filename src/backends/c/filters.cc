@@ -1,0 +1,64 @@
+#include "backends/c/filters.h"
+
+#include <algorithm>
+
+#include "backends/c/ranges.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/products.h"
+
+namespace rq::c {
+
+std::optional<Filters> Filters::of(const Graph& graph, const Node& node) {
+  namespace operand = ops::products;
+  const auto* conv = node.op.as<ops::Conv>();
+  const auto* matmul = node.op.as<ops::MatMul>();
+  const Tensor* weights = graph.constant(node.operand(operand::weights));
+  const Tensor* bias = graph.constant(node.operand(operand::bias));
+  if ((conv == nullptr && matmul == nullptr) || weights == nullptr) return std::nullopt;
+  const ConstView stored = weights->view();
+  const Type& result = graph.type(node.result());
+  const bool has_depth_last = conv != nullptr ? conv->layout == ops::Layout::channels_last
+                                              : matmul->transposed_b && stored.rank() == 2;
+  const bool is_constant = (bias != nullptr || node.operand(operand::bias) == ValueId::none) &&
+                           node.operand(operand::x_zero_point) == ValueId::none &&
+                           node.operand(operand::weights_zero_point) == ValueId::none;
+  if (!has_depth_last || !is_constant || !fits_int32(result.element) || stored.size() == 0)
+    return std::nullopt;
+
+  Filters filters{.count = stored.extents()[0], .depth = stored.size() / stored.extents()[0]};
+  filters.weights.reserve(static_cast<size_t>(stored.size()));
+  for (int64_t i = 0; i < stored.size(); ++i)
+    filters.weights.push_back(
+        static_cast<int32_t>(stored.integer(i) - stored.quantization().zero_point(i / filters.depth)));
+  filters.biases =
+      bias != nullptr ? bias->view().integers() : std::vector<int64_t>(static_cast<size_t>(filters.count));
+  constexpr IntegerRange usable{-(int64_t{1} << 62), int64_t{1} << 62};
+  if (!std::all_of(filters.biases.begin(), filters.biases.end(),
+                   [&](int64_t each) { return usable.contains(each); }))
+    return std::nullopt;
+  filters.rescale = conv != nullptr ? conv->rescale : matmul->rescale;
+  filters.zero_point = filters.rescale ? result.quantization.zero_point() : 0;
+  if (!filters.rescale) filters.rescale = {Rounding::one_step, {Multiplier::exactly(1)}};
+  filters.bounds = (conv != nullptr ? conv->clamp : matmul->clamp).range(result.element);
+  return filters;
+}
+
+IntegerRange Filters::sums(int64_t index, std::span<const IntegerRange> inputs) const {
+  IntegerRange range{biases[index], biases[index]};
+  for (size_t k = 0; const int64_t weight : filter(index)) {
+    const IntegerRange& input = inputs[k++ % inputs.size()];
+    range.min += weight * (weight < 0 ? input.max : input.min);
+    range.max += weight * (weight < 0 ? input.min : input.max);
+  }
+  return range;
+}
+
+// Every rule is monotonic.
+IntegerRange Filters::results(int64_t index, IntegerRange sums) const {
+  const int64_t first = bounds.clamp(zero_point + rescale(sums.min, index));
+  const int64_t last = bounds.clamp(zero_point + rescale(sums.max, index));
+  return {std::min(first, last), std::max(first, last)};
+}
+
+}  // namespace rq::c

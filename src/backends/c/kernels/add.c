@@ -1,0 +1,36 @@
+// The sum of quantized tensors: both are brought to one finer scale, and added there.
+#include "rescale.h"
+
+// Stand-in.
+#define rq_rescale_F rq_rescale_R
+
+typedef struct {
+  int32_t a_zero_point, b_zero_point;
+  int32_t headroom;  // The bits by which both are first shifted up.
+  int32_t b_sign;    // -1 for a difference.
+  rq_multiplier a, b, sum;
+  rq_output output;
+} rq_addition;
+
+// A step is 1, or 0 for an operand that is broadcast.
+static void rq_add_A_B_R_F_Y(const rq_addition* add, const A* a, int32_t a_step, const B* b, int32_t b_step,
+                             Y* y, int32_t count) {
+  const int64_t finer = (int64_t)1 << add->headroom;
+  for (; count > 0; --count, a += a_step, b += b_step) {
+    const int64_t left = rq_rescale_R((*a - add->a_zero_point) * finer, add->a);
+    const int64_t right = rq_rescale_R((*b - add->b_zero_point) * finer, add->b);
+    *y++ = (Y)rq_stored(rq_rescale_F(left + add->b_sign * right, add->sum), &add->output);
+  }
+}
+
+// Where 32 bits are enough. A step is 1, or 0 for an operand that is broadcast.
+static void rq_add_quick_A_B_Y(const rq_addition* addition, const A* a, int32_t a_step, const B* b,
+                               int32_t b_step, Y* y, int32_t count) {
+  const rq_addition add = *addition;
+  for (; count > 0; --count, a += a_step, b += b_step) {
+    const int32_t left = rq_rescale_quick((*a - add.a_zero_point) * (1 << add.headroom), add.a);
+    const int32_t right = rq_rescale_quick((*b - add.b_zero_point) * (1 << add.headroom), add.b);
+    const int32_t sum = rq_rescale_quick(left + add.b_sign * right, add.sum) + add.output.zero_point;
+    *y++ = (Y)rq_max(add.output.min, rq_min(sum, add.output.max));
+  }
+}

@@ -1,0 +1,204 @@
+// Convolution, dense or grouped. It copies the patches of a tile of pixels, and then takes the filters two at
+// a time: each is unpacked to 16 bits once for the whole tile, so compressed weights cost little more than
+// plain.
+#include "filters.h"
+#include "window.h"
+
+// Weights 0 to 3 of a filter go to places 0, 4, 1 and 5 of eight, and the other filter of the pair fills the
+// rest. That is the order in which the DSP extension takes bytes from a word.
+static void rq_unpack_W(const rq_filters* filters, const int8_t* weights, int32_t index, int16_t* pair) {
+  const rq_filter filter = rq_filter_at(filters, weights, index);
+  const int32_t depth = filters->depth;
+  for (int32_t k = 0; k < depth; k += 4, pair += 8) {
+    pair[0] = (int16_t)rq_weight_W(filter, k);
+    pair[4] = (int16_t)rq_weight_W(filter, k + 1);
+    pair[1] = (int16_t)rq_weight_W(filter, k + 2);
+    pair[5] = (int16_t)rq_weight_W(filter, k + 3);
+  }
+}
+
+// Stand-in.
+#define rq_widen_i8 rq_widen_X
+
+// Unpacks one filter of a pair: weights 0 to 3 go to places 0, 4, 1 and 5 of eight.
+static void rq_unpack_i8(const rq_filters* filters, const int8_t* weights, int32_t index, int16_t* pair) {
+  const int8_t* row = rq_filter_at(filters, weights, index).row;
+  const int8_t* const end = row + filters->depth;
+  for (; row < end; row += 4, pair += 8) rq_widen_i8(row, pair, pair + 4);
+}
+
+// Decodes one filter of a pair: weights 0 to 3 go to places 0, 4, 1 and 5 of eight.
+static void rq_unpack_lut4(const rq_filters* filters, const int8_t* weights, int32_t index, int16_t* pair) {
+  const rq_filter filter = rq_filter_at(filters, weights, index);
+  const uint8_t* row = (const uint8_t*)filter.row;
+  for (const uint8_t* const end = row + filters->row_bytes; row < end; row += 2, pair += 8) {
+    const uint32_t first = row[0];
+    const uint32_t second = row[1];
+    pair[0] = filter.table[first >> 4];
+    pair[4] = filter.table[first & 15];
+    pair[1] = filter.table[second >> 4];
+    pair[5] = filter.table[second & 15];
+  }
+}
+
+// The four sums of two patches and a pair of filters. The depth is a multiple of 4.
+RQ_INLINE void rq_dot_portable_X_S(const X* a, const X* b, const int16_t* pair, int32_t depth, S* sums) {
+  S a0 = 0;
+  S a1 = 0;
+  S b0 = 0;
+  S b1 = 0;
+  for (const X* const end = a + depth; a != end; a += 4, b += 4, pair += 8) {
+    a0 += (S)a[0] * pair[0] + (S)a[2] * pair[1] + (S)a[1] * pair[4] + (S)a[3] * pair[5];
+    b0 += (S)b[0] * pair[0] + (S)b[2] * pair[1] + (S)b[1] * pair[4] + (S)b[3] * pair[5];
+    a1 += (S)a[0] * pair[2] + (S)a[2] * pair[3] + (S)a[1] * pair[6] + (S)a[3] * pair[7];
+    b1 += (S)b[0] * pair[2] + (S)b[2] * pair[3] + (S)b[1] * pair[6] + (S)b[3] * pair[7];
+  }
+  sums[0] = a0;
+  sums[1] = a1;
+  sums[2] = b0;
+  sums[3] = b1;
+}
+
+// The sums of `count` patches, rounded up to an even number, and a pair of filters.
+static void rq_dot_X_S(const X* patches, int32_t count, const int16_t* pair, int32_t depth, S* sums) {
+  for (; count > 0; count -= 2, patches += 2 * depth, sums += 4)
+    rq_dot_portable_X_S(patches, patches + depth, pair, depth, sums);
+}
+
+// Stand-in.
+#define rq_dot_portable_X_i32 rq_dot_portable_X_S
+
+// clang-format off
+// Sixteen multiply-adds in sixteen instructions: four bytes of two patches, and two filters.
+#define RQ_DOT_STEP_X                      \
+  "ldr %[x0], [%[a]], #4\n"                \
+  "ldr %[x1], [%[b]], #4\n"                \
+  "ldrd %[w0], %[w1], [%[w]], #8\n"        \
+  RQ_WIDEN_X "%[t], %[x0]\n"               \
+  "smlad %[a0], %[t], %[w0], %[a0]\n"      \
+  "smlad %[a1], %[t], %[w1], %[a1]\n"      \
+  RQ_WIDEN_X "%[t], %[x1]\n"               \
+  "smlad %[b0], %[t], %[w0], %[b0]\n"      \
+  "smlad %[b1], %[t], %[w1], %[b1]\n"      \
+  "ldrd %[w0], %[w1], [%[w]], #8\n"        \
+  RQ_WIDEN_X "%[t], %[x0], ror #8\n"       \
+  "smlad %[a0], %[t], %[w0], %[a0]\n"      \
+  "smlad %[a1], %[t], %[w1], %[a1]\n"      \
+  RQ_WIDEN_X "%[t], %[x1], ror #8\n"       \
+  "smlad %[b0], %[t], %[w0], %[b0]\n"      \
+  "smlad %[b1], %[t], %[w1], %[b1]\n"
+// clang-format on
+
+// The sums of `count` patches of bytes, rounded up to an even number, and a pair of filters.
+#if RQ_DSP
+RQ_LAYER void rq_dot_X_i32(const X* a, int32_t count, const int16_t* pair, int32_t depth, int32_t* sums) {
+  for (const int32_t* const last = sums + 2 * count; sums < last; sums += 4) {
+    const X* b = a + depth;
+    const int16_t* w = pair;
+    int32_t a0 = 0, a1 = 0, b0 = 0, b1 = 0, x0, x1, w0, w1, t;
+    // Twelve registers, which leaves room for a frame pointer.
+#define DOT(steps)                                                                                         \
+  __asm__ volatile(steps                                                                                   \
+                   : [a0] "+r"(a0), [a1] "+r"(a1), [b0] "+r"(b0), [b1] "+r"(b1), [a] "+r"(a), [b] "+r"(b), \
+                     [w] "+r"(w), [x0] "=r"(x0), [x1] "=r"(x1), [w0] "=r"(w0), [w1] "=r"(w1), [t] "=r"(t)  \
+                   :                                                                                       \
+                   : "cc", "memory")
+    for (int32_t left = depth >> 4; left != 0; --left)
+      DOT(RQ_DOT_STEP_X RQ_DOT_STEP_X RQ_DOT_STEP_X RQ_DOT_STEP_X);
+    if (depth & 8) DOT(RQ_DOT_STEP_X RQ_DOT_STEP_X);
+    if (depth & 4) DOT(RQ_DOT_STEP_X);
+#undef DOT
+    sums[0] = a0;
+    sums[1] = a1;
+    sums[2] = b0;
+    sums[3] = b1;
+    a = b;
+  }
+}
+#else
+static void rq_dot_X_i32(const X* patches, int32_t count, const int16_t* pair, int32_t depth, int32_t* sums) {
+  for (; count > 0; count -= 2, patches += 2 * depth, sums += 4)
+    rq_dot_portable_X_i32(patches, patches + depth, pair, depth, sums);
+}
+#endif
+
+// Stand-in.
+#define rq_fill_X rq_fill_T
+
+// Copies `width` channels of each pixel under the window of one output pixel. x starts at input row `x_row`.
+static void rq_gather_patch_X(const rq_window* window, const X* x, int32_t x_row, int32_t row, int32_t column,
+                              int32_t width, X* patch) {
+  const rq_axis* const columns = &window->columns;
+  const int32_t left = rq_window_start(columns, column);
+  const int is_one_run = width == window->channels && columns->dilation == 1 && left >= 0 &&
+                         left + columns->kernel <= columns->input;
+  const int32_t runs = is_one_run ? 1 : columns->kernel;
+  const int32_t length = is_one_run ? width * columns->kernel : width;
+  int32_t r = rq_window_start(&window->rows, row);
+  for (int32_t i = window->rows.kernel; i > 0; --i, r += window->rows.dilation) {
+    for (int32_t j = runs, c = left; j > 0; --j, c += columns->dilation, patch += length) {
+      if (rq_is_inside(&window->rows, r) && rq_is_inside(columns, c)) {
+        rq_copy(patch, x + ((r - x_row) * columns->input + c) * window->channels,
+                length * (int32_t)sizeof(X));
+      } else {
+        rq_fill_X(patch, (X)window->padding, length);
+      }
+    }
+  }
+}
+
+// Copies the patches of `count` output pixels, each filled up with zeros to `depth`.
+RQ_LAYER void rq_gather_patches_X(const rq_window* window, const X* x, int32_t x_row, int32_t pixel,
+                                  int32_t count, int32_t width, int32_t depth, X* patches) {
+  const rq_axis* const rows = &window->rows;
+  const rq_axis* const columns = &window->columns;
+  const int32_t size = rows->kernel * columns->kernel * width;
+  const int is_pointwise = rows->kernel * columns->kernel == 1 && rows->stride == 1 && columns->stride == 1 &&
+                           rows->input == rows->output && columns->input == columns->output;
+  if (is_pointwise && width == window->channels && width == depth) {
+    rq_copy(patches, x + (pixel - x_row * columns->input) * depth, count * depth * (int32_t)sizeof(X));
+    return;
+  }
+  int32_t row = pixel / columns->output;
+  int32_t column = pixel % columns->output;
+  for (; count > 0; --count, patches += depth) {
+    rq_gather_patch_X(window, x, x_row, row, column, width, patches);
+    for (int32_t k = size; k < depth; ++k) patches[k] = 0;
+    if (++column < columns->output) continue;
+    column = 0;
+    ++row;
+  }
+}
+
+// Takes `tile` pixels at a time, an even number. The scratch holds their sums, a pair of filters, and their
+// patches.
+static void rq_conv_X_W_S_R_Y(const rq_window* window, const rq_filters* filters, const int8_t* weights,
+                              const S* biases, const rq_multiplier* multipliers, const X* x, Y* y,
+                              void* scratch, int32_t tile, int32_t first_row, int32_t end_row) {
+  const int32_t depth = (filters->depth + 3) & ~3;
+  const int32_t width = filters->depth / (window->rows.kernel * window->columns.kernel);
+  const int32_t group_size = filters->count / (window->channels / width);
+  S* const sums = (S*)scratch;
+  int16_t* const pair = (int16_t*)(sums + 2 * tile);
+  X* const patches = (X*)(pair + 2 * depth);
+
+  const int32_t x_row = rq_first_input_row(window, first_row);
+  const int32_t end = end_row * window->columns.output;
+  for (int32_t pixel = first_row * window->columns.output; pixel < end; pixel += tile) {
+    const int32_t count = rq_min(tile, end - pixel);
+    for (int32_t channel = 0, f = 0; channel < window->channels; channel += width) {
+      rq_gather_patches_X(window, x + channel, x_row, pixel, count, width, depth, patches);
+      for (const int32_t group_end = f + group_size; f < group_end;) {
+        const int32_t last = rq_min(f + 1, group_end - 1);
+        rq_unpack_W(filters, weights, f, pair);
+        rq_unpack_W(filters, weights, last, pair + 2);
+        rq_dot_X_S(patches, count, pair, depth, sums);
+        for (const S* own = sums; f <= last; ++f, ++own) {
+          rq_finish_S_R_Y(own, 2, count, biases[f], multipliers[f * filters->multiplier_step],
+                          &filters->output, y + f, filters->count);
+        }
+      }
+    }
+    y += count * filters->count;
+  }
+}

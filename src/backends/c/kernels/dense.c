@@ -1,0 +1,82 @@
+// A fully connected layer on one vector. Each weight is used once, so it is read where it lies, with no
+// scratch.
+#include "filters.h"
+
+// The sum for one filter, from weight `k` on, which is even.
+RQ_INLINE S rq_dense_sum_X_W_S(const X* x, rq_filter filter, int32_t k, int32_t depth) {
+  S sum = 0;
+  for (int32_t half = k >> 1; half < depth >> 1; ++half)
+    sum += (S)x[2 * half] * rq_weight_W(filter, 2 * half) +
+           (S)x[2 * half + 1] * rq_weight_W(filter, 2 * half + 1);
+  return (depth & 1) == 0 ? sum : sum + (S)x[depth - 1] * rq_weight_W(filter, depth - 1);
+}
+
+// The sums for up to four filters.
+static void rq_dense_sums_X_W_S(const rq_filters* filters, const int8_t* weights, int32_t first,
+                                int32_t count, const X* x, S* sums) {
+  for (int32_t i = 0; i < count; ++i)
+    sums[i] = rq_dense_sum_X_W_S(x, rq_filter_at(filters, weights, first + i), 0, filters->depth);
+}
+
+// Stand-in.
+#define rq_dense_sum_X_i8_i32 rq_dense_sum_X_W_S
+
+// clang-format off
+// Four bytes of the input and of four filters, whose rows are `row` bytes apart.
+#define RQ_DENSE_FILTER(address, sum)            \
+  "ldr %[u], " address "\n"                      \
+  "sxtb16 %[t], %[u]\n"                          \
+  "sxtb16 %[u], %[u], ror #8\n"                  \
+  "smlad " sum ", %[even], %[t], " sum "\n"      \
+  "smlad " sum ", %[odd], %[u], " sum "\n"
+
+#define RQ_DENSE_STEP_X                               \
+  "ldr %[odd], [%[x]], #4\n"                          \
+  RQ_WIDEN_X "%[even], %[odd]\n"                      \
+  RQ_WIDEN_X "%[odd], %[odd], ror #8\n"               \
+  RQ_DENSE_FILTER("[%[w], %[row3]]", "%[s3]")         \
+  RQ_DENSE_FILTER("[%[w], %[row], lsl #1]", "%[s2]")  \
+  RQ_DENSE_FILTER("[%[w], %[row]]", "%[s1]")          \
+  RQ_DENSE_FILTER("[%[w]], #4", "%[s0]")
+// clang-format on
+
+// The sums for up to four filters.
+RQ_LAYER void rq_dense_sums_X_i8_i32(const rq_filters* filters, const int8_t* weights, int32_t first,
+                                     int32_t count, const X* x, int32_t* sums) {
+  const int32_t depth = filters->depth;
+  int32_t done = 0;
+  sums[0] = sums[1] = sums[2] = sums[3] = 0;
+#if RQ_DSP
+  if (count == 4) {
+    const int8_t* w = rq_filter_at(filters, weights, first).row;
+    const X* in = x;
+    int32_t s0 = 0, s1 = 0, s2 = 0, s3 = 0, even, odd, t, u;
+#define SUM(steps)                                                                                  \
+  __asm__ volatile(steps                                                                            \
+                   : [s0] "+&r"(s0), [s1] "+&r"(s1), [s2] "+&r"(s2), [s3] "+&r"(s3), [x] "+&r"(in), \
+                     [w] "+&r"(w), [even] "=&r"(even), [odd] "=&r"(odd), [t] "=&r"(t), [u] "=&r"(u) \
+                   : [row] "r"(depth), [row3] "r"(3 * depth)                                        \
+                   : "cc", "memory")
+    for (int32_t left = depth >> 4; left != 0; --left)
+      SUM(RQ_DENSE_STEP_X RQ_DENSE_STEP_X RQ_DENSE_STEP_X RQ_DENSE_STEP_X);
+    for (int32_t left = (depth >> 2) & 3; left != 0; --left) SUM(RQ_DENSE_STEP_X);
+#undef SUM
+    sums[0] = s0, sums[1] = s1, sums[2] = s2, sums[3] = s3;
+    done = depth & ~3;
+  }
+#endif
+  for (int32_t i = 0; done < depth && i < count; ++i)
+    sums[i] += rq_dense_sum_X_i8_i32(x, rq_filter_at(filters, weights, first + i), done, depth);
+}
+
+static void rq_dense_X_W_S_R_Y(const rq_filters* filters, const int8_t* weights, const S* biases,
+                               const rq_multiplier* multipliers, const X* x, Y* y) {
+  for (int32_t first = 0; first < filters->count; first += 4) {
+    const int32_t count = rq_min(4, filters->count - first);
+    S sums[4];
+    rq_dense_sums_X_W_S(filters, weights, first, count, x, sums);
+    for (int32_t i = 0, f = first; i < count; ++i, ++f)
+      rq_finish_S_R_Y(sums + i, 1, 1, biases[f], multipliers[f * filters->multiplier_step], &filters->output,
+                      y + f, 1);
+  }
+}

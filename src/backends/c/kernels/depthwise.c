@@ -1,0 +1,168 @@
+// Depthwise convolution, four channels at a time. It copies their part of the input rows, padded and widened
+// to 16 bits, so that the loop over the taps checks nothing. A cell is those four values, in the order 0, 2,
+// 1, 3.
+#include "filters.h"
+#include "window.h"
+
+RQ_INLINE int32_t rq_lane(int32_t channel) { return (channel & 1) * 2 + (channel >> 1); }
+
+static void rq_fill_cells(int16_t* cells, int32_t count, int16_t value) {
+  for (; count > 0; --count, cells += 4) cells[0] = cells[1] = cells[2] = cells[3] = value;
+}
+
+// Copies `lanes` channels of `height` rows of `width` pixels, the first of which is in input row `row`. x
+// starts at input row `x_row`.
+RQ_LAYER void rq_gather_cells_X(const rq_window* window, const X* x, int32_t x_row, int32_t row,
+                                int32_t height, int32_t width, int32_t lanes, int16_t* cells) {
+  const int32_t channels = window->channels;
+  const int32_t before = rq_min(window->columns.before, width);
+  const int32_t inside = rq_min(window->columns.input, width - before);
+  const int16_t padding = (int16_t)window->padding;
+  for (; height > 0; --height, ++row) {
+    if (!rq_is_inside(&window->rows, row)) {
+      rq_fill_cells(cells, width, padding);
+      cells += 4 * width;
+      continue;
+    }
+    const X* const pixels = x + (row - x_row) * window->columns.input * channels;
+    rq_fill_cells(cells, before, padding);
+    cells += 4 * before;
+    const int16_t* const end = cells + 4 * inside;
+    if (lanes == 4) {
+      for (int32_t at = 0; cells != end; at += channels, cells += 4)
+        rq_widen_X(pixels + at, cells, cells + 2);
+    }
+    for (int32_t at = 0; cells != end; at += channels, cells += 4) {
+      for (int32_t c = 0; c < 4; ++c) cells[rq_lane(c)] = pixels[at + rq_min(c, lanes - 1)];
+    }
+    rq_fill_cells(cells, width - before - inside, padding);
+    cells += 4 * (width - before - inside);
+  }
+}
+
+// The sums of one row of output pixels, a cell of them for each. `width` is that of a row of cells.
+RQ_INLINE void rq_slide_taps_portable_S(const rq_window* window, const int16_t* cells, int32_t width,
+                                        const int16_t* taps, S* sums) {
+  for (int32_t n = window->columns.output; n > 0; --n, cells += 4 * window->columns.stride, sums += 4) {
+    const int16_t* tap = taps;
+    S s0 = 0;
+    S s1 = 0;
+    S s2 = 0;
+    S s3 = 0;
+    for (int32_t i = 0; i < window->rows.kernel; ++i) {
+      for (int32_t j = 0; j < window->columns.kernel; ++j, tap += 4) {
+        const int16_t* cell = cells + 4 * (i * window->rows.dilation * width + j * window->columns.dilation);
+        s0 += (S)(cell[0] * tap[0]);
+        s1 += (S)(cell[1] * tap[1]);
+        s2 += (S)(cell[2] * tap[2]);
+        s3 += (S)(cell[3] * tap[3]);
+      }
+    }
+    sums[0] = s0;
+    sums[1] = s1;
+    sums[2] = s2;
+    sums[3] = s3;
+  }
+}
+
+static void rq_slide_taps_S(const rq_window* window, const int16_t* cells, int32_t width, const int16_t* taps,
+                            S* sums) {
+  rq_slide_taps_portable_S(window, cells, width, taps, sums);
+}
+
+// Stand-in.
+#define rq_slide_taps_portable_i32 rq_slide_taps_portable_S
+
+// clang-format off
+// One tap of four channels. The arguments are the offsets of its cell and of its weights.
+#define RQ_TAP(cell, tap)                      \
+  "ldrd %[x0], %[x1], [%[x], #" #cell "]\n"    \
+  "ldrd %[w0], %[w1], [%[w], #" #tap "]\n"     \
+  "smlabb %[s0], %[x0], %[w0], %[s0]\n"        \
+  "smlatt %[s1], %[x0], %[w0], %[s1]\n"        \
+  "smlabb %[s2], %[x1], %[w1], %[s2]\n"        \
+  "smlatt %[s3], %[x1], %[w1], %[s3]\n"
+// clang-format on
+
+// The sums of one row of output pixels, a cell of them for each. `width` is that of a row of cells.
+#if RQ_DSP
+RQ_LAYER void rq_slide_taps_i32(const rq_window* window, const int16_t* cells, int32_t width,
+                                const int16_t* taps, int32_t* sums) {
+  const int32_t* const end = sums + 4 * window->columns.output;
+  const int32_t down = 4 * width * window->rows.dilation;
+  const int32_t step = 4 * window->columns.stride;
+  int32_t x0, x1, w0, w1;
+#define TAPS(code, cell, tap)                                                                    \
+  __asm__ volatile(code                                                                          \
+                   : [s0] "+r"(s0), [s1] "+r"(s1), [s2] "+r"(s2), [s3] "+r"(s3), [x0] "=&r"(x0), \
+                     [x1] "=&r"(x1), [w0] "=&r"(w0), [w1] "=&r"(w1)                              \
+                   : [x] "r"(cell), [w] "r"(tap)                                                 \
+                   : "cc", "memory")
+  if (window->rows.kernel == 3 && window->columns.kernel == 3 && window->columns.dilation == 1) {
+    for (; sums != end; cells += step, sums += 4) {
+      int32_t s0 = 0, s1 = 0, s2 = 0, s3 = 0;
+      TAPS(RQ_TAP(0, 0) RQ_TAP(8, 8) RQ_TAP(16, 16), cells, taps);
+      TAPS(RQ_TAP(0, 24) RQ_TAP(8, 32) RQ_TAP(16, 40), cells + down, taps);
+      TAPS(RQ_TAP(0, 48) RQ_TAP(8, 56) RQ_TAP(16, 64), cells + 2 * down, taps);
+      sums[0] = s0, sums[1] = s1, sums[2] = s2, sums[3] = s3;
+    }
+  }
+  const int32_t across = 4 * window->columns.dilation;
+  const int32_t columns = window->columns.kernel;
+  for (; sums != end; cells += step, sums += 4) {
+    int32_t s0 = 0, s1 = 0, s2 = 0, s3 = 0;
+    const int16_t* const taps_end = taps + 4 * columns * window->rows.kernel;
+    for (int32_t j = 0; j < columns; ++j) {
+      const int16_t* cell = cells + j * across;
+      for (const int16_t* tap = taps + 4 * j; tap < taps_end; tap += 4 * columns, cell += down)
+        TAPS(RQ_TAP(0, 0), cell, tap);
+    }
+    sums[0] = s0, sums[1] = s1, sums[2] = s2, sums[3] = s3;
+  }
+#undef TAPS
+}
+#else
+static void rq_slide_taps_i32(const rq_window* window, const int16_t* cells, int32_t width,
+                              const int16_t* taps, int32_t* sums) {
+  rq_slide_taps_portable_i32(window, cells, width, taps, sums);
+}
+#endif
+
+RQ_INLINE int32_t rq_reach(const rq_axis* axis, int32_t outputs) {
+  return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
+}
+
+// Takes `tile` output rows at a time. The scratch holds their sums, the taps, and the cells that they cover.
+static void rq_depthwise_X_W_S_R_Y(const rq_window* window, const rq_filters* filters, const int8_t* weights,
+                                   const S* biases, const rq_multiplier* multipliers, const X* x, Y* y,
+                                   void* scratch, int32_t tile, int32_t first_row, int32_t end_row) {
+  const int32_t channels = window->channels;
+  const int32_t columns = window->columns.output;
+  const int32_t width = rq_reach(&window->columns, columns);
+  const int32_t depth = filters->depth;
+  S* const sums = (S*)scratch;
+  int16_t* const taps = (int16_t*)(sums + 4 * tile * columns);
+  int16_t* const cells = taps + 4 * depth;
+
+  const int32_t x_row = rq_first_input_row(window, first_row);
+  for (int32_t row = first_row; row < end_row; row += tile) {
+    const int32_t rows = rq_min(tile, end_row - row);
+    for (int32_t first = 0; first < channels; first += 4) {
+      const int32_t lanes = rq_min(4, channels - first);
+      for (int32_t c = 0; c < 4; ++c) {
+        const rq_filter filter = rq_filter_at(filters, weights, first + rq_min(c, lanes - 1));
+        for (int32_t k = 0; k < depth; ++k) taps[4 * k + rq_lane(c)] = (int16_t)rq_weight_W(filter, k);
+      }
+      rq_gather_cells_X(window, x + first, x_row, rq_window_start(&window->rows, row),
+                        rq_reach(&window->rows, rows), width, lanes, cells);
+      for (int32_t r = 0; r < rows; ++r)
+        rq_slide_taps_S(window, cells + 4 * r * window->rows.stride * width, width, taps,
+                        sums + 4 * r * columns);
+      for (int32_t c = 0, f = first; c < lanes; ++c, ++f) {
+        rq_finish_S_R_Y(sums + rq_lane(c), 4, rows * columns, biases[f],
+                        multipliers[f * filters->multiplier_step], &filters->output, y + f, channels);
+      }
+    }
+    y += rows * columns * channels;
+  }
+}

@@ -1,0 +1,159 @@
+// What convolutions and fully connected layers share: reading weights, and the way from a sum to a result.
+//
+// The weights' zero points are already subtracted, and that of the input is folded into the biases. So a sum
+// is simply that of the input's stored values times the weights.
+#pragma once
+
+#include "indices.h"
+#include "rescale.h"
+
+// A layer's weights are one array of bytes: first its tables, if its format has any, then a row for each
+// filter.
+typedef struct {
+  int32_t count;            // Of the filters.
+  int32_t depth;            // The weights in each.
+  int32_t table_bytes;      // From one filter's table to the next: 0 if they share one.
+  int32_t first_row;        // Where the rows begin.
+  int32_t row_bytes;        // From one to the next.
+  int32_t bits;             // Of an index into a table.
+  int32_t multiplier_step;  // 0 if the filters share one multiplier, and otherwise 1.
+  rq_output output;
+} rq_filters;
+
+typedef struct {
+  const int8_t* table;
+  const int8_t* row;
+  int32_t bits;
+} rq_filter;
+
+RQ_INLINE rq_filter rq_filter_at(const rq_filters* filters, const int8_t* weights, int32_t index) {
+  const rq_filter filter = {weights + index * filters->table_bytes,
+                            weights + filters->first_row + index * filters->row_bytes, filters->bits};
+  return filter;
+}
+
+RQ_INLINE int32_t rq_weight_i8(rq_filter filter, int32_t k) { return filter.row[k]; }
+
+// Bytes with a zero point, which is the filter's table.
+RQ_INLINE int32_t rq_weight_offset(rq_filter filter, int32_t k) { return filter.row[k] - filter.table[0]; }
+
+RQ_INLINE int32_t rq_weight_i16(rq_filter filter, int32_t k) {
+  return (uint8_t)filter.row[2 * k] + 256 * filter.row[2 * k + 1];
+}
+
+RQ_INLINE int32_t rq_weight_lut(rq_filter filter, int32_t k) {
+  return filter.table[rq_index((const uint8_t*)filter.row, filter.bits, k)];
+}
+
+RQ_INLINE int32_t rq_weight_lut4(rq_filter filter, int32_t k) {
+  const uint8_t both = (uint8_t)filter.row[k >> 1];
+  return filter.table[(k & 1) == 0 ? both >> 4 : both & 15];
+}
+
+// Stand-in.
+#define rq_weight_W rq_weight_i8
+
+// The instruction that widens bytes 0 and 2 of a word to its two halves.
+#define RQ_WIDEN_i8 "sxtb16 "
+
+// The instruction that widens bytes 0 and 2 of a word to its two halves.
+#define RQ_WIDEN_u8 "uxtb16 "
+
+// Stand-in.
+#define RQ_WIDEN_X RQ_WIDEN_i8
+
+// Writes bytes 0 and 2 of four as a pair of 16-bit values, and bytes 1 and 3 as another.
+#if RQ_DSP
+RQ_INLINE void rq_widen_X(const X* bytes, int16_t* even, int16_t* odd) {
+  typedef uint32_t __attribute__((may_alias)) pair;
+  const uint32_t word = *(const rq_word*)bytes;
+  __asm__(RQ_WIDEN_X "%0, %1" : "=r"(*(pair*)even) : "r"(word));
+  __asm__(RQ_WIDEN_X "%0, %1, ror #8" : "=r"(*(pair*)odd) : "r"(word));
+}
+#else
+RQ_INLINE void rq_widen_X(const X* bytes, int16_t* even, int16_t* odd) {
+  even[0] = bytes[0];
+  even[1] = bytes[2];
+  odd[0] = bytes[1];
+  odd[1] = bytes[3];
+}
+#endif
+
+// The same from 16 bits.
+RQ_INLINE void rq_widen_i16(const int16_t* values, int16_t* even, int16_t* odd) {
+  even[0] = values[0];
+  even[1] = values[2];
+  odd[0] = values[1];
+  odd[1] = values[3];
+}
+
+RQ_INLINE int32_t rq_saturate_i8(int32_t value) {
+#if RQ_DSP
+  __asm__("ssat %0, #8, %1" : "=r"(value) : "r"(value) : "cc");
+  return value;
+#else
+  return rq_max(INT8_MIN, rq_min(value, INT8_MAX));
+#endif
+}
+
+RQ_INLINE int32_t rq_saturate_u8(int32_t value) {
+#if RQ_DSP
+  __asm__("usat %0, #8, %1" : "=r"(value) : "r"(value) : "cc");
+  return value;
+#else
+  return rq_max(0, rq_min(value, UINT8_MAX));
+#endif
+}
+
+// Stand-in.
+#define rq_saturate_Y rq_saturate_i8
+
+// Adds one filter's bias to `count` of its sums, rescales them, and stores the results.
+RQ_INLINE void rq_finish_S_R_Y(const S* sums, int32_t sum_step, int32_t count, S bias, rq_multiplier by,
+                               const rq_output* output, Y* y, int32_t y_step) {
+  for (int32_t i = 0; i < count; ++i)
+    y[i * y_step] = (Y)rq_stored(rq_rescale_R((int64_t)sums[i * sum_step] + bias, by), output);
+}
+
+// Adds one filter's bias to `count` of its sums, rescales them, and stores the results.
+RQ_INLINE void rq_finish_i32_quick_Y(const int32_t* sums, int32_t sum_step, int32_t count, int32_t bias,
+                                     rq_multiplier by, const rq_output* output, Y* y, int32_t y_step) {
+  const int32_t* const end = sums + count * sum_step;
+  const int32_t shift = -by.exponent;
+  if (shift < 1 || shift > 22 || output->max - output->min != 255) {
+    const rq_output bounds = *output;
+    for (int32_t at = 0; sums != end; sums += sum_step, at += y_step) {
+      const int32_t value = rq_rescale_quick(*sums + bias, by) + bounds.zero_point;
+      y[at] = (Y)rq_max(bounds.min, rq_min(value, bounds.max));
+    }
+    return;
+  }
+  // The usual case. The zero point goes in before the shift, where it stays below 2^30.
+  const int32_t offset = (2 * output->zero_point + 1) * (1 << (shift - 1));
+  for (int32_t at = 0; sums != end; sums += sum_step, at += y_step) {
+    const int32_t twice = (int32_t)(2 * (uint32_t)*sums + 2 * (uint32_t)bias);
+    y[at] = (Y)rq_saturate_Y(rq_add_high_product(offset + (twice >> 31), twice, by.mantissa) >> shift);
+  }
+}
+
+// Adds one filter's bias to `count` of its sums, rescales them by ONNX's rule, and stores the results.
+//
+// A sum below 2^24 is exact in float32, and rounding a product below 2^9 to float32 moves it by at most
+// 2^-16. So unless the exact product is that near a tie, rounding it once gives the same byte.
+RQ_INLINE void rq_finish_i32_quickfloat_Y(const int32_t* sums, int32_t sum_step, int32_t count, int32_t bias,
+                                          rq_multiplier by, const rq_output* output, Y* y, int32_t y_step) {
+  const rq_output bounds = *output;
+  const int32_t bits = rq_max(1, rq_min(6 - by.exponent, 29));
+  const int32_t margin = 1 + (1 << bits >> 16);
+  const int32_t limit = bits == 6 - by.exponent ? 1 << 24 : 0;
+  for (int32_t i = 0; i < count; ++i) {
+    const int32_t sum = sums[i * sum_step] + bias;
+    const int32_t raised =
+        rq_add_high_product((1 << (bits - 1)) + margin, (int32_t)((uint32_t)sum << 7), by.mantissa);
+    if (sum < limit && sum > -limit && (raised & ((1 << bits) - 1)) > 2 * margin) {
+      y[i * y_step] = (Y)rq_max(bounds.min, rq_min((raised >> bits) + bounds.zero_point, bounds.max));
+    } else {
+      y[i * y_step] = (Y)rq_stored(rq_rescale_float32(sum, by), output);
+    }
+  }
+}

@@ -1,0 +1,88 @@
+#include "rescale.h"
+#include "window.h"
+
+// The taps of one output position that read positions from `low` up to, but without, `high`.
+typedef struct {
+  int32_t position, count;  // The first such position, and how many there are.
+} rq_taps;
+
+static rq_taps rq_taps_between(const rq_axis* axis, int32_t output, int32_t low, int32_t high) {
+  rq_taps taps = {rq_window_start(axis, output), axis->kernel};
+  for (; taps.count > 0 && taps.position < low; --taps.count) taps.position += axis->dilation;
+  while (taps.count > 0 && taps.position + (taps.count - 1) * axis->dilation >= high) --taps.count;
+  return taps;
+}
+
+// The part of one output pixel's window that lies inside the input. Offsets and steps count elements.
+typedef struct {
+  int32_t offset, rows, columns, down, across;
+} rq_region;
+
+static rq_region rq_region_of(const rq_window* window, int32_t x_row, int32_t row, int32_t column) {
+  const rq_taps rows = rq_taps_between(&window->rows, row, 0, window->rows.input);
+  const rq_taps columns = rq_taps_between(&window->columns, column, 0, window->columns.input);
+  const int32_t line = window->columns.input * window->channels;
+  const rq_region region = {(rows.position - x_row) * line + columns.position * window->channels, rows.count,
+                            columns.count, window->rows.dilation * line,
+                            window->columns.dilation * window->channels};
+  return region;
+}
+
+static void rq_max_pool_T(const rq_window* window, const rq_output* output, const T* x, T* y,
+                          int32_t first_row, int32_t end_row) {
+  const int32_t x_row = rq_first_input_row(window, first_row);
+  for (int32_t row = first_row; row < end_row; ++row) {
+    for (int32_t column = 0; column < window->columns.output; ++column) {
+      const rq_region in = rq_region_of(window, x_row, row, column);
+      for (int32_t c = 0; c < window->channels; ++c) {
+        int32_t largest = output->min;
+        for (int32_t i = 0; i < in.rows; ++i) {
+          for (int32_t j = 0; j < in.columns; ++j)
+            largest = rq_max(largest, x[in.offset + c + i * in.down + j * in.across]);
+        }
+        *y++ = (T)rq_min(largest, output->max);
+      }
+    }
+  }
+}
+
+typedef struct {
+  int32_t origin;                 // The stored value that is subtracted from each element before the sum.
+  int32_t counts_padding;         // Whether the divisor includes the padding.
+  int32_t rows_end, columns_end;  // Where the padding ends.
+  rq_multiplier multiplier;
+  rq_output output;
+} rq_average;
+
+// TFLite's pools keep their scale, and divide with ties away from zero.
+static int64_t rq_rescale_mean_plain(int64_t sum, int32_t count, rq_multiplier unused) {
+  (void)unused;
+  const int64_t rounded = sum < 0 ? sum - count / 2 : sum + count / 2;
+  return rounded == (int32_t)rounded ? (int32_t)rounded / count : rounded / count;
+}
+
+static void rq_average_pool_X_S_R_Y(const rq_window* window, const rq_average* average, const X* x, Y* y,
+                                    int32_t first_row, int32_t end_row) {
+  const int32_t x_row = rq_first_input_row(window, first_row);
+  for (int32_t row = first_row; row < end_row; ++row) {
+    for (int32_t column = 0; column < window->columns.output; ++column) {
+      const rq_region in = rq_region_of(window, x_row, row, column);
+      int32_t count = in.rows * in.columns;
+      if (average->counts_padding) {
+        count =
+            rq_taps_between(&window->rows, row, -window->rows.before, average->rows_end).count *
+            rq_taps_between(&window->columns, column, -window->columns.before, average->columns_end).count;
+      }
+      count = rq_max(count, 1);
+      const int64_t start =
+          (int64_t)(count - in.rows * in.columns) * window->padding - (int64_t)count * average->origin;
+      for (int32_t c = 0; c < window->channels; ++c) {
+        S sum = 0;
+        for (int32_t i = 0; i < in.rows; ++i) {
+          for (int32_t j = 0; j < in.columns; ++j) sum += x[in.offset + c + i * in.down + j * in.across];
+        }
+        *y++ = (Y)rq_stored(rq_rescale_mean_R(start + sum, count, average->multiplier), &average->output);
+      }
+    }
+  }
+}

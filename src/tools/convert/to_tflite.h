@@ -9,14 +9,15 @@ namespace rq {
 
 /// `original` is the file that `model` was read from, and `model` is normalized, with the shapes that the
 /// user fixed. A TFLite file is edited and keeps all else that it holds, unless its graph was repaired for a
-/// target: then the operators are written anew, as they are for ONNX.
+/// target: then the operators are written anew, as they are for ONNX, and state becomes inputs and outputs.
 ///
-/// Inputs and outputs keep their order and shapes. One of uint8 may become int8, with values and zero point
-/// lower by 128, which a departure of the kind `interface` says.
-WrittenModel to_tflite(const Bytes& original, const ModelFile& model, bool graph_was_repaired);
+/// Inputs and outputs keep their names, order, shapes and types.
+WrittenModel to_tflite(const Bytes& original, const ModelFile& model, bool graph_was_repaired,
+                       tflite::Unsigned activations = tflite::Unsigned::shifted);
 
 /// The same, before it is turned into bytes.
 tflite::WrittenDocument to_tflite_document(const Bytes& original, const ModelFile& model,
-                                           bool graph_was_repaired);
+                                           bool graph_was_repaired,
+                                           tflite::Unsigned activations = tflite::Unsigned::shifted);
 
 }  // namespace rq

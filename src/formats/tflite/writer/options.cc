@@ -43,7 +43,7 @@ size_t field_width(char letter) {
   return letter == 'i' || letter == 'f' || letter == 'I' ? 4 : 1;
 }
 
-Options Options::of(schema::Options kind, std::initializer_list<double> numbers) {
+Options Options::of_list(schema::Options kind, std::initializer_list<double> numbers) {
   const std::string_view layout = layout_of(kind).value_or("");
   assert(numbers.size() <= layout.size());
   Options options{kind};

@@ -19,7 +19,11 @@ struct Options {
   std::vector<std::optional<std::string>> fields{};
 
   /// A table of numbers, given in the order of their ids. Each takes the type of its field.
-  static Options of(schema::Options kind, std::initializer_list<double> numbers);
+  template <class... Numbers>
+  static Options of(schema::Options kind, Numbers... numbers) {
+    return of_list(kind, {static_cast<double>(numbers)...});
+  }
+  static Options of_list(schema::Options kind, std::initializer_list<double> numbers);
 
   bool operator==(const Options&) const = default;
 };

@@ -1,0 +1,227 @@
+#include "tools/convert/to_tflite_layout.h"
+
+#include "ir/rewrite.h"
+#include "ops/layout/strided_copy.h"
+#include "ops/math/reduce.h"
+#include "ops/math/softmax.h"
+#include "ops/math/unary.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/pool.h"
+#include "ops/tensor/blocks.h"
+#include "ops/tensor/gather.h"
+#include "ops/tensor/reshape.h"
+#include "ops/tensor/transpose.h"
+#include "passes/fold_constants.h"
+#include "passes/lowering/lowering.h"
+#include "passes/pass.h"
+
+namespace rq::tflite_layout {
+namespace {
+
+using namespace ops;
+
+/// Its elements can move without any scale having to follow.
+bool is_movable(const Graph& graph, ValueId value) {
+  return graph.type(value).quantization.size() <= 1 && graph.type(value).element_count() > 0;
+}
+
+Rule bounds_into_layer() {
+  const Pattern layer = result_of(nullptr, {}).where([](const Graph& graph, ValueId value) {
+    return is_float(graph.type(value).element) && graph[value].use_count() == 1 &&
+           graph.producer(value)->op.is<Conv, ConvTranspose, MatMul, AveragePool, MaxPool>();
+  });
+  const Pattern clip = op<Clip>(layer);
+  return {"bounds-into-layer", clip, {}, [=](const Match& m, Builder& b) {
+            const Op bounded = m.node(layer).op.edited<Conv, ConvTranspose, MatMul, AveragePool, MaxPool>(
+                [&](auto& each) { each.clamp = each.clamp.then(m.get<Clip>(clip).clamp); });
+            return b.add(bounded, m.node(layer).operands);
+          }};
+}
+
+// As transposes, these merge with the changes of layout around them.
+Rule blocks_as_transposes() {
+  const Pattern x = any_value().where(is_movable);
+  return {"blocks-as-transposes",
+          either({op<DepthToSpace>(x), op<SpaceToDepth>(x)}),
+          {},
+          [=](const Match& m, Builder& b) {
+            const Op& op = m.graph().producer(m.root())->op;
+            const bool spreads = op.is<DepthToSpace>();
+            const PixelBlock block = spreads ? op.as<DepthToSpace>()->block : op.as<SpaceToDepth>()->block;
+            const Extents image = b.type(spreads ? m.root() : m[x]).extents();
+            const Extents spread = {
+                image[0], image[1], image[2] / block.size, block.size, image[3] / block.size, block.size};
+            const Axes stacking = block.cells_last ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4};
+            const ValueId cells = b.add(Reshape{spreads ? spread.permuted(stacking) : spread}, {m[x]});
+            const ValueId moved =
+                b.add(Transpose{spreads ? inverse_permutation(stacking) : stacking}, {cells});
+            return b.add(Reshape{b.type(m.root()).extents()}, {moved});
+          }};
+}
+
+/// Does the root's work on the operand of the transposition. Its result keeps the rank.
+ValueId before_transposition(const Match& m, Builder& builder, const Pattern& transposition) {
+  const Node& node = *m.graph().producer(m.root());
+  const Axes order = m.get<Transpose>(transposition).order_for(m.type(transposition).shape.rank());
+  const auto moved = [&](int64_t axis) { return order[normalize_axis(axis, order.size())]; };
+  Op op;
+  if (const auto* reduce = node.op.as<Reduce>();
+      reduce != nullptr && !reduce->axes_for(order.size()).empty()) {
+    op = Reduce{.function = reduce->function,
+                .axes = order.permuted(reduce->axes_for(order.size())),
+                .keep_axes = true,
+                .rescale = reduce->rescale,
+                .clamp = reduce->clamp};
+  } else if (const auto* softmax = node.op.as<Softmax>();
+             softmax != nullptr && !softmax->through_last && moved(softmax->axis) == order.size() - 1) {
+    op = Softmax{.logarithm = softmax->logarithm, .beta = softmax->beta};
+  } else if (const auto* gather = node.op.as<Gather>();
+             gather != nullptr && builder.type(node.operands[1]).shape.rank() == 1) {
+    op = Gather{moved(gather->axis)};
+  } else {
+    return m.root();
+  }
+  std::vector<ValueId> operands = node.operands;
+  operands[0] = m.node(transposition).operands[0];
+  const Type& type = builder.type(m.root());
+  const ValueId result = Builder(builder.graph(), node.origins).add(op, operands, type.encoding());
+  builder.graph().set_name(result, m.graph()[m.root()].name);
+  const ValueId back =
+      Builder(builder.graph(), m.node(transposition).origins).add(Transpose{order}, {result});
+  return builder.type(back).shape == type.shape ? back : builder.add(Reshape{type.extents()}, {back});
+}
+
+Rule sink_transpose() {
+  const Pattern transposition = op<Transpose>(any_value().where(is_movable)).shared();
+  return {"sink-transpose",
+          either({op<Reduce>(transposition), op<Softmax>(transposition), op<Gather>(transposition)}),
+          [](const Match& m) { return is_movable(m.graph(), m.root()); },
+          [=](const Match& m, Builder& b) { return before_transposition(m, b, transposition); }};
+}
+
+/// A value as a reordering of all the elements of another.
+struct Reordering {
+  ValueId source;
+  StridedCopy copy;
+};
+
+std::optional<Reordering> reordering_of(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  if (node == nullptr || !is_movable(graph, value)) return std::nullopt;
+  const Extents extents = graph.type(value).extents();
+  if (const auto* transpose = node->op.as<Transpose>()) {
+    const Extents strides = strides_of(graph.type(node->operands[0]).extents());
+    return Reordering{node->operands[0],
+                      {0, extents, strides.permuted(transpose->order_for(extents.size())), extents}};
+  }
+  // A normalized graph has none of its own, so this is an earlier merger.
+  if (const auto* copy = node->op.as<StridedCopy>()) return Reordering{node->operands[0], *copy};
+  return std::nullopt;
+}
+
+std::optional<Reordering> reordering_behind_reshapes(const Graph& graph, ValueId value) {
+  constexpr int most_reshapes = 8;
+  for (int i = 0; i < most_reshapes; ++i) {
+    const Node* node = graph.producer(value);
+    if (node == nullptr || !node->op.is<Reshape, Flatten, Squeeze, Unsqueeze>()) break;
+    value = node->operands[0];
+  }
+  return reordering_of(graph, value);
+}
+
+ValueId merged_reorderings(const Match& m, Builder& builder) {
+  constexpr int most_axes_in_micro = 5;
+  const std::optional<Reordering> outer = reordering_of(m.graph(), m.root());
+  if (!outer) return m.root();
+  const Extents extents = builder.type(m.root()).extents();
+  if (outer->copy.is_identity(extents.product())) return builder.add(Reshape{extents}, {outer->source});
+  const std::optional<Reordering> inner = reordering_behind_reshapes(m.graph(), outer->source);
+  const std::optional<StridedCopy> both = inner ? inner->copy.then(outer->copy) : std::nullopt;
+  if (!inner || !both || both->counts.size() > most_axes_in_micro) return m.root();
+  return builder.add(*both, {inner->source});
+}
+
+/// If `copy` only reorders the elements within rows of `depth`, and in each alike: where each element goes.
+std::optional<std::vector<int64_t>> places_within_rows(const StridedCopy& copy, int64_t depth) {
+  std::vector<int64_t> places(static_cast<size_t>(depth));
+  bool holds = true;
+  for_each_position(copy.counts, [&](const Extents& position, int64_t index) {
+    const int64_t column = offset_of(position, copy.strides) - index / depth * depth;
+    holds = holds && column >= 0 && column < depth &&
+            (index < depth || places[static_cast<size_t>(column)] == index % depth);
+    if (holds) places[static_cast<size_t>(column)] = index % depth;
+  });
+  return holds ? std::optional(std::move(places)) : std::nullopt;
+}
+
+// A dense layer behind a flattened image reads it in any order, once its weights are in that order.
+Rule transpose_into_weights() {
+  const Pattern x = any_value();
+  const Pattern weights = constant_value();
+  const Pattern product = op<MatMul>(x, weights);
+  return {"transpose-into-weights", product,
+          [=](const Match& m) {
+            return m.type(weights).shape.rank() == 2 && !m.type(weights).quantization.is_blocked();
+          },
+          [=](const Match& m, Builder& b) {
+            const Extents extents = m.type(x).extents();
+            const std::optional<Reordering> before = reordering_behind_reshapes(m.graph(), m[x]);
+            const auto places = before ? places_within_rows(before->copy, extents.back()) : std::nullopt;
+            if (!before || !places) return m.root();
+            const Node& node = m.node(product);
+            std::vector<ValueId> operands = node.operands;
+            operands[0] = b.add(Reshape{extents}, {before->source});
+            operands[1] = b.add(Gather{m.get<MatMul>(product).transposed_b ? 1 : 0},
+                                {m[weights], b.constant(Tensor::list(*places))});
+            return Builder(b.graph(), node.origins).add(node.op, operands, b.type(m.root()));
+          }};
+}
+
+void simplify(Graph& graph) {
+  static const Rule rules[] = {bounds_into_layer(), blocks_as_transposes()};
+  apply_rules(graph, rules);
+}
+
+/// Moved weights keep their name.
+void fold_moved_constants(Graph& graph) {
+  std::vector<bool> is_moved_constant(graph.value_count());
+  for (const NodeId id : graph.nodes()) {
+    const Node& node = graph[id];
+    if (node.op.kind() != Kind::movement && node.op.kind() != Kind::view) continue;
+    const ValueId source = node.operands[0];
+    if (!graph[source].constant && !is_moved_constant[index_of(source)]) continue;
+    is_moved_constant[index_of(node.result())] = true;
+    if (graph[node.result()].name.empty()) graph.set_name(node.result(), graph[source].name);
+  }
+  fold_constants(graph);
+}
+
+void sink_transposes(Graph& graph) {
+  static const Rule rules[] = {sink_transpose()};
+  // Each round carries the layout further, and real models need two.
+  constexpr int most_rounds = 8;
+  for (int round = 0; round < most_rounds && apply_rules(graph, rules) > 0; ++round) {
+    to_channels_last(graph);
+    graph.tidy();
+  }
+}
+
+void merge_transposes(Graph& graph) {
+  static const Rule merging[] = {{"merge-reorderings", result_of(nullptr, {}), {}, merged_reorderings}};
+  static const Rule folding[] = {transpose_into_weights()};
+  apply_rules(graph, merging);
+  apply_rules(graph, folding);
+}
+
+}  // namespace
+}  // namespace rq::tflite_layout
+
+void rq::arrange_for_tflite(Graph& graph) {
+  using namespace tflite_layout;
+  static constexpr Pass passes[] = {
+      {"simplify-for-tflite", simplify},      {"channels-last", to_channels_last},
+      {"sink-transposes", sink_transposes},   {"fold-moved-weights", fold_moved_constants},
+      {"merge-transposes", merge_transposes}, {"fold-reordered-weights", fold_moved_constants}};
+  run_passes(graph, passes);
+}

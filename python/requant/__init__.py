@@ -6,5 +6,21 @@
 
 from requant._core import Error, __version__
 from requant._model import Model, Quantization, TensorInfo, load
+from requant._options import ModelWarning, Preprocessing
+from requant._tools import compare, compile, compress, convert, explain
 
-__all__ = ["Error", "Model", "Quantization", "TensorInfo", "__version__", "load"]
+__all__ = [
+    "Error",
+    "Model",
+    "ModelWarning",
+    "Preprocessing",
+    "Quantization",
+    "TensorInfo",
+    "__version__",
+    "compare",
+    "compile",
+    "compress",
+    "convert",
+    "explain",
+    "load",
+]

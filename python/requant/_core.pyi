@@ -10,19 +10,58 @@ __version__: str
 _Port: TypeAlias = tuple[
     bytes, np.dtype[Any], tuple[int | str | None, ...] | None, list[float], list[int], int
 ]
+# A report as JSON, and the notes on the way to it.
+_Outcome: TypeAlias = tuple[str, list[str]]
 
 class Error(Exception): ...
 class Options: ...
+class Reading: ...
 
 class Model:
     def inputs(self) -> list[_Port]: ...
     def outputs(self) -> list[_Port]: ...
+    def warnings(self) -> list[str]: ...
     def run(self, inputs: list[ArrayLike], dequantize: bool, /) -> list[NDArray[Any]]: ...
     def reset(self) -> None: ...
     def content(self) -> bytes | None: ...
 
 def options(
-    threads: int, backend: str, isa: str, shapes: Sequence[tuple[bytes, Sequence[int]]], /
+    threads: int,
+    backend: str,
+    isa: str,
+    shapes: Sequence[tuple[bytes, Sequence[int]]],
+    min_partition_macs: int | None,
+    no_fallback: bool,
+    settings: Sequence[bytes],
+    /,
 ) -> Options: ...
+def reading(mean: Sequence[float], scale: Sequence[float], bgr: bool, values: str, /) -> Reading: ...
 def load_file(path: bytes, folder: bytes, options: Options, /) -> Model: ...
 def load_bytes(content: bytes, options: Options, /) -> Model: ...
+def explain(model: bytes, target: str, options: Options, html: bytes, /) -> _Outcome: ...
+def compare(
+    model: bytes,
+    other: bytes,
+    data: bytes,
+    reading: Reading,
+    stream: bool,
+    against: str,
+    options: Options,
+    html: bytes,
+    /,
+) -> _Outcome: ...
+def convert(
+    model: bytes, output: bytes, target: str, data: bytes, reading: Reading, options: Options, /
+) -> _Outcome: ...
+def compress(
+    model: bytes,
+    output: bytes,
+    bits: int | None,
+    max_size: int | None,
+    format: str,
+    data: bytes,
+    reading: Reading,
+    options: Options,
+    /,
+) -> _Outcome: ...
+def compile(model: bytes, folder: bytes, name: str, max_ram: int | None, options: Options, /) -> _Outcome: ...

@@ -12,9 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from requant import _core
-
-# Threads, back end, instruction set and fixed shapes, as plain data that can be pickled.
-_Settings = tuple[int, str, str, list[tuple[bytes, list[int]]]]
+from requant._options import BackendOptions, Settings, Shapes, warn_of
 
 
 @dataclass(frozen=True)
@@ -53,8 +51,8 @@ class Model:
     exception is an ONNX model with external data, whose pickle holds its absolute path.
     """
 
-    def __init__(self, source: Path | bytes, settings: _Settings) -> None:
-        options = _core.options(*settings)
+    def __init__(self, source: Path | bytes, settings: Settings) -> None:
+        options = settings.native()
         if isinstance(source, bytes):
             self._path = None
             self._native = _core.load_bytes(source, options)
@@ -65,6 +63,10 @@ class Model:
         self._inputs = tuple(map(_tensor_info, self._native.inputs()))
         self._outputs = tuple(map(_tensor_info, self._native.outputs()))
         self._input_names = [info.name for info in self._inputs]
+        self._warnings_given = 0
+        self._warn(stacklevel=4)
+        # Only an accelerator has more to say later, when it meets new shapes or has run.
+        self._offloads = settings.backend not in ("cpu", "reference")
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -95,7 +97,10 @@ class Model:
             inputs = [*inputs.values()]
         elif type(inputs) is not list:
             inputs = self._in_order(inputs)
-        return self._native.run(inputs, dequantize)
+        outputs = self._native.run(inputs, dequantize)
+        if self._offloads:
+            self._warn(stacklevel=3)
+        return outputs
 
     def reset(self) -> None:
         """Return the state of a recurrent or streaming model to what it was when the model was loaded.
@@ -104,6 +109,11 @@ class Model:
         copy, made by pickling or by forking, starts from the reset state. For other models this does nothing.
         """
         self._native.reset()
+
+    def _warn(self, stacklevel: int) -> None:
+        sentences = self._native.warnings()
+        given, self._warnings_given = self._warnings_given, len(sentences)
+        warn_of(sentences[given:], stacklevel)
 
     def _in_order(self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike]) -> list[ArrayLike]:
         if isinstance(inputs, Mapping):
@@ -130,22 +140,29 @@ def load(
     backend: str = "cpu",
     *,
     isa: str | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Shapes | None = None,
+    min_partition_macs: int | None = None,
+    no_fallback: bool = False,
+    options: BackendOptions | None = None,
 ) -> Model:
     """Load an ONNX or TFLite model, which is recognised by its content.
 
     Args:
         path_or_bytes: The model's file, or what is in it. ONNX external data needs a path.
         threads: How many threads each run uses. 0 is one for each core.
-        backend: "cpu", or "reference" for the plain and slow definition of each operator.
+        backend: "cpu", "openvino[:DEVICE]", "nnapi[:DEVICE]", or "reference" for the plain and slow
+            definition of each operator. What an accelerator refuses runs on "cpu", with a `ModelWarning`.
         isa: An instruction set, such as "scalar" or "avx2". The default is this processor's best.
         shapes: Fixes the shapes of inputs, by name. Otherwise each run's inputs decide what is open.
+        min_partition_macs: A smaller region is not offloaded. The default is the accelerator's.
+        no_fallback: Fail rather than leave a node on "cpu".
+        options: The accelerator's own, such as {"cache": folder}. True and False stand for on and off.
 
     Raises:
         Error: The file cannot be read, is damaged, or has operators that are not supported.
     """
-    fixed = [(name.encode(errors="surrogateescape"), list(shape)) for name, shape in (shapes or {}).items()]
-    settings = (threads, backend, isa or "", fixed)
+    fixed = {name: tuple(shape) for name, shape in (shapes or {}).items()}
+    settings = Settings(threads, backend, isa, fixed, min_partition_macs, no_fallback, dict(options or {}))
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         return Model(bytes(path_or_bytes), settings)
     return Model(Path(path_or_bytes), settings)

@@ -10,20 +10,12 @@
 #include "base/files.h"
 #include "python/arrays.h"
 #include "python/context_pool.h"
+#include "python/options.h"
+#include "python/tools.h"
 #include "tools/convert_values.h"
 
 namespace rq::python {
 namespace {
-
-using ListedShapes = std::vector<std::pair<nb::bytes, std::vector<int64_t>>>;
-
-std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
-Options options_of(int threads, std::string backend, std::string isa, const ListedShapes& shapes) {
-  Options options{std::move(backend), threads, std::move(isa)};
-  for (const auto& [name, extents] : shapes) options.shapes.emplace_back(string_of(name), Extents(extents));
-  return options;
-}
 
 nb::object describe(const Shape& shape) {
   if (!shape.ranked()) return nb::none();
@@ -182,11 +174,10 @@ class NativeModel {
 };
 
 NativeModel* load_file(const nb::bytes& path, const nb::bytes& folder, const Options& options) {
-  const std::string name = string_of(path);
-  require(name.find('\0') == std::string::npos, "the path {} has a null byte", quote(name));
+  const std::string name = path_of(path);
   const Bytes content = read_file(name);
   return in_context([&] { return escape(name); },
-                    [&] { return new NativeModel(content, string_of(folder), options); });
+                    [&] { return new NativeModel(content, path_of(folder), options); });
 }
 
 NativeModel* load_bytes(const nb::bytes& content, const Options& options) {
@@ -201,13 +192,14 @@ void define(nb::module_& module) {
   error.attr("__module__") = "requant";
   error.attr("__doc__") = "A bad model or input, or a failed run. The message names the cause.";
 
-  const nb::class_<Options> options(module, "Options");
-  module.def("options", options_of);
+  define_options(module);
+  define_tools(module);
   module.def("load_file", load_file);
   module.def("load_bytes", load_bytes);
   nb::class_<NativeModel>(module, "Model")
       .def("inputs", [](const NativeModel& self) { return describe(self.model().inputs()); })
       .def("outputs", [](const NativeModel& self) { return describe(self.model().outputs()); })
+      .def("warnings", [](const NativeModel& self) { return self.model().warnings(); })
       .def("run", &NativeModel::run)
       .def("reset", &NativeModel::reset)
       .def("content", &NativeModel::content);

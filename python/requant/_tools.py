@@ -1,0 +1,142 @@
+"""The commands that work on model files.
+
+Each returns what its command prints with --json, gives its notes as `ModelWarning`s, and raises `Error` where
+the command fails. None holds the GIL while it works.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, Literal
+
+from requant import _core
+from requant._options import BackendOptions, Preprocessing, Settings, Shapes, native_reading, warn_of
+
+File = str | os.PathLike[str]
+Report = dict[str, Any]
+
+
+def explain(
+    model: File,
+    target: str,
+    *,
+    shapes: Shapes | None = None,
+    min_partition_macs: int | None = None,
+    options: BackendOptions | None = None,
+    html: File | None = None,
+) -> Report:
+    """Say what a target would take of a model, and why not the rest. It needs no device and no SDK.
+
+    `target` is "cpu", "openvino-cpu", "openvino-gpu", "openvino-npu", "nnapi:27" to "nnapi:31", or "c".
+    """
+    settings = Settings(shapes=shapes, min_partition_macs=min_partition_macs, options=options)
+    return _report(_core.explain(_path(model), target, settings.native(), _path(html)))
+
+
+def compare(
+    model: File,
+    other: File | None = None,
+    *,
+    data: File,
+    preprocessing: Preprocessing | None = None,
+    stream: bool = False,
+    backend: str = "cpu",
+    against: str | None = None,
+    threads: int = 0,
+    shapes: Shapes | None = None,
+    min_partition_macs: int | None = None,
+    options: BackendOptions | None = None,
+    html: File | None = None,
+) -> Report:
+    """Rank the layers where `other` loses accuracy against `model`, on the samples at the path `data`.
+
+    `other` runs on `backend`, and `model` on `against`. Without `other`, one model is compared on the two.
+    With `stream`, state carries from each sample to the next.
+    """
+    settings = Settings(threads, backend, None, shapes, min_partition_macs, options=options)
+    reading = native_reading(preprocessing)
+    return _report(
+        _core.compare(
+            _path(model),
+            _path(other),
+            _path(data),
+            reading,
+            stream,
+            against or "",
+            settings.native(),
+            _path(html),
+        )
+    )
+
+
+def convert(
+    model: File,
+    output: File,
+    *,
+    target: str | None = None,
+    data: File | None = None,
+    preprocessing: Preprocessing | None = None,
+    threads: int = 0,
+    shapes: Shapes | None = None,
+) -> Report:
+    """Write a model to `output`, which ends in .onnx or .tflite, without quantizing it again.
+
+    With a `target` of `explain`, what that refuses is repaired first. The result is checked against the
+    original on `data`, or on made-up inputs.
+    """
+    settings = Settings(threads, shapes=shapes).native()
+    return _report(
+        _core.convert(
+            _path(model), _path(output), target or "", _path(data), native_reading(preprocessing), settings
+        )
+    )
+
+
+def compress(
+    model: File,
+    output: File,
+    *,
+    bits: int | None = None,
+    max_size: int | None = None,
+    format: Literal["decode", "metadata"] = "decode",
+    data: File | None = None,
+    preprocessing: Preprocessing | None = None,
+    threads: int = 0,
+    shapes: Shapes | None = None,
+) -> Report:
+    """Write a TFLite model whose weights are narrow indices into tables.
+
+    With neither `bits` nor `max_size`, no value changes. The samples at `data` serve to compensate for the
+    error, to choose each tensor's width and to measure the result.
+    """
+    settings = Settings(threads, shapes=shapes).native()
+    reading = native_reading(preprocessing)
+    return _report(
+        _core.compress(_path(model), _path(output), bits, max_size, format, _path(data), reading, settings)
+    )
+
+
+def compile(
+    model: File,
+    folder: File,
+    *,
+    name: str = "model",
+    max_ram: int | None = None,
+    shapes: Shapes | None = None,
+) -> Report:
+    """Write a model as heap-free C, to `name`.h and `name`.c in `folder`."""
+    return _report(
+        _core.compile(_path(model), _path(folder), name, max_ram, Settings(shapes=shapes).native())
+    )
+
+
+def _path(file: File | None) -> bytes:
+    return b"" if file is None else os.fsencode(file)
+
+
+def _report(outcome: _core._Outcome) -> Report:
+    text, notes = outcome
+    warn_of(notes, stacklevel=3)
+    report: Report = json.loads(text)
+    return report

@@ -1,0 +1,53 @@
+#include "python/options.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "runtime/options.h"
+#include "tools/input_options.h"
+
+namespace rq::python {
+namespace {
+
+std::string string_of(const nanobind::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+Options options_of(int threads, std::string backend, std::string isa,
+                   const std::vector<std::pair<nanobind::bytes, std::vector<int64_t>>>& shapes,
+                   std::optional<int64_t> min_partition_macs, bool no_fallback,
+                   const std::vector<nanobind::bytes>& settings) {
+  require(min_partition_macs.value_or(0) >= 0, "expected min_partition_macs of 0 or more, found {}",
+          min_partition_macs.value_or(0));
+  Options options{std::move(backend), threads, std::move(isa), {}, min_partition_macs, no_fallback};
+  for (const auto& [name, extents] : shapes) options.shapes.emplace_back(string_of(name), Extents(extents));
+  for (const nanobind::bytes& setting : settings) options.settings.add(path_of(setting));
+  return options;
+}
+
+InputOptions reading_of(std::vector<double> mean, std::vector<double> scale, bool bgr,
+                        const std::string& values) {
+  require(values.empty() || values == "real" || values == "stored",
+          "expected values to be real or stored, found {}", quote(values));
+  return {values.empty()     ? Values::by_type
+          : values == "real" ? Values::real
+                             : Values::stored,
+          std::move(mean), std::move(scale), bgr};
+}
+
+}  // namespace
+
+std::string path_of(const nanobind::bytes& path) {
+  std::string name = string_of(path);
+  require(name.find('\0') == std::string::npos, "the path {} has a null byte", quote(name));
+  return name;
+}
+
+void define_options(nanobind::module_& module) {
+  const nanobind::class_<Options> options(module, "Options");
+  const nanobind::class_<InputOptions> reading(module, "Reading");
+  module.def("options", options_of);
+  module.def("reading", reading_of);
+}
+
+}  // namespace rq::python

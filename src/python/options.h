@@ -1,0 +1,16 @@
+// From Python's arguments to the library's options.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+
+namespace rq::python {
+
+/// Fails on a null byte, at which the system would cut the path short.
+std::string path_of(const nanobind::bytes& path);
+
+/// Adds the classes `Options` and `Reading`, and the functions that make them.
+void define_options(nanobind::module_& module);
+
+}  // namespace rq::python

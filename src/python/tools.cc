@@ -1,0 +1,124 @@
+#include "python/tools.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "base/files.h"
+#include "python/options.h"
+#include "tools/compare/compare.h"
+#include "tools/compile.h"
+#include "tools/compress/compress.h"
+#include "tools/convert/convert.h"
+#include "tools/explain.h"
+#include "tools/report/report.h"
+
+namespace rq::python {
+namespace {
+
+using Path = const nanobind::bytes&;
+/// The report as JSON, and the notes.
+using Outcome = std::pair<std::string, std::vector<std::string>>;
+
+/// One call of a tool.
+class Job {
+ public:
+  std::function<void(const std::string&)> note() {
+    return [this](const std::string& sentence) { notes_.add(sentence); };
+  }
+
+  InputOptions noting(InputOptions reading) {
+    reading.note = note();
+    return reading;
+  }
+
+  Outcome run(FunctionRef<Json()> work) {
+    const nanobind::gil_scoped_release released;
+    std::string report = work().compact();
+    return {std::move(report), notes_.all()};
+  }
+
+  /// Progress is when Ctrl-C takes effect.
+  static void check_signals(double /*done*/) {
+    const nanobind::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+  }
+
+ private:
+  Warnings notes_;
+};
+
+Outcome explain_file(Path model, const std::string& target, const Options& options, Path html) {
+  Job job;
+  return job.run([&, path = path_of(model), page = path_of(html)] {
+    const Explanation explanation = explain(path, target, options, job.note());
+    if (!page.empty()) write_file(page, html_report(path, explanation, job.note()));
+    return to_json(explanation);
+  });
+}
+
+Outcome compare_files(Path model, Path other, Path data, const InputOptions& reading, bool stream,
+                      const std::string& against, const Options& run, Path html) {
+  Job job;
+  CompareOptions options{.model = path_of(model), .other = path_of(other), .data = path_of(data)};
+  options.reading = job.noting(reading);
+  options.stream = stream;
+  options.run = run;
+  options.against = against;
+  return job.run([&, page = path_of(html)] {
+    const Comparison comparison = compare(options, [](double done) { Job::check_signals(done); });
+    if (!page.empty()) write_file(page, html_report(comparison, job.note()));
+    return to_json(comparison);
+  });
+}
+
+Outcome convert_file(Path model, Path output, const std::string& target, Path data,
+                     const InputOptions& reading, const Options& run) {
+  Job job;
+  const ConvertOptions options{.target = target,
+                               .shapes = run.shapes,
+                               .data = path_of(data),
+                               .reading = job.noting(reading),
+                               .threads = run.threads,
+                               .progress = Job::check_signals};
+  return job.run(
+      [&, from = path_of(model), to = path_of(output)] { return to_json(convert(from, to, options)); });
+}
+
+Outcome compress_file(Path model, Path output, std::optional<int64_t> bits, std::optional<int64_t> max_size,
+                      const std::string& format, Path data, const InputOptions& reading, const Options& run) {
+  Job job;
+  const CompressOptions options{.bits = bits,
+                                .max_size = max_size,
+                                .format = format,
+                                .shapes = run.shapes,
+                                .data = path_of(data),
+                                .reading = job.noting(reading),
+                                .threads = run.threads,
+                                .progress = Job::check_signals};
+  return job.run(
+      [&, from = path_of(model), to = path_of(output)] { return to_json(compress(from, to, options)); });
+}
+
+Outcome compile_file(Path model, Path folder, const std::string& name, std::optional<int64_t> max_ram,
+                     const Options& run) {
+  Job job;
+  return job.run([&, from = path_of(model), to = path_of(folder)] {
+    const Compilation compilation = compile(from, to, {{name, max_ram}, run.shapes});
+    std::for_each(compilation.warnings.begin(), compilation.warnings.end(), job.note());
+    return to_json(compilation);
+  });
+}
+
+}  // namespace
+
+void define_tools(nanobind::module_& module) {
+  module.def("explain", explain_file);
+  module.def("compare", compare_files);
+  module.def("convert", convert_file);
+  module.def("compress", compress_file);
+  module.def("compile", compile_file);
+}
+
+}  // namespace rq::python

@@ -23,8 +23,10 @@ Refusal refuse_open_shape(const Graph& graph) {
   const auto described = [&](const Port& input) {
     return rq::format("input {} is {}", quote(input.name), graph.type(input.value).shape);
   };
+  const auto pattern = [](const Dim& dim) { return dim.known() ? std::to_string(dim.extent()) : "N"; };
   return {"fixed-shapes", "expected fixed shapes, but " + join(open, " and ", described),
-          rq::format("give the extents with --shape {}=...", escape(open[0].name))};
+          rq::format("give the extents with --shape {}={}", escape(open[0].name),
+                     join(graph.type(open[0].value).shape.dims(), ",", pattern))};
 }
 
 class Partitioner {

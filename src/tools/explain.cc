@@ -83,7 +83,13 @@ std::string verdict_on(const Explanation& explanation, const Target& target) {
                       repairs == 0 ? "" : " after " + counted(repairs, "repair"),
                       explanation.unchecked.empty() ? "" : ", by the rules that could be checked");
   }
+  const Graph& graph = explanation.graph;
+  const auto is_open = [&](const Port& input) { return !graph.type(input.value).is_static(); };
+  if (std::any_of(graph.inputs().begin(), graph.inputs().end(), is_open))
+    return rq::format("{} cannot be judged until the inputs' shapes are fixed: give them with --shape.",
+                      name);
   if (!target.has_fallback())
+
     return rq::format("{} cannot take this model: it refuses {}.", name, counted(refused.size(), "node"));
   const auto regions = std::count_if(partitions.begin(), partitions.end(),
                                      [](const Partition& part) { return part.offloaded; });

@@ -22,4 +22,36 @@ bool emit_fixed_point_softmax(Site& site);
 bool emit_table_softmax(Site& site);
 bool emit_concat(Site& site);
 
+bool emit_reduce(Site& site);
+bool emit_arg_extreme(Site& site);
+bool emit_cumulative_sum(Site& site);
+bool emit_float_softmax(Site& site);
+bool emit_log_softmax(Site& site);
+bool emit_l2_normalize(Site& site);
+bool emit_channel_conversion(Site& site);
+bool emit_quantized_pair(Site& site);
+bool emit_binary(Site& site);
+bool emit_where(Site& site);
+bool emit_unary(Site& site);
+bool emit_clip(Site& site);
+bool emit_cast(Site& site);
+bool emit_float_pool(Site& site);
+bool emit_lookup(Site& site);
+bool emit_lstm(Site& site);
+bool emit_strided_copy(Site& site);
+bool emit_pixel_blocks(Site& site);
+bool emit_pad(Site& site);
+bool emit_tile(Site& site);
+bool emit_nearest_resize(Site& site);
+bool emit_gather(Site& site);
+bool emit_gather_elements(Site& site);
+bool emit_gather_nd(Site& site);
+bool emit_scatter_nd(Site& site);
+bool emit_plain_conv(Site& site);
+bool emit_plain_matmul(Site& site);
+bool emit_linear_resize(Site& site);
+
+/// Whether the node, a resize, does anything to this axis.
+bool is_resampled(const Site& site, int axis);
+
 }  // namespace rq::c

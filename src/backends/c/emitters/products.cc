@@ -149,6 +149,8 @@ bool emit_product(Site& site) {
   const std::optional<Filters> filters = Filters::of(site.graph(), site.node());
   if (!filters) return false;
   const auto* conv = site.op<ops::Conv>();
+  // Three spatial axes are left to the plain convolution.
+  if (conv != nullptr && site.type(0).shape.rank() > 4) return false;
   const int64_t vectors = site.result_type().element_count() / filters->count;
   if (conv == nullptr) {
     vectors < least_tiled ? emit_dense(site, *filters, vectors)

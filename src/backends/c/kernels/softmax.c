@@ -1,5 +1,5 @@
 // Softmax in integers. The exponential of each distance below a row's maximum comes from a table.
-#include "rescale.h"
+#include "fixed_point.h"
 
 static int32_t rq_largest_X(const X* x, int32_t count, int32_t step) {
   int32_t largest = x[0];
@@ -12,23 +12,9 @@ RQ_INLINE int32_t rq_exponential(const int32_t* table, int32_t entries, int32_t 
   return distance < entries ? table[distance] : 0;
 }
 
-// a * b / 2^31, with ties up.
-static int32_t rq_fraction_product(int32_t a, int32_t b) {
-  return (int32_t)(((int64_t)a * b + (1 << 30)) >> 31);
-}
-
 // What follows the highest bit of a positive number of that many bits, as a fraction with 31 bits.
 static int32_t rq_fraction_of(int64_t total, int32_t bits) {
   return (int32_t)((bits <= 32 ? total << (32 - bits) : total >> (bits - 32)) & INT32_MAX);
-}
-
-// 1 / (1 + x), by three steps of Newton's method. Both are fractions with 31 bits.
-static int32_t rq_reciprocal_of_one_plus(int32_t x) {
-  const int32_t half = (x >> 1) + (1 << 30);
-  int32_t estimate = 1515870810 + rq_fraction_product(half, -1010580540);
-  for (int step = 0; step < 3; ++step)
-    estimate += 4 * rq_fraction_product(estimate, (1 << 29) - rq_fraction_product(half, estimate));
-  return rq_clamp(2 * (int64_t)estimate, INT32_MIN, INT32_MAX);
 }
 
 // TFLite's softmax of 8-bit rows. Probability 0 is the smallest value of the result's type.

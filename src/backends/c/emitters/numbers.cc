@@ -1,0 +1,43 @@
+#include "backends/c/emitters/numbers.h"
+
+#include <algorithm>
+
+#include "backends/c/ranges.h"
+#include "numerics/fixed_point_activations.h"
+
+namespace rq::c {
+
+std::pair<Expression, Expression> bounds_of(const ops::Clamp& clamp, Element element) {
+  if (element == Element::f32) return {static_cast<float>(clamp.min), static_cast<float>(clamp.max)};
+  const IntegerRange range = clamp.range(element);
+  return {range.min, element == Element::u64 && range.max == INT64_MAX ? Expression("UINT64_MAX") : range.max};
+}
+
+void clamp_result(Site& site, const ops::Clamp& clamp) {
+  if (clamp.is_open()) return;
+  const Type& y = site.result_type();
+  const auto [min, max] = bounds_of(clamp, y.element);
+  site.call("rq_clip_" + tag(y.element), {site.result(), site.result(), y.element_count(), min, max});
+}
+
+std::string sigmoid_table(Site& site) {
+  const auto& table = fixed_point::sigmoid_table();
+  return site.array("sigmoid", Element::u16, {table.begin(), table.end()});
+}
+
+Element sum_element(Element a, Element b, int64_t depth) {
+  if (is_float(a)) return a;
+  const auto span = [](Element element) { return stored_range(element).max - stored_range(element).min; };
+  return span(a) * span(b) <= INT32_MAX / depth ? Element::i32 : Element::i64;
+}
+
+// A tensor has at most 2^28 bytes, so a sum stays below 2^60.
+bool is_safe_bias(const Site& site, size_t operand) {
+  if (site.type(operand).element != Element::i64) return true;
+  if (site.constant(operand) == nullptr) return false;
+  constexpr int64_t limit = int64_t{1} << 62;
+  const std::vector<int64_t> values = site.constant(operand)->view().integers();
+  return std::all_of(values.begin(), values.end(), [](int64_t bias) { return bias >= -limit && bias <= limit; });
+}
+
+}  // namespace rq::c

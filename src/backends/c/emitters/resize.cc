@@ -1,0 +1,116 @@
+// Linear resampling, with the taps of each output row and column worked out ahead.
+#include "ops/nn/resize.h"
+
+#include "backends/c/emitters/emitters.h"
+#include "backends/c/emitters/loops.h"
+#include "backends/c/emitters/numbers.h"
+
+namespace rq::c {
+namespace {
+
+/// The operand as images of [rows, columns, channels]. If only one axis changes, there is one column.
+struct ResizedImages {
+  int rows_axis = 0;
+  int end_axis = 0;
+
+  bool has_columns() const { return end_axis - rows_axis == 2; }
+};
+
+ResizedImages resized_images(const Site& site) {
+  Axes changed;
+  for (int axis = 0; axis < site.type(0).shape.rank(); ++axis) {
+    if (is_resampled(site, axis)) changed.push_back(axis);
+  }
+  if (changed.empty()) return {0, 1};
+  if (changed.back() - changed[0] > 1) {
+    site.refuse("resized-axes", rq::format("expected to resample one axis or two adjacent ones, found {}", changed),
+                "split the resize into several");
+  }
+  return {static_cast<int>(changed[0]), static_cast<int>(changed.back()) + 1};
+}
+
+std::string resize_taps(Site& site, std::string_view role, int axis) {
+  const auto& op = *site.op<ops::Resize>();
+  const Extents in = site.type(0).extents();
+  const int64_t stride = strides_of(in)[axis];
+  const bool is_fixed = op.mode == ops::ResizeMode::linear_fixed;
+  std::vector<Expression> taps;
+  for (int64_t i = 0; i < site.result_type().extents()[axis]; ++i) {
+    const ops::ResizeTap tap = op.tap(in, axis, i);
+    taps.push_back(braced({tap.low * stride, tap.high * stride, is_fixed ? Expression(tap.weight) : tap.fraction}));
+  }
+  return site.array(role, is_fixed ? "rq_tap" : "rq_float_tap", taps, 12);
+}
+
+struct KernelCall {
+  std::string kernel;
+  /// Those after x and y.
+  std::vector<Expression> arguments;
+};
+
+KernelCall fixed_resampling(Site& site, const ResizedImages& images, const Extents& image) {
+  const auto& op = *site.op<ops::Resize>();
+  const Type& x = site.type(0);
+  Type y = site.result_type();
+  // Without a rescale, the sum is only shifted down around the origin.
+  const ops::Rescale rescale = op.rescale ? op.rescale : ops::Rescale{Rounding::ties_away, {{1 << 30, 1 - 2 * op.fraction_bits}}};
+  if (!op.rescale) y.quantization = Quantization::per_tensor(1, op.origin);
+  const std::string rows = resize_taps(site, "rows", images.rows_axis);
+  const std::string columns = images.has_columns() ? resize_taps(site, "columns", images.rows_axis + 1)
+                                                   : site.array("columns", "rq_tap", {"{0, 0, 0}"}, 12);
+  const std::string how = site.record("resampling", "rq_resampling",
+                                      {{"rows", image[0]},
+                                       {"columns", image[1]},
+                                       {"channels", image[2]},
+                                       {"fraction_bits", op.fraction_bits},
+                                       {"centre", op.rescale ? x.quantization.zero_point() : op.origin},
+                                       {"by", literal(rescale.at(0), rescale.rounding)},
+                                       {"output", output_literal(y, op.clamp)}});
+  const Element sum = bits_of(x.element) + 2 * op.fraction_bits <= 30 ? Element::i32 : Element::i64;
+  return {rq::format("rq_resample_{}_{}_{}_{}", tag(x.element), tag(sum), tag(rescale.rounding), tag(y.element)),
+          {rows, columns, how}};
+}
+
+KernelCall float_resampling(Site& site, const ResizedImages& images, const Extents& image) {
+  const Element element = site.type(0).element;
+  const auto [min, max] = bounds_of(site.op<ops::Resize>()->clamp, element);
+  return {"rq_float_resample_" + tag(element),
+          {resize_taps(site, "rows", images.rows_axis), image[0],
+           images.has_columns() ? resize_taps(site, "columns", images.rows_axis + 1) : "NULL", image[1], image[2], min, max}};
+}
+
+}  // namespace
+
+bool is_resampled(const Site& site, int axis) {
+  const Extents in = site.type(0).extents();
+  if (in[axis] != site.result_type().extents()[axis]) return true;
+  for (int64_t i = 0; i < in[axis]; ++i) {
+    const ops::ResizeTap tap = site.op<ops::Resize>()->tap(in, axis, i);
+    if (tap.low != i || tap.high != i) return true;
+  }
+  return false;
+}
+
+bool emit_linear_resize(Site& site) {
+  const auto* op = site.op<ops::Resize>();
+  if (op == nullptr || op->mode == ops::ResizeMode::nearest || site.type(0).shape.rank() == 0) return false;
+  const Element element = site.result_type().element;
+  const bool is_fixed = op->mode == ops::ResizeMode::linear_fixed;
+  if (is_fixed ? !fits_int32(element) : element != Element::f32 && !(is_integer(element) && bits_of(element) <= 16)) return false;
+
+  const Extents in = site.type(0).extents();
+  const Extents out = site.result_type().extents();
+  const ResizedImages images = resized_images(site);
+  const Extents image{out[images.rows_axis], images.has_columns() ? out[images.rows_axis + 1] : 1,
+                      out.slice(images.end_axis, out.size()).product()};
+  const KernelCall call = is_fixed ? fixed_resampling(site, images, image) : float_resampling(site, images, image);
+  write_loops(site, {out.slice(0, images.rows_axis).product()}, [&](const Position& position) {
+    std::vector<Expression> arguments = {position.address(site.operand(0), {in.slice(images.rows_axis, in.size()).product()}),
+                                         position.address(site.result(), {image.product()})};
+    arguments.insert(arguments.end(), call.arguments.begin(), call.arguments.end());
+    site.call(call.kernel, arguments);
+  });
+  return true;
+}
+
+}  // namespace rq::c

@@ -1,0 +1,50 @@
+// Functions of two tensors. An operand's step is 1, or 0 where one value serves the whole row.
+#include "fixed_point.h"
+#include "pair_functions.h"
+
+static void rq_binary_F_T_Y(const T* a, int32_t a_step, const T* b, int32_t b_step, Y* y, int32_t count) {
+  for (int32_t i = 0; i < count; ++i) y[i] = rq_pair_F_T(a[i * a_step], b[i * b_step]);
+}
+
+static void rq_where_T(const uint8_t* condition, int32_t condition_step, const T* a, int32_t a_step, const T* b,
+                       int32_t b_step, T* y, int32_t count) {
+  for (int32_t i = 0; i < count; ++i) y[i] = condition[i * condition_step] != 0 ? a[i * a_step] : b[i * b_step];
+}
+
+// How two quantized operands become a result. Only a rectifier has a second multiplier, for negative values.
+typedef struct {
+  int32_t a_zero_point, b_zero_point;
+  rq_multiplier by, negative_by;
+  rq_output output;
+} rq_combination;
+
+// The next three take values less their zero points. Their product fits S.
+RQ_INLINE int64_t rq_combine_mul_S_R(int32_t a, int32_t b, const rq_combination* how) {
+  return rq_rescale_R((S)a * b, how->by);
+}
+
+RQ_INLINE int64_t rq_combine_prelu_S_R(int32_t a, int32_t b, const rq_combination* how) {
+  return a >= 0 ? rq_rescale_R(a, how->by) : rq_rescale_R((S)a * b, how->negative_by);
+}
+
+// a times the reciprocal of b, in as many bits as fit. Dividing by 0 saturates.
+static int64_t rq_combine_div_S_R(int32_t a, int32_t b, const rq_combination* how) {
+  if (b == 0) return (int64_t)a * INT32_MAX;
+  const int32_t dividend = b < 0 ? -a : a;
+  const int32_t whole_bits = rq_bit_length(rq_magnitude(b)) - 1;
+  const int32_t fraction = (int32_t)((rq_magnitude(b) << (31 - whole_bits)) & INT32_MAX);
+  const int32_t headroom = 31 - rq_bit_length((uint64_t)(dividend < 0 ? ~dividend : dividend));
+  const rq_multiplier inverse = {rq_reciprocal_of_one_plus(fraction), headroom};
+  const rq_multiplier by = {how->by.mantissa, how->by.exponent - whole_bits - headroom};
+  return rq_rescale_R(rq_rescale_R(dividend, inverse), by);
+}
+
+// Stand-in.
+#define rq_combine_F_S_R rq_combine_mul_S_R
+
+static void rq_quantized_F_A_B_S_R_Y(const rq_combination* how, const A* a, int32_t a_step, const B* b, int32_t b_step, Y* y, int32_t count) {
+  for (int32_t i = 0; i < count; ++i) {
+    const int64_t steps = rq_combine_F_S_R(a[i * a_step] - how->a_zero_point, b[i * b_step] - how->b_zero_point, how);
+    y[i] = (Y)rq_stored(steps, &how->output);
+  }
+}

@@ -1,0 +1,64 @@
+// Linear resampling of an image of [rows, columns, channels].
+#include "float_math.h"
+#include "rescale.h"
+
+// One output position blends two of the input, given as offsets. `weight` is that of the higher.
+typedef struct {
+  int32_t low, high, weight;
+} rq_tap;
+
+typedef struct {
+  int32_t low, high;
+  float weight;
+} rq_float_tap;
+
+// In integers, a weight of 1 is 2^fraction_bits. `centre` is taken from each value before it is weighted.
+typedef struct {
+  int32_t rows, columns, channels, fraction_bits, centre;
+  rq_multiplier by;
+  rq_output output;
+} rq_resampling;
+
+static void rq_resample_X_S_R_Y(const X* x, Y* y, const rq_tap* rows, const rq_tap* columns, const rq_resampling* how) {
+  const S one = (S)1 << how->fraction_bits;
+  for (const rq_tap* row = rows; row != rows + how->rows; ++row) {
+    for (const rq_tap* column = columns; column != columns + how->columns; ++column) {
+      for (int32_t c = 0; c < how->channels; ++c) {
+        const X* left = x + column->low + c;
+        const X* right = x + column->high + c;
+        const S low = left[row->low] * (one - column->weight) + right[row->low] * (S)column->weight;
+        const S high = left[row->high] * (one - column->weight) + right[row->high] * (S)column->weight;
+        const S sum = low * (one - row->weight) + high * row->weight - how->centre * one * one;
+        *y++ = (Y)rq_stored(rq_rescale_R(sum, how->by), &how->output);
+      }
+    }
+  }
+}
+
+// `column` is null if only one axis changes.
+static float rq_blend_X(const X* x, const rq_float_tap* row, const rq_float_tap* column) {
+  float sum = 0;
+  for (int32_t corner = 0; corner < (column != NULL ? 4 : 2); ++corner) {
+    const X* at = x + (corner % 2 != 0 ? row->high : row->low);
+    if (column != NULL) at += corner >= 2 ? column->high : column->low;
+    float term = rq_times((float)*at, corner % 2 != 0 ? row->weight : 1 - row->weight);
+    if (column != NULL) term = rq_times(term, corner >= 2 ? column->weight : 1 - column->weight);
+    sum += term;
+  }
+  return sum;
+}
+
+// An integer result adds one half and truncates.
+RQ_INLINE X rq_blended_X(float sum, X min, X max) { return (X)rq_bounded(sum + 0.5F, (float)min, (float)max); }
+
+RQ_INLINE float rq_blended_f32(float sum, float min, float max) { return rq_bounded(sum, min, max); }
+
+static void rq_float_resample_X(const X* x, X* y, const rq_float_tap* rows, int32_t row_count, const rq_float_tap* columns,
+                                int32_t column_count, int32_t channels, X min, X max) {
+  for (int32_t row = 0; row < row_count; ++row) {
+    for (int32_t column = 0; column < column_count; ++column) {
+      for (int32_t c = 0; c < channels; ++c)
+        *y++ = rq_blended_X(rq_blend_X(x + c, rows + row, columns != NULL ? columns + column : NULL), min, max);
+    }
+  }
+}

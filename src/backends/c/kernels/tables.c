@@ -1,0 +1,43 @@
+// Functions of one narrow integer. One of 16 bits is worked out from far fewer than 65536 entries.
+#include "fixed_point.h"
+
+// The table starts at the value `first`. A 4-bit value has a byte, which may hold anything.
+static void rq_lookup_X_Y(const X* x, Y* y, int32_t count, const Y* table, int32_t first, int32_t last) {
+  for (int32_t i = 0; i < count; ++i) y[i] = table[rq_min(rq_max(x[i], first), last) - first];
+}
+
+static void rq_lookup_bytes_X_Y(const X* x, Y* y, int32_t count, const Y* table, int32_t first) {
+  for (int32_t i = 0; i < count; ++i) y[i] = table[x[i] - first];
+}
+
+// Stand-in.
+#define rq_curve_F rq_curve_tanh
+
+// Logistic or tanh of (x - zero point) * factor / 2^shift.
+static void rq_sigmoid_F(const int16_t* x, int16_t* y, int32_t count, int32_t zero_point, int64_t factor, int32_t shift,
+                         const uint16_t* table) {
+  for (int32_t i = 0; i < count; ++i) {
+    const int32_t value = rq_curve_F(table, rq_fixed_argument((x[i] - zero_point) * factor, shift));
+    y[i] = (int16_t)rq_min(rq_max(value, INT16_MIN), INT16_MAX);
+  }
+}
+
+// Along the straight line between two of 513 samples, at a place from 0 to 65535.
+RQ_INLINE int32_t rq_between_Y(const Y* samples, int32_t place) {
+  const int32_t low = samples[place >> 7];
+  return low + (((samples[(place >> 7) + 1] - low) * (place & 127) + 64) >> 7);
+}
+
+static void rq_interpolate_X_Y(const X* x, Y* y, int32_t count, const Y* samples, int32_t first) {
+  for (int32_t i = 0; i < count; ++i) y[i] = (Y)rq_between_Y(samples, x[i] - first);
+}
+
+// The same, and then what the line misses: `least`, plus a field of `bits` bits for each place, lowest first.
+static void rq_interpolate_exactly_X_Y(const X* x, Y* y, int32_t count, const Y* samples, int32_t first,
+                                       const uint8_t* misses, int32_t bits, int32_t least) {
+  for (int32_t i = 0; i < count; ++i) {
+    const int32_t place = x[i] - first;
+    const int32_t miss = (misses[place * bits >> 3] >> (place * bits & 7)) & ((1 << bits) - 1);
+    y[i] = (Y)(rq_between_Y(samples, place) + least + miss);
+  }
+}

@@ -1,0 +1,89 @@
+"""Generated C gives the reference's bytes for what the TFLite reader makes of each operator."""
+
+import json
+import os
+import zlib
+
+import numpy as np
+import pytest
+
+from generated_c import generate
+from stateful_models import circular_buffer, initializer, lstm, sliding_window, svdf
+from tflite_cases import CASES
+from tflite_models import RandomModel
+
+SLOW = os.environ.get("REQUANT_SLOW_TESTS") == "1"
+slow = pytest.mark.skipif(not SLOW, reason="a long sweep; set REQUANT_SLOW_TESTS=1")
+# The C back end has no non-maximum suppression.
+COMPILED_CASES = [case for case in CASES if "Detection" not in case.operator]
+SHARES = 12
+
+
+def assert_same_bytes(outputs, expected):
+    for index, (got, want) in enumerate(zip(outputs, expected, strict=True)):
+        np.testing.assert_array_equal(got, want, err_msg=f"output {index}", strict=True)
+
+
+@pytest.mark.parametrize("share", [0, *(pytest.param(share, marks=slow) for share in range(1, SHARES))])
+def test_operators(share, requant_cli, run_model, tmp_path):
+    builder = RandomModel(share)
+    for case in COMPILED_CASES[share::SHARES]:
+        case.add(builder)
+    (outputs,) = generate(requant_cli, builder.build(), tmp_path).run([builder.feeds])
+    assert_same_bytes(outputs, run_model(builder.build(), builder.feeds, "--backend", "reference"))
+
+
+def integer_layers(model):
+    sliding_window(model, "int8", initializer(model))
+    circular_buffer(model)
+    for element in ("int8", "int16"):
+        lstm(model, element, "int8")
+        svdf(model, "int8", "int8", element)
+
+
+def float_layers(model):
+    for weights in ("float32", "int8"):
+        lstm(model, "float32", weights, extras=True)
+        svdf(model, "float32", weights, weights, asymmetricQuantizeInputs=True)
+
+
+@pytest.mark.parametrize(
+    ("add", "machine", "flags"),
+    [
+        (integer_layers, "host", []),
+        pytest.param(integer_layers, "cortex-m4", [], marks=slow),
+        pytest.param(integer_layers, "cortex-m0", [], marks=slow),
+        # A compiler that fuses products into sums wherever it may.
+        pytest.param(float_layers, "host", ["-O2", "-march=native", "-ffp-contract=fast"], marks=slow),
+    ],
+)
+def test_state_carries_over_twenty_runs(add, machine, flags, requant_cli, tmp_path):
+    builder = RandomModel(zlib.crc32(add.__name__.encode()))
+    add(builder)
+    runs = [[builder.values(builder.specs[index]) for index in builder.graph.inputs] for _ in range(20)]
+    outputs = generate(requant_cli, builder.build(), tmp_path).run(runs, machine, True, flags)
+
+    stacks = map(np.stack, zip(*runs, strict=True))
+    names = (builder.graph.tensors[index].name for index in builder.graph.inputs)
+    np.savez(tmp_path / "data.npz", **dict(zip(names, stacks, strict=True)))
+    streaming = ["--data", tmp_path / "data.npz", "--stream", "--backend", "reference", "-o", tmp_path]
+    assert requant_cli("run", tmp_path / "model", *streaming).returncode == 0
+    for index, got in enumerate(zip(*outputs, strict=True)):
+        want = np.load(tmp_path / f"output_{index}.npy")
+        np.testing.assert_array_equal(np.stack(got).reshape(want.shape), want, err_msg=f"output {index}")
+
+
+@pytest.mark.parametrize("tag", [pytest.param(tag, marks=slow) for tag in ("recurrent", "single-op")])
+def test_corpus(tag, corpus, requant_cli, tmp_path):
+    cases = [path.parent for path in sorted(corpus.glob("tflite/*/case.json"))]
+    cases = [case for case in cases if tag in json.loads((case / "case.json").read_text())["tags"]]
+    assert cases
+
+    def arrays(folder, kind):
+        return [np.load(folder / f"{kind}_{k}.npy") for k in range(len([*folder.glob(f"{kind}_*.npy")]))]
+
+    for case in cases:
+        sets = sorted(case.glob("set*"))
+        model = generate(requant_cli, case / "model.tflite", tmp_path / case.name)
+        for outputs, folder in zip(model.run([arrays(each, "input") for each in sets]), sets, strict=True):
+            assert_same_bytes(outputs, arrays(folder, "output"))

@@ -142,25 +142,27 @@ class Fitter {
   }
 
  private:
-  /// A sample at a time, because scales may run along one of its axes.
+  /// A sample at a time, because scales may run along one of its axes. All are checked now, but none is kept.
   Samples converted(const Tensor& data, const Division& division, Values values) {
-    const Samples given{{data.type().element, division.extents}, division.count, data.bytes()};
+    Samples given{{data.type().element, division.extents}, division.count, data.bytes()};
     require(given.count == 1 || !given.bytes.empty(), "the file holds no values");
     if (given.type.element == type_.element && values != Values::real) {
       return {validated(type_.with_shape(division.extents)), given.count, given.bytes};
     }
     Converted latest;
     int64_t clipped = 0;
-    std::string bytes;
     for (int64_t index = 0; index < given.count; ++index) {
       const auto convert = [&] { return convert_values(given[index], type_, values); };
       latest =
           given.count == 1 ? convert() : in_context([&] { return rq::format("sample {}", index); }, convert);
       clipped += latest.clipped;
-      bytes += latest.tensor.bytes().text();
     }
     record(latest.quantized, clipped);
-    return {latest.tensor.type(), given.count, Bytes::copy_of(bytes)};
+    if (given.count == 1) return {latest.tensor.type(), 1, latest.tensor.bytes()};
+    given.convert = [type = type_, values](const Tensor& sample) {
+      return convert_values(sample, type, values).tensor;
+    };
+    return given;
   }
 
   void record(bool quantized, int64_t clipped) {
@@ -178,7 +180,11 @@ class Fitter {
 
 Tensor Samples::operator[](int64_t index) const {
   const auto size = static_cast<uint64_t>(type.byte_count());
-  return {type, bytes.slice(static_cast<uint64_t>(index) * size, size)};
+  const uint64_t offset = static_cast<uint64_t>(index) * size;
+  constexpr uint64_t kept_bytes = 256 << 10;
+  if (offset / kept_bytes != (offset + size) / kept_bytes) bytes.slice(0, offset).release_pages();
+  const Tensor tensor(type, bytes.slice(offset, size));
+  return convert ? convert(tensor) : tensor;
 }
 
 Samples fit_data(const DataItem& item, const PortInfo& input, SampleCount wanted,

@@ -89,7 +89,7 @@ struct Comparison {
   bool one_model = false;
   int64_t samples = 0;
   std::vector<OutputError> outputs{};
-  /// The most harmful first.
+  /// The likeliest culprit first.
   std::vector<LayerError> layers{};
   std::vector<UnpairedTensor> unpaired{};
 

@@ -19,12 +19,25 @@ LayerError describe_layer(const Graph& candidate, const Graph& baseline, const L
           .range_used = tally.range_used()};
 }
 
-/// A layer without a trial had less error than those with one, but more than those with none at all.
-bool is_more_harmful(const LayerError& a, const LayerError& b) {
-  const auto key = [](const LayerError& layer) {
-    return std::tuple(layer.effect_snr.value_or(INFINITY), layer.own_snr, layer.position);
+/// By effect. But a layer that errs far more than the others has a fault, which is worth knowing of before
+/// their ordinary rounding, and which a few samples may understate. Its excess counts against it, up to a
+/// limit.
+void rank_layers(std::vector<LayerError>& layers) {
+  constexpr double ordinary_spread = 6;
+  constexpr double most_excess = 15;
+  std::vector<double> own;
+  for (const LayerError& layer : layers) {
+    if (layer.cause) own.push_back(layer.own_snr);
+  }
+  std::sort(own.begin(), own.end());
+  const double ordinary = own.empty() ? 0 : own[own.size() / 2] - ordinary_spread;
+  const auto key = [&](const LayerError& layer) {
+    const double excess = std::clamp(ordinary - layer.own_snr, 0.0, most_excess);
+    // A layer without a trial had less error than those with one.
+    return std::tuple(layer.effect_snr.value_or(INFINITY) - excess, layer.own_snr, layer.position);
   };
-  return key(a) < key(b);
+  std::sort(layers.begin(), layers.end(),
+            [&](const LayerError& a, const LayerError& b) { return key(a) < key(b); });
 }
 
 /// `positions` has an entry for each of the meter's layers, which is empty if it got no figures.
@@ -72,7 +85,7 @@ void report_layers(Comparison& comparison, const Graph& candidate, const Graph& 
   }
   for (LayerError& error : errors)
     error.effect_share = all_effects > 0 ? error.effect_share / all_effects : 0;
-  std::sort(errors.begin(), errors.end(), is_more_harmful);
+  rank_layers(errors);
   list_unpaired(comparison, candidate, false, meter.layers(), positions);
   if (!comparison.one_model) list_unpaired(comparison, baseline, true, meter.layers(), positions);
 }

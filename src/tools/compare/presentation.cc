@@ -160,8 +160,8 @@ std::string verdict_of(const Comparison& comparison) {
   if (worst.effect_share == 0)
     return verdict + rq::format("{} errs most, but no layer's error reaches the outputs by itself.",
                                 layer_in_words(worst.origin));
-  return verdict + rq::format("The largest share of the error, {}, comes from {}.",
-                              share_in_words(worst.effect_share), layer_in_words(worst.origin));
+  return verdict + rq::format("The likeliest culprit is {}, with {} of the outputs' error.",
+                              layer_in_words(worst.origin), share_in_words(worst.effect_share));
 }
 
 std::string to_text(const Comparison& comparison, Style style) {

@@ -5,6 +5,11 @@ build_packages=(g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev li
 python_packages=(python3-dev python3-venv)
 test_packages=(libgmock-dev libgtest-dev libsimde-dev libbenchmark-dev
   ccache pkg-config dpkg-dev file)
+# For the report's tests. Ubuntu has Chromium only as a snap, and without one those tests are skipped.
+test_packages+=(graphviz)
+if grep -qsx ID=debian /etc/os-release && ! command -v chromium >/dev/null; then
+  test_packages+=(chromium-headless-shell)
+fi
 lint_packages=(clang-19 clang-format-19 clang-tidy-19)
 
 show() {

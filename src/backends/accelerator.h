@@ -28,6 +28,8 @@ class Accelerator {
   /// Takes a tidy region of accepted nodes. Its inputs are distinct and used, and its outputs are distinct
   /// results of its nodes. The names of both are unique. The executable has a single step.
   virtual std::unique_ptr<Executable> compile(const Graph& region) = 0;
+  /// Whether the user lets a region that fails to compile run on `cpu`.
+  virtual bool falls_back_after_failure() const { return false; }
 };
 
 }  // namespace rq

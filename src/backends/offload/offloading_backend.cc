@@ -31,8 +31,7 @@ class OffloadingBackend final : public Backend {
     std::vector<Leg> legs;
     for (const Partition& part : partitioning.partitions) {
       Subgraph region = extract(graph, part.nodes);
-      if (!part.offloaded) host_->lower(region.graph);
-      legs.push_back({part.offloaded ? accelerator_->compile(region.graph) : host_->compile(region.graph),
+      legs.push_back({part.offloaded ? compile_offloaded(region.graph) : compile_on_host(region.graph),
                       std::move(region.inputs), std::move(region.outputs)});
     }
     return make_relay(graph, std::move(legs));
@@ -40,6 +39,21 @@ class OffloadingBackend final : public Backend {
 
  private:
   const Target& target() const { return accelerator_->target(); }
+
+  std::unique_ptr<Executable> compile_on_host(Graph& region) {
+    host_->lower(region);
+    return host_->compile(region);
+  }
+
+  std::unique_ptr<Executable> compile_offloaded(Graph& region) {
+    try {
+      return accelerator_->compile(region);
+    } catch (const Error& error) {
+      if (policy_.no_fallback || !accelerator_->falls_back_after_failure()) throw;
+      warnings_.add(rq::format("{}; it runs on cpu instead", error.what()));
+    }
+    return compile_on_host(region);
+  }
 
   void warn_of_fallback(const Graph& graph, const Partitioning& partitioning) {
     const std::vector<RefusalGroup> groups = grouped_refusals(graph, partitioning);

@@ -94,7 +94,7 @@ class SignWalk {
     const auto is_signed_byte = [&](ValueId value) { return graph_.type(value).element == Element::i8; };
     const auto has_many_scales = [&](ValueId value) { return graph_.type(value).quantization.size() > 1; };
     if (count == 0 || std::any_of(activations.begin(), activations.end(), has_many_scales) ||
-        has_many_scales(node.result()))
+        (has_many_scales(node.result()) && (!throughout_ || is_signed_byte(node.result()))))
       return;
     const bool raises = is_signed_byte(node.result());
     if (!raises && std::none_of(activations.begin(), activations.end(), is_signed_byte)) return;

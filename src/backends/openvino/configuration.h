@@ -30,6 +30,7 @@ struct Configuration {
   std::string npu_platform;
   bool avoids_saturation = false;
   bool strips_qdq = false;
+  bool falls_back_after_failure = false;
 
   /// Fails on a key or a value that is not known.
   static Configuration from(const Settings& settings);

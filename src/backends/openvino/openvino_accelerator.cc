@@ -6,15 +6,14 @@
 
 #include "backends/openvino/kernel_warnings.h"
 #include "backends/openvino/library_search.h"
+#include "backends/openvino/onnx_form.h"
 #include "backends/openvino/openvino_target.h"
 #include "backends/openvino/products.h"
 #include "backends/openvino/request_pool.h"
-#include "backends/openvino/stripping.h"
 #include "base/checked.h"
 #include "base/files.h"
 #include "base/stopwatch.h"
 #include "base/thread_pool.h"
-#include "formats/onnx/writer/writer.h"
 #include "ir/solver.h"
 #include "passes/layout/channels_first.h"
 #include "plan/partition.h"
@@ -50,7 +49,8 @@ std::string describe_region(const Graph& region) {
 }
 
 StepInfo step_of(const Graph& region) {
-  StepInfo step{.origins = {}, .op = "region", .kernel = "", .result = region.type(region.outputs()[0].value)};
+  StepInfo step{
+      .origins = {}, .op = "region", .kernel = "", .result = region.type(region.outputs()[0].value)};
   for (const NodeId id : region.nodes()) {
     step.origins.insert(step.origins.end(), region[id].origins.begin(), region[id].origins.end());
     step.macs = checked_add(step.macs, macs_of(region, region[id]));
@@ -73,6 +73,7 @@ class OpenVino final : public Accelerator {
     return format("openvino ({}, {})", escape(device_.name), library_.version());
   }
   const Target& target() const override { return *target_; }
+  bool falls_back_after_failure() const override { return configuration_.falls_back_after_failure; }
 
   std::unique_ptr<Executable> compile(const Graph& region) override {
     ++regions_;
@@ -80,9 +81,9 @@ class OpenVino final : public Accelerator {
     to_channels_first(graph);
     if (is_cpu()) to_kernel_signs(graph);
 
-    std::unique_ptr<RequestPool> requests = in_context(
-        [&] { return describe_region(region); },
-        [&] { return avoids_saturation() ? load_without_saturation(graph) : load(graph); });
+    std::unique_ptr<RequestPool> requests =
+        in_context([&] { return describe_region(region); },
+                   [&] { return avoids_saturation() ? load_without_saturation(graph) : load(graph); });
 
     StepInfo step = step_of(region);
     step.kernel = "openvino " + escape(device_.name);
@@ -114,7 +115,8 @@ class OpenVino final : public Accelerator {
       return name == device_.name || name == device_.name + ".0" || name + ".0" == device_.name;
     };
     if (std::any_of(present.begin(), present.end(), is_wanted)) return true;
-    require(is_offline, "expected the OpenVINO device {}, found only {}. Install its driver, or choose one of those{}",
+    require(is_offline,
+            "expected the OpenVINO device {}, found only {}. Install its driver, or choose one of those{}",
             escape(device_.name), join(present, ", ", escape),
             device_.kind == DeviceKind::npu
                 ? ". To compile without the device, name its platform, as in --option platform=4000"
@@ -124,10 +126,11 @@ class OpenVino final : public Accelerator {
 
   Properties properties() const {
     Properties properties = {{"PERFORMANCE_HINT", "LATENCY"}};
-    if (!configuration_.cache_folder.empty()) properties.emplace_back("CACHE_DIR", configuration_.cache_folder);
+    if (!configuration_.cache_folder.empty())
+      properties.emplace_back("CACHE_DIR", configuration_.cache_folder);
     if (is_cpu()) {
-      // Left alone it would compute in bfloat16 where it can, quantize float inputs of compressed weights, and
-      // pin every copy of the model to the same cores.
+      // Left alone it would compute in bfloat16 where it can, quantize float inputs of compressed weights,
+      // and pin every copy of the model to the same cores.
       properties.insert(properties.end(), {{"INFERENCE_PRECISION_HINT", "f32"},
                                            {"DYNAMIC_QUANTIZATION_GROUP_SIZE", "0"},
                                            {"ENABLE_CPU_PINNING", "NO"},
@@ -142,11 +145,11 @@ class OpenVino final : public Accelerator {
 
   /// Null if the device is not here.
   std::unique_ptr<RequestPool> load(const Graph& graph) const {
-    std::string onnx = write_onnx({graph, "a region"}).bytes;
-    if (configuration_.strips_qdq) onnx = strip_qdq(onnx);
+    const std::string onnx = onnx_for(device_.kind, graph, configuration_.strips_qdq);
     export_onnx(onnx);
     const std::shared_ptr<c::Model> model = library_.read(onnx);
-    RequestPool::Compile compile = [&library = library_, model, device = device_.name, settings = properties()] {
+    RequestPool::Compile compile = [&library = library_, model, device = device_.name,
+                                    settings = properties()] {
       return library.compile(*model, device, settings);
     };
     Owned<c::CompiledModel> compiled = compile_first(compile);
@@ -161,16 +164,20 @@ class OpenVino final : public Accelerator {
     try {
       return compile();
     } catch (const Error& error) {
-      if (std::string_view(error.what()).find("libopenvino_intel_npu_compiler") == std::string_view::npos) throw;
-      fail("this OpenVINO has no NPU compiler of its own, which the option 'platform' needs. Name one that has "
-           "libopenvino_intel_npu_compiler with --option library=PATH");
+      if (std::string_view(error.what()).find("libopenvino_intel_npu_compiler") == std::string_view::npos)
+        throw;
+      fail(
+          "this OpenVINO has no NPU compiler of its own, which the option 'platform' needs. Name one that "
+          "has "
+          "libopenvino_intel_npu_compiler with --option library=PATH");
     }
   }
 
   std::unique_ptr<RequestPool> load_without_saturation(Graph graph) const {
     avoid_saturation(graph, Depthwise::safe);
     std::unique_ptr<RequestPool> requests = load(graph);
-    if (products_that_may_saturate(graph, depthwise_among(requests->product_kernels())).empty()) return requests;
+    if (products_that_may_saturate(graph, depthwise_among(requests->product_kernels())).empty())
+      return requests;
     avoid_saturation(graph, Depthwise::exposed);
     return load(graph);
   }

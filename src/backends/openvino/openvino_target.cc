@@ -13,8 +13,14 @@ class DeviceTarget final : public Target {
   std::string name() const override { return "openvino-" + to_text(device_); }
   std::string backend() const override { return "openvino"; }
 
-  Verdict judge(const Graph& graph, const Node& node) const override { return judge_node(device_, graph, node); }
-  std::vector<Repair> repairs() const override { return {unroll_wrapped_padding()}; }
+  Verdict judge(const Graph& graph, const Node& node) const override {
+    return judge_node(device_, graph, node);
+  }
+  std::vector<Repair> repairs() const override {
+    // The NPU's compiler is not known to take what the last one builds.
+    if (device_ == DeviceKind::npu) return {crop_by_slicing(), unroll_wrapped_padding()};
+    return {crop_by_slicing(), unroll_wrapped_padding(), join_computed_border()};
+  }
 
   // A call costs the CPU device some tens of microseconds, and the others a round trip through a driver.
   int64_t min_partition_macs() const override { return device_ == DeviceKind::cpu ? 100'000 : 1'000'000; }
@@ -23,10 +29,12 @@ class DeviceTarget final : public Target {
   std::vector<std::string> unchecked_rules() const override {
     std::vector<std::string> rules = {
         "OpenVINO decides which layers get 8-bit kernels only when it compiles them.",
-        "OpenVINO computes plain 64-bit integers in 32 bits or fewer, so their values must be small."};
+        "OpenVINO computes plain 64-bit integers in 32 bits or fewer, so their values must be small.",
+        "OpenVINO has rules of its own for NaN, for infinities and for an index that is out of range."};
     switch (device_) {
       case DeviceKind::cpu:
-        rules.emplace_back("On x86 without VNNI its 8-bit sums can saturate, unless saturation=avoid is set.");
+        rules.emplace_back(
+            "On x86 without VNNI its 8-bit sums can saturate, unless saturation=avoid is set.");
         break;
       case DeviceKind::gpu:
         rules.emplace_back("The GPU computes floats in 16 bits, so their values must lie within 65504.");

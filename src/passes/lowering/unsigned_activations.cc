@@ -2,6 +2,7 @@
 // zero point. So an operator gives the same result, 128 higher, once its clamp is raised too.
 #include <numeric>
 
+#include "ops/math/binary.h"
 #include "ops/math/reduce.h"
 #include "ops/math/unary.h"
 #include "ops/nn/conv.h"
@@ -56,15 +57,17 @@ size_t other_activation_count(const Node& node) {
   const Op& op = node.op;
   if (op.is<Requantize>()) return node.operands.size() == 1 ? 1 : 0;
   if (op.is<QuantizedPrelu>()) return 2;
+  if (const auto* binary = op.as<Binary>())
+    return binary->function == BinaryFunction::max || binary->function == BinaryFunction::min ? 2 : 0;
   if (const auto* reduce = op.as<Reduce>())
     return reduce->function == Reduction::max || reduce->function == Reduction::min ? 1 : 0;
-  return op.is<Lookup, Clip>() ? 1 : 0;
+  return op.is<Lookup, Clip, ConvTranspose>() ? 1 : 0;
 }
 
 /// The operator for a result that is 128 higher.
 Op raised(const Op& op) {
-  const Op changed = op.edited<Conv, MatMul, QuantizedAdd, QuantizedMul, Quantize, Resize, Reduce, MaxPool,
-                               AveragePool, TableSoftmax, Requantize, Clip>([](auto& each) {
+  const Op changed = op.edited<Conv, ConvTranspose, MatMul, QuantizedAdd, QuantizedMul, Quantize, Resize,
+                               Reduce, MaxPool, AveragePool, TableSoftmax, Requantize, Clip>([](auto& each) {
     each.clamp = {each.clamp.min + sign_offset, each.clamp.max + sign_offset};
     if constexpr (requires { each.origin; }) each.origin += sign_offset;
   });

@@ -1,6 +1,7 @@
 #include "runtime/backends.h"
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/nnapi/nnapi_accelerator.h"
 #include "backends/offload/offloading_backend.h"
 #include "backends/openvino/openvino_accelerator.h"
 #include "backends/reference/reference_backend.h"
@@ -12,6 +13,7 @@ namespace {
 /// Null if there is none of that name.
 std::unique_ptr<Accelerator> make_accelerator(std::string_view name, const AcceleratorOptions& options) {
   if (name == "openvino") return openvino::make_accelerator(options);
+  if (name == "nnapi") return nnapi::make_accelerator(options);
   return nullptr;
 }
 

@@ -1,6 +1,7 @@
 #include "tools/targets.h"
 
 #include "backends/c/generate.h"
+#include "backends/nnapi/nnapi_target.h"
 #include "backends/openvino/openvino_target.h"
 
 namespace rq {
@@ -27,6 +28,7 @@ std::unique_ptr<Target> make_target(const std::string& name, const Settings& set
     settings.allow_only(name, {});
     return c::make_target();
   }
+  if (name.starts_with("nnapi:")) return nnapi::make_target(name.substr(name.find(':') + 1), settings);
   fail(
       "expected the target cpu, openvino-cpu, openvino-gpu, openvino-npu, nnapi:27 to nnapi:31 or c, found "
       "{}",

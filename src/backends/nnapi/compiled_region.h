@@ -1,0 +1,27 @@
+// Compiling a region with NNAPI, and running it.
+#pragma once
+
+#include "backends/backend.h"
+#include "backends/nnapi/configuration.h"
+#include "backends/nnapi/devices.h"
+#include "base/warnings.h"
+
+namespace rq::nnapi {
+
+/// What the regions of one model share. Each keeps it alive.
+struct Session {
+  Session(Configuration given, const std::string& device)
+      : configuration(std::move(given)),
+        library(configuration.library),
+        choice(choose_devices(library, device, configuration.excludes_reference)) {}
+
+  Configuration configuration;
+  Library library;
+  DeviceChoice choice;
+};
+
+/// Takes accepted nodes, none of them a move at the region's edge.
+std::unique_ptr<Executable> compile_region(std::shared_ptr<const Session> session, const Graph& region,
+                                           Warnings& warnings);
+
+}  // namespace rq::nnapi

@@ -1,0 +1,24 @@
+// The options of the NNAPI back end.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "backends/settings.h"
+
+namespace rq::nnapi {
+
+struct Configuration {
+  /// A path, or a name for the dynamic loader to find.
+  std::string library;
+  bool excludes_reference;
+  /// NNAPI's code.
+  int32_t preference;
+  /// A folder. Empty for no cache.
+  std::string cache;
+};
+
+/// Fails on an unknown key or value.
+Configuration read_configuration(const Settings& settings);
+
+}  // namespace rq::nnapi

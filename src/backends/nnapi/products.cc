@@ -1,0 +1,125 @@
+// Convolutions and matrix products.
+#include "backends/nnapi/filters.h"
+#include "backends/nnapi/folding.h"
+#include "backends/nnapi/image_window.h"
+#include "backends/nnapi/translators.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
+
+namespace rq::nnapi {
+namespace {
+
+template <class AnyConv, class AnyWindow>
+ImageWindow window_of_conv(Writer& w, const AnyConv& conv, const AnyWindow& window) {
+  const Extents weights = w.input(1).extents();
+  return {w, conv.layout, [&](int axis, int64_t extent) {
+            return window.along(axis, extent, weights[ops::first_spatial_axis(conv.layout) + axis]);
+          }};
+}
+
+/// [out, height, width, in]
+FilterForm dense_filter(const Writer& w, const ImageWindow& window, ops::Layout layout) {
+  return {window.planar(w.input(1).extents()),
+          layout == ops::Layout::channels_last ? Axes{0, 1, 2, 3} : Axes{0, 2, 3, 1}};
+}
+
+void write_fully_connected(Writer& w, const ops::MatMul& matmul) {
+  const Extents b = w.input(1).extents();
+  const int64_t depth = w.input().extents().back();
+  const int64_t rows = w.input().element_count() / depth;
+  const int64_t columns = b.product() / depth;
+  const FilterForm form{.extents = matmul.transposed_b ? Extents{columns, depth} : Extents{depth, columns},
+                        .order = matmul.transposed_b ? Axes{0, 1} : Axes{1, 0},
+                        .takes_channel_scales = false};
+  // The operation takes any shape of 2 to 4 axes for rows of that depth.
+  const Index held = w.read();
+  std::vector<Index> inputs =
+      product_operands(w, w[held].extents.size() > 1 ? held : w.read(0, {rows, depth}), form, matmul.rescale);
+  inputs.push_back(Writer::fuse);
+  w.emit(operations::fully_connected, std::move(inputs), {rows, columns}, matmul.clamp);
+}
+
+void write_batch_matmul(Writer& w, const ops::MatMul& matmul) {
+  w.need_level(operations::batch_matmul.quantized_level,
+               "a product whose right factor is not a constant matrix");
+  need_static_parameters(w, matmul.rescale);
+  const Extents a = w.input(0).extents();
+  const Extents b = w.input(1).extents();
+  const int batch_rank = a.size() - 2;
+  const bool pairs_matrices =
+      batch_rank >= 0 && b.size() == a.size() && a.slice(0, batch_rank) == b.slice(0, batch_rank);
+  if (!pairs_matrices || w.node().operand(2) != ValueId::none || w.input().element == Element::u8) {
+    refuse("batch-matmul", "BATCH_MATMUL takes int8 or float matrices in equal batches, and no bias",
+           "quantize both factors to int8, and expand them to the same batch");
+  }
+  const Folding folding = Folding::around(a.size(), {batch_rank, batch_rank + 1});
+  std::vector<Index> inputs = {w.read(0, folding.shape(a)), w.read(1, folding.shape(b)), w.flag(false),
+                               w.flag(matmul.transposed_b)};
+  const double ratio = double{w.input(0).quantization.scale()} * w.input(1).quantization.scale() /
+                       w.result().quantization.scale();
+  for (const Multiplier multiplier : matmul.rescale.multipliers)
+    need_ratio(multiplier.value(), ratio, 0x1p28);
+  if (w.is_quantized() && a.back() > INT32_MAX / (255 * 255)) {
+    refuse("sum-range", "the sum could pass the 32 bits that NNAPI keeps",
+           "split the product along its depth");
+  }
+  w.emit(operations::batch_matmul, std::move(inputs), folding.shape(w.result().extents()), matmul.clamp);
+}
+
+}  // namespace
+
+void write_conv(Writer& w) {
+  const auto& conv = w.op<ops::Conv>();
+  ImageWindow window = window_of_conv(w, conv, conv.window);
+  const Extents x = window.planar(w.input().extents());
+  const Extents y = window.planar(w.result().extents());
+  const int channels = ops::channel_axis(conv.layout, 4);
+  const bool is_depthwise = conv.groups > 1 && conv.groups == x[channels];
+  const bool is_grouped = conv.groups > 1 && !is_depthwise;
+  if (is_grouped && window.is_dilated()) {
+    refuse("dilation", "GROUPED_CONV_2D has no dilation", "write each group as a convolution of its own");
+  }
+  FilterForm form = dense_filter(w, window, conv.layout);
+  if (is_depthwise) form = {form.extents, form.order.permuted({3, 1, 2, 0}), 3};
+  std::vector<Index> inputs = product_operands(w, w.read(0, x), form, conv.rescale);
+  window.fit_padding();
+  window.add_geometry(inputs);
+  if (conv.groups > 1) inputs.push_back(w.integer(is_depthwise ? y[channels] / conv.groups : conv.groups));
+  inputs.push_back(Writer::fuse);
+  window.add_options(inputs, is_grouped);
+  const OperationKind& unless_grouped = is_depthwise ? operations::depthwise_conv : operations::conv;
+  w.emit(is_grouped ? operations::grouped_conv : unless_grouped, std::move(inputs), y, conv.clamp);
+}
+
+void write_conv_transpose(Writer& w) {
+  const auto& conv = w.op<ops::ConvTranspose>();
+  ImageWindow window = window_of_conv(w, conv, conv);
+  if (conv.groups > 1 || window.is_dilated()) {
+    refuse("transposed-convolution", "TRANSPOSE_CONV_2D has neither groups nor dilation",
+           "export it with one group and a dense kernel");
+  }
+  for (ops::WindowAxis* axis : {&window.height, &window.width}) {
+    const int64_t full = (axis->input - 1) * axis->stride + axis->kernel;
+    axis->after = full - axis->before - axis->output;
+    if (axis->after >= 0 && full <= INT32_MAX) continue;
+    refuse("transposed-convolution", "TRANSPOSE_CONV_2D cannot give positions that no input reaches",
+           "use an output padding no larger than the padding");
+  }
+  std::vector<Index> inputs = product_operands(w, w.read(0, window.planar(w.input().extents())),
+                                               dense_filter(w, window, conv.layout), conv.rescale);
+  window.add_geometry(inputs);
+  inputs.push_back(Writer::fuse);
+  window.add_options(inputs, true);
+  w.emit(operations::transpose_conv, std::move(inputs), window.planar(w.result().extents()), conv.clamp);
+}
+
+void write_matmul(Writer& w) {
+  const auto& matmul = w.op<ops::MatMul>();
+  if (w.graph()[w.node().operands[1]].constant && w.input(1).shape.rank() <= 2) {
+    write_fully_connected(w, matmul);
+  } else {
+    write_batch_matmul(w, matmul);
+  }
+}
+
+}  // namespace rq::nnapi

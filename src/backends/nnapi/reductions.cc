@@ -1,0 +1,147 @@
+// Operators that combine many elements: pools, the mean and the softmax.
+#include <cmath>
+
+#include "backends/nnapi/curves.h"
+#include "backends/nnapi/folding.h"
+#include "backends/nnapi/image_window.h"
+#include "backends/nnapi/translators.h"
+#include "ops/math/reduce.h"
+#include "ops/math/softmax.h"
+#include "ops/nn/fixed_point_softmax.h"
+#include "ops/nn/pool.h"
+#include "ops/quant/table_softmax.h"
+#include "ops/tensor/strided.h"
+
+namespace rq::nnapi {
+namespace {
+
+/// NNAPI's averages do not rescale.
+void need_plain_average(const Writer& w, const OperationKind& kind, const ops::Rescale& rescale) {
+  check_activation(w.result());
+  need_same_parameters(kind, w.input(), w.result());
+  if (rescale) need_ratio(rescale.at(0).value(), 1, 255);
+}
+
+template <class Pool>
+ImageWindow window_of_pool(Writer& w, const Pool& pool) {
+  const ImageWindow window(w, pool.layout, [&](int axis, int64_t extent) {
+    return pool.window.along(axis, extent, pool.kernel[axis]);
+  });
+  if (window.is_dilated()) refuse("dilation", "NNAPI's pools have no dilation", "use a dense window");
+  return window;
+}
+
+void emit_pool(Writer& w, const OperationKind& kind, ImageWindow window, const ops::Clamp& clamp) {
+  std::vector<Index> inputs = {w.read(0, window.planar(w.input().extents()))};
+  window.fit_padding();
+  window.add_geometry(inputs);
+  inputs.insert(inputs.end(),
+                {w.integer(window.width.kernel), w.integer(window.height.kernel), Writer::fuse});
+  window.add_options(inputs, false);
+  w.emit(kind, std::move(inputs), window.planar(w.result().extents()), clamp);
+}
+
+/// Whether a window covers a cell of the padding that the node lists.
+bool meets_padding(const ops::WindowAxis& axis) {
+  return axis.before > 0 || (axis.after > 0 && axis.position(axis.output - 1, axis.kernel - 1) >= axis.input);
+}
+
+void emit_softmax(Writer& w, int64_t axis, bool through_last, double beta, const ops::Clamp& clamp = {}) {
+  if (w.is_quantized()) need_fixed_result(operations::softmax, w.result());
+  if (!(beta > 0) || !std::isnormal(static_cast<float>(beta))) {
+    refuse("softmax", rq::format("expected a positive beta, found {}", beta), "export it with a beta of 1");
+  }
+  const Extents extents = w.input().extents();
+  const int first = normalize_axis(axis, extents.size());
+  const ops::AxisSplit split(extents, first, through_last ? extents.size() : first + 1);
+  // Many drivers take only a beta of 1, which the node's multiplier holds no better than this.
+  const Index exact_beta = w.real(std::abs(beta - 1) < 1e-4 ? 1 : static_cast<float>(beta));
+  if (split.inner == 1) {
+    const bool keeps_shape = extents.size() == 4 && extents.back() == split.length;
+    const Extents rows = keeps_shape ? extents : Extents{split.outer, split.length};
+    w.emit(operations::softmax, {w.read(0, rows), exact_beta}, rows, clamp);
+    return;
+  }
+  w.need_level(29, "a softmax along an inner axis");
+  const Folding folding = Folding::around(extents.size(), {first});
+  const Extents shape = folding.shape(extents);
+  w.emit(operations::softmax, {w.read(0, shape), exact_beta, w.integer(folding.axis(first))}, shape, clamp);
+}
+
+/// The s for which each entry d of the table is its first times exp(-s d). Refuses any other table.
+double decay_of(const ConstView& table) {
+  const double top = table.number(0);
+  // The farthest entry that is still precise gives the best estimate.
+  int64_t far = 1;
+  while (far + 1 < table.size() && table.number(far + 1) > top * 0x1p-10) ++far;
+  const double decay = std::log(top / std::max(table.number(far), 1e-3)) / static_cast<double>(far);
+  for (int64_t d = 0; d < table.size(); ++d) {
+    if (std::abs(table.number(d) / top - std::exp(-decay * static_cast<double>(d))) <= 1e-5) continue;
+    refuse("derived-arithmetic", "the softmax's table does not hold exponentials", "use a standard softmax");
+  }
+  return decay;
+}
+
+}  // namespace
+
+void write_average_pool(Writer& w) {
+  const auto& pool = w.op<ops::AveragePool>();
+  const ImageWindow window = window_of_pool(w, pool);
+  if (pool.counts_padding && (meets_padding(window.height) || meets_padding(window.width))) {
+    refuse("padding", "AVERAGE_POOL_2D leaves the padding out of the mean, and this pool counts it",
+           "set count_include_pad to 0, or write the padding as an operator of its own");
+  }
+  need_plain_average(w, operations::average_pool, pool.rescale);
+  emit_pool(w, operations::average_pool, window, pool.clamp);
+}
+
+void write_max_pool(Writer& w) {
+  const auto& pool = w.op<ops::MaxPool>();
+  emit_pool(w, operations::max_pool, window_of_pool(w, pool), pool.clamp);
+}
+
+void write_reduce(Writer& w) {
+  const auto& reduce = w.op<ops::Reduce>();
+  // The mean of plain integers truncates.
+  if (reduce.function != ops::Reduction::mean || (w.is_quantized() && !reduce.rescale))
+    refuse_operator(rq::format("the {} over axes", reduce.function));
+  need_plain_average(w, operations::mean, reduce.rescale);
+  const Extents extents = w.input().extents();
+  const Axes axes = reduce.axes_for(extents.size());
+  if (axes.empty()) {
+    w.define(w.read(), reduce.clamp);
+    return;
+  }
+  const Folding folding(extents.size(), [&](int axis) { return axes.contains(axis) ? 1 : 0; });
+  const Extents x = folding.shape(extents);
+  Axes reduced;
+  for (const int64_t axis : axes) {
+    if (!reduced.contains(folding.axis(axis))) reduced.push_back(folding.axis(axis));
+  }
+  Extents y;
+  for (int axis = 0; axis < x.size(); ++axis) {
+    if (!reduced.contains(axis) || reduce.keep_axes) y.push_back(reduced.contains(axis) ? 1 : x[axis]);
+  }
+  w.emit(operations::mean, {w.read(0, x), w.list(reduced), w.integer(reduce.keep_axes ? 1 : 0)},
+         held_shape(y), reduce.clamp);
+}
+
+void write_softmax(Writer& w) {
+  const auto& softmax = w.op<ops::Softmax>();
+  if (softmax.logarithm) refuse_operator("the logarithm of a softmax");
+  emit_softmax(w, softmax.axis, softmax.through_last, softmax.beta);
+}
+
+void write_fixed_point_softmax(Writer& w) {
+  const double decay = w.op<ops::FixedPointSoftmax>().multiplier.value() * 0x1p-26;
+  emit_softmax(w, -1, false, decay / w.input().quantization.scale());
+}
+
+void write_table_softmax(Writer& w) {
+  const auto& softmax = w.op<ops::TableSoftmax>();
+  need_ratio(softmax.multiplier, 1 / double{w.result().quantization.scale()}, 1);
+  const double decay = decay_of(w.constant_input(1, "the table").view());
+  emit_softmax(w, softmax.axis, softmax.through_last, decay / w.input().quantization.scale(), softmax.clamp);
+}
+
+}  // namespace rq::nnapi

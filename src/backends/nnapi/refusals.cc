@@ -1,0 +1,70 @@
+#include "backends/nnapi/refusals.h"
+
+#include <cmath>
+
+namespace rq::nnapi {
+namespace {
+
+std::string android_with(Level level) {
+  return level <= 31 ? rq::format("Android {}", level - 19) : "an updated Android 12";
+}
+
+}  // namespace
+
+void refuse(std::string_view rule, std::string reason, std::string_view remedy) {
+  throw Refused({std::string(rule), std::move(reason), std::string(remedy)});
+}
+
+void need_level(Level level, Level least, std::string_view what, std::string_view otherwise) {
+  if (level >= least) return;
+  refuse(
+      "feature-level", rq::format("{} needs NNAPI level {}, and this is level {}", what, least, level),
+      rq::format("target {} or later{}{}", android_with(least), otherwise.empty() ? "" : ", or ", otherwise));
+}
+
+void check_activation(const Type& type) {
+  if (!is_8_bit(type.element) && type.element != Element::f32) {
+    refuse("element-type", rq::format("expected uint8, int8 or float32 tensors, found {}", type.element),
+           "quantize the activations to 8 bits");
+  }
+  if (type.quantization.size() > 1) {
+    refuse("one-scale",
+           rq::format("expected one scale for an activation, found {}", type.quantization.size()),
+           "quantize the activations per tensor");
+  }
+  if (const float scale = type.quantization.scale(); scale < 0 || !std::isnormal(scale)) {
+    refuse("positive-scale", rq::format("expected a positive scale for an activation, found {}", scale),
+           "quantize the model again with positive scales");
+  }
+  if (type.byte_count() == 0 || type.byte_count() > INT32_MAX) {
+    refuse("tensor-size", rq::format("expected a tensor of 1 byte to 2 GiB, found the shape {}", type.shape),
+           "remove the empty tensor, or use smaller inputs");
+  }
+}
+
+void need_ratio(double multiplier, double ratio, double largest) {
+  // A result past 256 steps saturates either way.
+  if (std::abs(multiplier - ratio) * std::min(largest, 256 / ratio) <= 1.0 / 16) return;
+  refuse("derived-arithmetic",
+         rq::format("the node multiplies by {:.7g}, where NNAPI would derive {:.7g} from the scales",
+                    multiplier, ratio),
+         "export the model so that this operator's scales describe its values");
+}
+
+bool is_same_but_for_sign(const Type& a, const Type& b) {
+  if (!is_8_bit(a.element) || !is_8_bit(b.element)) return a.encoding() == b.encoding();
+  const auto zero_above_lowest = [](const Type& type) {
+    return type.quantization.zero_point() - range_of(type.element).min;
+  };
+  return a.quantization.scale() == b.quantization.scale() && zero_above_lowest(a) == zero_above_lowest(b);
+}
+
+void need_same_parameters(const OperationKind& kind, const Type& x, const Type& y) {
+  if (is_same_but_for_sign(x, y)) return;
+  refuse("same-parameters",
+         rq::format("{} keeps its input's scale and zero point, {}, but the result has {}", kind.name,
+                    x.quantization, y.quantization),
+         "give the result the input's parameters");
+}
+
+}  // namespace rq::nnapi

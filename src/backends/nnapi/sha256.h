@@ -1,0 +1,26 @@
+// SHA-256, whose digest is just as long as NNAPI's cache token. The core links no library that has it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace rq::nnapi {
+
+class Sha256 {
+ public:
+  using Digest = std::array<uint8_t, 32>;
+
+  Sha256();
+  void add(std::string_view bytes);
+  Digest finish() &&;
+
+ private:
+  void absorb_block();
+
+  std::array<uint32_t, 8> state_;
+  std::array<uint8_t, 64> block_{};
+  uint64_t length_ = 0;
+};
+
+}  // namespace rq::nnapi

@@ -1,0 +1,227 @@
+// The library, its devices, the options, and failures.
+#include "backends/nnapi/sha256.h"
+#include "nnapi/harness.h"
+#include "runtime/context.h"
+
+namespace rq::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+/// Its filter is longer than NNAPI copies.
+Graph small_network(const std::string& filter = "random", const std::string& scale = "0.5") {
+  return graph_of_y(rq::format(R"(
+      input %x: u8<{0}:128>[1,4,4,4]
+      const %w: i8<0.001>[4,3,3,4] = {1}
+      %c: u8<{0}:100> = conv(%x, %w) padding=same_upper multipliers=[0.001]
+      %p = max_pool(%c) kernel=[2,2]
+      %y = clip(%p) min=100)",
+                               scale, filter));
+}
+
+std::string error_with(const Options& options) {
+  return error_of([&] { offloaded_error(small_network(), options); });
+}
+
+TEST(NnapiLibrary, TheLevelShowsInTheFunctionsThatExist) {
+  for (const int level : {27, 28, 29, 30}) {
+    const StandIn stand_in(rq::format("level={}", level), rq::format("libneuralnetworks_{}.so", level));
+    EXPECT_THAT(model_of(small_network(), stand_in.options())->backend_description(),
+                testing::StartsWith(rq::format("nnapi (level {}", level)));
+    EXPECT_LE(offloaded_error(small_network(), stand_in.options()), 1);
+    EXPECT_EQ(stand_in.logged("run").size(), 1U);
+  }
+}
+
+TEST(NnapiLibrary, AMissingOrWrongLibraryIsExplained) {
+  const StandIn stand_in("");
+  EXPECT_THAT(error_with(stand_in.options({"library=" + stand_in.path() + ".absent"})),
+              HasSubstr("cannot load NNAPI"));
+  EXPECT_THAT(error_with(stand_in.options({"library=libm.so.6"})),
+              HasSubstr("it has no ANeuralNetworksModel_create"));
+}
+
+TEST(NnapiLibrary, BadOptionsAreExplained) {
+  const StandIn stand_in("device=acme-dsp");
+  EXPECT_THAT(error_with(stand_in.options({"speed=high"})),
+              HasSubstr("cache, exclude-reference, library, preference"));
+  EXPECT_THAT(error_with(stand_in.options({"preference=high"})), HasSubstr("sustained-speed"));
+  EXPECT_THAT(error_with(stand_in.options({"cache=" + stand_in.path()})), HasSubstr("expected a folder"));
+  EXPECT_THAT(error_with(stand_in.options({}, "nnapi:acme-npu")),
+              HasSubstr("named 'acme-npu', found acme-dsp, nnapi-reference"));
+}
+
+TEST(NnapiDevices, CannotBeChosenBeforeLevel29OrWhereThereAreNone) {
+  {
+    const StandIn old("level=28");
+    EXPECT_THAT(error_with(old.options({"exclude-reference"})),
+                HasSubstr("needs level 29, and this is level 28"));
+  }
+  const StandIn bare("device=");
+  EXPECT_THAT(error_with(bare.options({"exclude-reference"})), HasSubstr("other than the reference"));
+  std::vector<std::string> warnings;
+  offloaded_error(small_network(), bare.options(), &warnings);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("no device here but nnapi-reference")));
+}
+
+TEST(NnapiDevices, WhatTheChosenDeviceLacksStaysOnCpu) {
+  const StandIn stand_in("device=acme-dsp/-MAX_POOL_2D device=acme-gpu");
+  std::vector<std::string> warnings;
+  EXPECT_LE(offloaded_error(small_network(), stand_in.options({}, "nnapi:acme-dsp"), &warnings), 1);
+  EXPECT_THAT(stand_in.logged("compile"), ElementsAre("CONV_2D/u8", "RELU/u8"));
+  EXPECT_THAT(stand_in.logged("devices"), ElementsAre("acme-dsp", "acme-dsp"));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("this MAX_POOL_2D is not supported by acme-dsp")));
+}
+
+TEST(NnapiDevices, WithoutTheReferenceTheOthersShareTheWork) {
+  const StandIn stand_in("device=acme-dsp/-MAX_POOL_2D device=acme-gpu/-CONV_2D");
+  EXPECT_LE(offloaded_error(small_network(), stand_in.options({"exclude-reference"})), 1);
+  EXPECT_THAT(stand_in.logged("devices"), ElementsAre("acme-dsp acme-gpu"));
+}
+
+TEST(NnapiDevices, WorkLeftToTheReferenceIsReported) {
+  const StandIn stand_in("device=acme-dsp/-MAX_POOL_2D");
+  std::vector<std::string> warnings;
+  EXPECT_LE(offloaded_error(small_network(), stand_in.options(), &warnings), 1);
+  EXPECT_THAT(stand_in.logged("devices"), IsEmpty());
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("runs MAX_POOL_2D on its slow nnapi-reference")));
+}
+
+TEST(NnapiDevices, AnOlderDeviceSetsTheLevelAndItsRefusalsAreRepaired) {
+  const StandIn stand_in("level=31 device=acme-dsp/29/-MEAN");
+  const Graph graph = graph_of_y(
+      "input %x: i8<0.5:3>[1,4,4,2]\n"
+      "%y: i8<0.5:3> = reduce(%x) function=mean axes=[1,2] multipliers=[1]");
+  EXPECT_LE(offloaded_error(graph, stand_in.options({"exclude-reference"})), 1);
+  EXPECT_THAT(stand_in.logged("compile"), ElementsAre("DEPTHWISE_CONV_2D/u8"));
+}
+
+TEST(NnapiEdges, MovesAtTheEdgesNeedNothingOfTheLevelOrTheDevice) {
+  const Graph graph = graph_of_y(R"(
+      input %x: i8<0.5:0>[2,12]
+      %u: u8<0.5:128> = requantize(%x) multipliers=[1]
+      %s = reshape(%u) shape=[1,2,3,4]
+      %p = max_pool(%s) layout=channels_first kernel=[2,2]
+      %f = flatten(%p)
+      %y: i8<0.5:0> = requantize(%f) multipliers=[1])");
+  for (const bool is_old : {true, false}) {
+    const StandIn stand_in(is_old ? "level=27" : "device=acme-dsp/-TRANSPOSE/-RESHAPE/-s8");
+    Options options = stand_in.options({}, is_old ? "nnapi" : "nnapi:acme-dsp");
+    options.no_fallback = true;
+    EXPECT_EQ(offloaded_error(graph, options), 0);
+    EXPECT_THAT(stand_in.logged("compile"), ElementsAre("MAX_POOL_2D/u8"));
+  }
+}
+
+TEST(NnapiEdges, OneModelHoldsBothSignsAndGivesOneOperandTwice) {
+  const Graph graph = graph_with_weights(R"(
+      input %x: u8<0.5:120>[1,3,3,2]
+      %p = max_pool(%x) kernel=[2,2]
+      %s: i8<0.5:-8> = requantize(%p) multipliers=[1]
+      %r = clip(%s) min=-8
+      output %p
+      output %s
+      output %r)");
+  for (const int level : {27, 30}) {
+    const Offloaded taken = offload(graph, level);
+    EXPECT_THAT(taken.rules, IsEmpty());
+    EXPECT_EQ(taken.models.size(), 1U);
+    EXPECT_EQ(taken.error, 0);
+  }
+}
+
+TEST(NnapiOptions, ThePreferenceReachesTheCompilation) {
+  const StandIn stand_in("");
+  for (const char* option : {"preference=low-power", "preference=", "preference=sustained-speed"})
+    offloaded_error(small_network(), stand_in.options({option}));
+  EXPECT_THAT(stand_in.logged("preference"), ElementsAre("0", "1", "2"));
+}
+
+TEST(NnapiOptions, TheCacheTokenCoversWeightsScalesAndPreference) {
+  const StandIn stand_in("");
+  const std::string cache = "cache=" STAND_IN_FOLDER;
+  std::vector<int> weights(144, 5);
+  const auto network = [&](const char* scale) { return small_network("{" + join(weights) + "}", scale); };
+  offloaded_error(network("0.5"), stand_in.options({cache}));
+  offloaded_error(network("0.5"), stand_in.options({cache}));
+  offloaded_error(network("0.50000006"), stand_in.options({cache}));
+  offloaded_error(network("0.5"), stand_in.options({cache, "preference=low-power"}));
+  weights.back() = 6;
+  offloaded_error(network("0.5"), stand_in.options({cache}));
+  const std::vector<std::string> tokens = stand_in.logged("cache");
+  ASSERT_EQ(tokens.size(), 5U);
+  EXPECT_THAT(tokens[0], testing::StartsWith(STAND_IN_FOLDER " "));
+  EXPECT_EQ(tokens[0], tokens[1]);
+  EXPECT_EQ(std::set(tokens.begin(), tokens.end()).size(), 4U);
+}
+
+TEST(NnapiOptions, TheCacheIsLeftOutBeforeLevel29) {
+  const StandIn stand_in("level=28");
+  std::vector<std::string> warnings;
+  offloaded_error(small_network(), stand_in.options({"cache=" STAND_IN_FOLDER}), &warnings);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("the cache is not used")));
+}
+
+TEST(NnapiOptions, TheTokenIsSha256) {
+  const auto digest_of = [](const std::string& text) {
+    nnapi::Sha256 hash;
+    hash.add(text);
+    return join(std::move(hash).finish(), "", [](uint8_t byte) { return rq::format("{:02x}", byte); });
+  };
+  EXPECT_EQ(digest_of("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+  EXPECT_EQ(digest_of(std::string(120, 'a')),
+            "2f3d335432c70b580af0e8e1b3674a7c020d683aa5f73aaaedfdc55af904c21c");
+}
+
+/// Fails each call of one load and run in turn, and gives the names of the functions.
+std::set<std::string> fail_each_call(const Graph& graph, const std::string& settings,
+                                     const std::vector<std::string>& options) {
+  std::set<std::string> functions;
+  for (int call = 1;; ++call) {
+    const StandIn stand_in(rq::format("{} fail={}", settings, call));
+    const std::string error = error_of([&] { offloaded_error(graph, stand_in.options(options)); });
+    if (stand_in.calls() < call) {
+      EXPECT_EQ(error, "no error");
+      return functions;
+    }
+    const std::string function = stand_in.logged("injected").at(0);
+    EXPECT_THAT(error, HasSubstr(rq::format("ANeuralNetworks{} failed with OP_FAILED (5)", function)));
+    functions.insert(function);
+  }
+}
+
+TEST(NnapiFailures, EachCallFailsCleanlyAndLeaksNothing) {
+  const Graph per_channel = graph_of_y(R"(
+      input %x: u8<1:128>[1,1,1,2]
+      const %w: i8<axis=0 0.01 0.02>[2,1,1,2] = random
+      %y: u8<1:100> = conv(%x, %w) multipliers=[0.01, 0.02])");
+  const Graph rectifier = graph_of_y("input %x: u8<1:128>[3]\n%y = clip(%x) min=128");
+  std::set<std::string> functions =
+      fail_each_call(per_channel, "", {"exclude-reference", "cache=" STAND_IN_FOLDER});
+  functions.merge(fail_each_call(rectifier, "level=29", {}));
+  functions.merge(fail_each_call(rectifier, "level=27", {}));
+  // Every function in `Library` that returns a result code.
+  EXPECT_EQ(functions.size(), 24U);
+}
+
+TEST(NnapiFailures, AContextWorksAgainAfterAFailedRun) {
+  const Graph graph = small_network();
+  const std::vector<Tensor> inputs = random_inputs(graph, 1);
+  int calls_to_load = 0;
+  {
+    const StandIn counting("");
+    model_of(graph, counting.options());
+    calls_to_load = counting.calls();
+  }
+  const StandIn stand_in(rq::format("fail={}", calls_to_load + 4));
+  Context context(model_of(graph, stand_in.options()));
+  EXPECT_THAT(error_of([&] { context.run(inputs); }), HasSubstr("Execution_compute failed"));
+  const std::vector<Tensor> outputs = context.run(inputs);
+  EXPECT_EQ(context.run(inputs), outputs);
+  EXPECT_EQ(stand_in.logged("run").size(), 2U);
+}
+
+}  // namespace
+}  // namespace rq::test

@@ -1,0 +1,108 @@
+// The other tests mean something only if the stand-in notices mistakes, so these make some.
+#include "backends/nnapi/built_model.h"
+#include "backends/nnapi/writer.h"
+#include "nnapi/harness.h"
+
+namespace rq::test {
+namespace {
+
+using nnapi::Blueprint;
+using testing::HasSubstr;
+
+/// Operands 0 to 2 are x, the filter and the bias, and the last is the pool's result.
+Graph conv_and_pool() {
+  return graph_of_y(R"(
+      input %x: u8<0.5:128>[1,4,4,4]
+      const %w: u8<0.001:128>[4,3,3,4] = random
+      %c: u8<0.5:100> = conv(%x, %w) multipliers=[0.001]
+      %y = max_pool(%c) kernel=[2,2])");
+}
+
+Blueprint valid_blueprint() {
+  const Graph graph = conv_and_pool();
+  nnapi::Writer writer(graph, 27, false);
+  for (const NodeId id : graph.nodes()) writer.write(graph[id]);
+  writer.add_output(graph.outputs()[0].value);
+  return std::move(writer).finish();
+}
+
+TEST(NnapiStandIn, RefusesAModelThatBreaksARule) {
+  const std::pair<const char*, void (*)(Blueprint&)> mistakes[] = {
+      {"positive scale", [](Blueprint& b) { b.operands[0].scale = 0; }},
+      {"zero point lies", [](Blueprint& b) { b.operands[0].zero_point = -1; }},
+      {"type exists at this level", [](Blueprint& b) { b.operands[0] = {nnapi::OperandCode::i8, {1}, 1}; }},
+      {"its operand's size", [](Blueprint& b) { b.operands[1].extents[0] = 3; }},
+      {"count and types", [](Blueprint& b) { b.operations[0].inputs.pop_back(); }},
+      {"bias's scale", [](Blueprint& b) { b.operands[2].scale *= 1.001F; }},
+      {"input's scale and zero point", [](Blueprint& b) { b.operands.back().zero_point = 99; }},
+      {"right shape", [](Blueprint& b) { b.operands.back().extents[1] = 2; }},
+      {"exactly one of", [](Blueprint& b) { b.operands[2].data = {}; }},
+      {"is not an output", [](Blueprint& b) { b.outputs = b.inputs; }},
+      {"form at this level", [](Blueprint& b) { b.operands[2].scale = 0.5F * (b.operands[1].scale = 1); }},
+  };
+  StandIn stand_in("level=28");
+  const nnapi::Library library(stand_in.path());
+  for (const auto& [rule, make_mistake] : mistakes) {
+    Blueprint blueprint = valid_blueprint();
+    make_mistake(blueprint);
+    EXPECT_THAT(error_of([&] { const nnapi::BuiltModel model(library, blueprint); }), HasSubstr("BAD_DATA"))
+        << rule;
+    EXPECT_THAT(stand_in.take_violations(), HasSubstr(rule));
+  }
+}
+
+TEST(NnapiStandIn, RefusesCallsOutOfOrder) {
+  StandIn stand_in("level=29");
+  const nnapi::Library library(stand_in.path());
+  Blueprint blueprint = valid_blueprint();
+  std::vector<std::byte> filter(144);
+  blueprint.operands[1].data = [&] { return Bytes(filter, nullptr); };
+  const nnapi::BuiltModel model(library, blueprint);
+  const auto expect_broken = [&](const char* rule, FunctionRef<void()> call) {
+    error_of(call);
+    EXPECT_THAT(stand_in.take_violations(), HasSubstr(rule));
+  };
+  expect_broken("finished once", [&] { library.finish_model(model.handle()); });
+
+  nnapi::abi::Compilation* compilation = nullptr;
+  nnapi::abi::Execution* execution = nullptr;
+  library.create_compilation(model.handle(), &compilation);
+  const auto owned_compilation = library.own_compilation(compilation);
+  expect_broken("compilation is finished", [&] { library.create_execution(compilation, &execution); });
+  expect_broken("outlives its compilations", [&] { library.own_model(model.handle()); });
+  filter[7] = std::byte{1};
+  expect_broken("more than 128 bytes", [&] { library.finish_compilation(compilation); });
+  filter[7] = std::byte{0};
+  library.finish_compilation(compilation);
+  expect_broken("does not change", [&] { library.set_preference(compilation, 1); });
+
+  library.create_execution(compilation, &execution);
+  const auto owned_execution = library.own_execution(execution);
+  std::array<uint8_t, 68> bytes{};
+  expect_broken("exactly its operand's size",
+                [&] { library.set_input(execution, 0, nullptr, bytes.data(), 65); });
+  library.set_input(execution, 0, nullptr, bytes.data(), 64);
+  expect_broken("is bound", [&] { library.compute(execution); });
+  library.set_output(execution, 0, nullptr, &bytes[64], 4);
+  nnapi::abi::Event* event = nullptr;
+  library.start_compute(execution, &event);
+  expect_broken("in flight", [&] { library.own_execution(execution); });
+  library.wait(library.own_event(event).get());
+  expect_broken("used once", [&] { library.compute(execution); });
+  expect_broken("has not been freed", [&] { library.wait(event); });
+}
+
+TEST(NnapiWriter, ConfirmsParametersAgainstTheOperandsItHasMade) {
+  Graph graph = conv_and_pool();
+  const Node& conv = graph[graph.nodes()[0]];
+  nnapi::Writer writer(graph, 27, false);
+  writer.write(conv);
+  Type changed = graph.type(conv.result());
+  changed.quantization = Quantization::per_tensor(0.25F, 100);
+  graph.set_type(conv.result(), changed);
+  EXPECT_THAT(error_of([&] { writer.write(graph[graph.nodes()[1]]); }),
+              HasSubstr("NNAPI holds it with the scale 0.5"));
+}
+
+}  // namespace
+}  // namespace rq::test

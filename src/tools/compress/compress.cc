@@ -33,12 +33,15 @@ tflite::Container checked_container(const std::string& output, const CompressOpt
   return options.format == "decode" ? tflite::Container::decode : tflite::Container::metadata;
 }
 
-/// A TFLite file is not read as a graph, so it may have operators that requant cannot run.
+/// A TFLite file keeps its operators, so it may have some that requant cannot run. Its shapes are fixed already,
+/// and any that are given must agree.
 tflite::WrittenDocument document_for(const Bytes& bytes, const std::string& path, const NamedShapes& shapes) {
-  if (is_tflite(bytes) && shapes.empty()) return {tflite::read_document(bytes)};
-  ModelFile model = read_model(bytes, folder_of(path));
-  normalize_model(model, shapes);
-  return to_tflite_document(bytes, model, false);
+  if (!is_tflite(bytes) || !shapes.empty()) {
+    ModelFile model = read_model(bytes, folder_of(path));
+    normalize_model(model, shapes);
+    if (!is_tflite(bytes)) return to_tflite_document(bytes, model, false);
+  }
+  return {tflite::read_document(bytes)};
 }
 
 /// How often each tensor of the main subgraph is read.
@@ -63,8 +66,8 @@ class Compressor {
   /// `plain_input` is the input file, if it can stand for the result when packing gains nothing.
   std::string run(const Bytes& plain_input, Compression& report) {
     Packed packed = pack(subject_.document, subject_.constants, subject_.container);
-    if (!plain_input.empty() && packed.file.size() >= plain_input.size()) leave_plain(packed, plain_input);
-    const bool bins = options_.bits || std::ssize(packed.file) > options_.max_size.value_or(INT64_MAX);
+    if (!plain_input.empty()) keep_input_unless_smaller(packed, plain_input);
+    const bool bins = options_.bits || !fits(packed.file.size());
     if (!options_.data.empty()) read_data(bins);
     if (bins) packed = binned_and_packed(std::move(packed));
 
@@ -82,7 +85,14 @@ class Compressor {
  private:
   static constexpr double share_of_reading = 0.05;
 
-  static void leave_plain(Packed& packed, const Bytes& plain_input) {
+  bool fits(size_t file_size) const { return std::cmp_less_equal(file_size, options_.max_size.value_or(INT64_MAX)); }
+
+  void keep_input_unless_smaller(Packed& packed, const Bytes& plain_input) const {
+    const auto is_packed = [](const TensorCompression& tensor) { return tensor.bits.has_value(); };
+    const bool packs_any = std::any_of(packed.tensors.begin(), packed.tensors.end(), is_packed);
+    // A file that is a few bytes too large may fit once it is written anew.
+    const bool fits_only_anew = !fits(plain_input.size()) && fits(packed.file.size());
+    if ((packs_any || fits_only_anew) && packed.file.size() < plain_input.size()) return;
     packed.file = plain_input.text();
     for (TensorCompression& tensor : packed.tensors) {
       if (!tensor.bits) continue;
@@ -92,9 +102,9 @@ class Compressor {
     }
   }
 
-  void read_data(bool fits) {
+  void read_data(bool bins) {
     original_.emplace(subject_.document, subject_.document.subgraphs[0].outputs, pool_.size());
-    samples_ = read_samples(original_->model().inputs(), options_.data, options_.reading, fits,
+    samples_ = read_samples(original_->model().inputs(), options_.data, options_.reading, bins,
                             [&](double done) { options_.progress(share_of_reading * done); });
   }
 
@@ -144,6 +154,7 @@ class Compressor {
 
   Packed binned_and_packed(Packed lossless) {
     find_weights();
+    subject_.lossless_size = std::ssize(lossless.file);
     const Widths widths = choose_widths();
     if (options_.bits && std::count(widths.begin(), widths.end(), std::nullopt) == std::ssize(widths)) return lossless;
 
@@ -205,7 +216,7 @@ Compression compress(const std::string& input, const std::string& output, const 
   const std::string file = in_context([&] { return escape(input); }, [&] {
     tflite::WrittenDocument written = compression::document_for(bytes, input, options.shapes);
     const bool was_compressed = tflite::expand_constants(written.document);
-    const bool is_plain_tflite = is_tflite(bytes) && !was_compressed && options.shapes.empty();
+    const bool is_plain_tflite = is_tflite(bytes) && !was_compressed;
     report.departures = std::move(written.departures);
     return compression::Compressor(std::move(written.document), container, options)
         .run(is_plain_tflite ? bytes : Bytes(), report);

@@ -93,8 +93,7 @@ Widths widths_of(const Subject& subject, int bits) {
   Widths widths;
   for (const Weights& weights : subject.weights)
     widths.push_back(weights.gains_from(bits) ? std::optional(bits) : std::nullopt);
-  settled_size(subject, widths);
-  return widths;
+  return settled_size(subject, widths) < subject.lossless_size ? widths : Widths(widths.size());
 }
 
 Widths widths_for_size(const Subject& subject, int64_t max_size, std::span<const Sample> samples,
@@ -102,7 +101,7 @@ Widths widths_for_size(const Subject& subject, int64_t max_size, std::span<const
   Widths narrowest(subject.weights.size(), 1);
   const int64_t smallest = settled_size(subject, narrowest);
   require(smallest <= max_size, "the model cannot be made to fit in {} bytes: the smallest possible is {} bytes",
-          max_size, smallest);
+          max_size, std::min(smallest, subject.lossless_size));
 
   std::vector<std::vector<Alternative>> alternatives;
   for (const Weights& weights : subject.weights) {

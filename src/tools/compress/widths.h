@@ -15,11 +15,13 @@ struct Subject {
   std::vector<tflite::StoredConstant> constants{};
   /// They point into `constants`.
   std::vector<Weights> weights{};
+  /// Of the best file that needs no binning.
+  int64_t lossless_size = 0;
 
   size_t place_of(const Weights& some) const { return static_cast<size_t>(some.stored - constants.data()); }
 };
 
-/// This width for each tensor that it makes smaller.
+/// This width for each tensor that it makes smaller; for none, unless the file as a whole then shrinks.
 Widths widths_of(const Subject& subject, int bits);
 
 /// Each width of each tensor is tried alone, and judged by the noise that it brings to the outputs on `samples`

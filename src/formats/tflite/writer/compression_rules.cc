@@ -141,6 +141,8 @@ class ConstantFinder {
   /// Returns the obstacle, if there is one.
   std::string take_type(StoredConstant& constant, const Document::Tensor& tensor) const {
     const std::optional<Type> type = type_of(tensor);
+    if (type && type->element == Element::u8 && type->quantization)
+      return "TFLite Micro has no tables of uint8; requant convert may make it int8";
     if (!type || !is_compressible(type->element))
       return rq::format("TFLite Micro has no tables of {}", schema::EnumNameScalar(tensor.element));
     const int64_t size = std::ssize(document_.buffers[constant.buffer]);

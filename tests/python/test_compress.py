@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from onnx import helper, numpy_helper
 from PIL import Image
 
 from compressed_models import CONTAINERS, add_metadata, coarsen
+from generated_c import generate
 from stateful_models import handle, initializer, short
 from test_compressed_models import ELEMENTS, WIDTHS, assert_same
-from tflite_models import RandomModel, Spec, options, run_micro
+from tflite_models import RandomModel, Spec, options, run_litert, run_micro
 
 
 @pytest.fixture
@@ -308,7 +310,9 @@ def network(digits):
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-def test_a_network_gives_the_same_bytes_in_tflite_micro(container, network, compress, run_model):
+def test_a_network_gives_the_same_bytes_everywhere(
+    container, network, compress, run_model, requant_cli, tmp_path
+):
     model, samples = network
     written, report = compress(model, "--bits", 3, "--format", container, data=samples)
     binned = [tensor for tensor in report["tensors"] if tensor["bits"]]
@@ -316,7 +320,46 @@ def test_a_network_gives_the_same_bytes_in_tflite_micro(container, network, comp
     assert binned[-1]["snr_db"] == report["snr_db"]
     assert report["bytes_after"] == sum(tensor["bytes_after"] for tensor in report["tensors"])
     inputs = [samples[0].reshape(1, 31, 31, 1)]
-    assert_same(run_micro(written, inputs), run_model(written, inputs))
+    expected = run_micro(written, inputs)
+    assert_same(run_model(written, inputs), expected)
+
+    generated = generate(requant_cli, written, tmp_path / "c")
+    assert_same(generated.run([inputs])[0], expected)
+    assert generated.report["weight_bytes"] < 0.6 * report["bytes_before"]
+
+    # LiteRT knows neither format.
+    assert requant_cli("convert", tmp_path / "out.tflite", "-o", tmp_path / "plain.tflite").returncode == 0
+    assert_same(run_litert((tmp_path / "plain.tflite").read_bytes(), inputs), expected)
+
+
+def test_an_onnx_model_goes_through_the_tflite_writer(compress, run_model):
+    rng = np.random.default_rng(10)
+    weights = rng.normal(0, 30, (8, 16, 3, 3)).clip(-127, 127).astype(np.int8)
+    constants = {"w": weights, "fine": np.float32(2**-10), "coarse": np.float32(1 / 32), "zero": np.int8(0)}
+    inputs = ["x", "coarse", "zero", "w", "fine", "zero", "coarse", "zero"]
+    graph = helper.make_graph(
+        [helper.make_node("QLinearConv", inputs, ["y"])],
+        "convolution",
+        [helper.make_tensor_value_info("x", 3, ["batch", 16, 6, 6])],
+        [helper.make_empty_tensor_value_info("y")],
+        [numpy_helper.from_array(np.asarray(values), name) for name, values in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]).SerializeToString()
+    samples = rng.integers(-100, 100, (16, 1, 16, 6, 6), np.int8)
+    written, report = compress(model, "--bits", 4, "--shape", "x=1,16,6,6", data=samples)
+    assert [tensor["bytes_after"] for tensor in report["tensors"] if tensor["bits"]] == [576 + 16]
+    found = run_micro(written, [samples[0]])
+    assert_same(run_model(written, [samples[0]]), found)
+    assert snr(run_model(model, [samples[0]])[0].astype(float), found[0]) > 15
+
+
+def test_a_gain_that_the_container_would_eat_changes_nothing(compress):
+    model = RandomModel(11)
+    spec, row = Spec("int8", [8, 16], 0.01), Spec("int8", [1, 16], 0.1)
+    model.emit(
+        "FULLY_CONNECTED", [model.feed(row), model.constant(spec, model.values(spec)), -1], row.shaped([1, 8])
+    )
+    assert compress(model.build(), "--bits", 3, "--format", "metadata")[0] == model.build()
 
 
 def test_the_result_does_not_depend_on_the_threads(compress):

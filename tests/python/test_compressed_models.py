@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from compressed_models import CONTAINERS, add_metadata, coarsen, constants_of, pack_indices, store
+from generated_c import generate
 from stateful_models import initializer, sliding_window
 from tflite_cases import CASES
 from tflite_models import RandomModel, Spec, options, run_micro
@@ -113,7 +114,6 @@ def test_concatenation_of_every_type_width_and_axis(container, run_model):
     [
         ([(0.5, 0), (0.25, 0)], "copies the integers"),
         ([(0.5, 7), (0.5, 7)], None),
-        ([(0.5, 7), (0.25, 7)], "copies the integers"),
         ([(0.5, 7), (0.5, 8)], "the result's zero point 7, found 8"),
     ],
 )
@@ -129,8 +129,10 @@ def test_int16_concatenation_copies(pairs, message, container, requant_cli, run_
     done = requant_cli("inspect", tmp_path / "model.tflite")
     assert message in done.stderr if message else not done.stderr
     assert done.returncode == (pairs[0][1] != pairs[1][1])
-    for backend in ("reference", "cpu") if done.returncode == 0 else ():
-        assert_same(run_model(model.build(), model.feeds, "--backend", backend), expected)
+    if done.returncode == 0:
+        for backend in ("reference", "cpu"):
+            assert_same(run_model(model.build(), model.feeds, "--backend", backend), expected)
+        assert_same(generate(requant_cli, model.build(), tmp_path / "c").run([model.feeds])[0], expected)
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

@@ -197,6 +197,19 @@ def test_initial_value_in_another_subgraph(container, main_has_one, compress):
     assert_same(run_micro(written, model.feeds), run_micro(plain, model.feeds))
 
 
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("element", ["int8", "int4"])
+def test_a_bias_is_compressed_only_where_its_kernel_would_notice(element, container, compress):
+    model = RandomModel(12)
+    spec, x = Spec(element, [256, 4], 2**-6), Spec("int8", [1, 4], 2**-4)
+    inputs = [model.feed(x), model.constant(spec, model.values(spec))]
+    bias = coarse_constant(model, Spec("int32", [256], 2**-10))
+    model.emit("FULLY_CONNECTED", [*inputs, bias], x.shaped([1, 256]), options("FullyConnected"))
+    written, report = compress(model.build(), "--format", container)
+    assert (by_name(report)[f"t{bias}"]["bits"] is None) == (element == "int4" and container == "metadata")
+    assert_same(run_micro(written, model.feeds), run_micro(model.build(), model.feeds))
+
+
 def metadata_of(file):
     model = schema.ModelT.InitFromPackedBuf(file, 0)
     return {entry.name: model.buffers[entry.buffer].data.tobytes() for entry in model.metadata}

@@ -44,9 +44,18 @@ bool kernel_reads_while_running(schema::Builtin builtin, size_t input) {
   }
 }
 
-std::string obstacle_in_use(const Document::OperatorCode& code, size_t input, Container container) {
+/// With such weights, a kernel does not expand its bias either.
+bool has_int4_weights(const Document::Subgraph& graph, const Document::Operator& op) {
+  return op.inputs.size() > 1 && op.inputs[1] >= 0 &&
+         graph.tensors[static_cast<size_t>(op.inputs[1])].element == schema::Scalar::int4;
+}
+
+std::string obstacle_in_use(const Document::Subgraph& graph, const Document::Operator& op, size_t input,
+                            Container container) {
+  const Document::OperatorCode& code = op.code;
   const bool decodes = kernel_reads_while_running(code.builtin, input);
-  if (container == Container::decode ? decodes : kernel_expands(code.builtin, input)) return "";
+  const bool expands = kernel_expands(code.builtin, input) && !has_int4_weights(graph, op);
+  if (container == Container::decode ? decodes : expands) return "";
   const std::string_view builtin = schema::EnumNameBuiltin(code.builtin);
   const std::string name = code.custom_name.empty() ? std::string(builtin) : quote(code.custom_name);
   return rq::format("{} {}", name.empty() ? "its reader" : name,
@@ -61,7 +70,8 @@ std::optional<TableLayout> layout_for(const Document::Tensor& tensor, const Type
 
 class ConstantFinder {
  public:
-  ConstantFinder(const Document& document, Container container) : document_(document), container_(container) {}
+  ConstantFinder(const Document& document, Container container)
+      : document_(document), container_(container) {}
 
   std::vector<StoredConstant> find() && {
     for (uint32_t graph = 0; graph < document_.subgraphs.size(); ++graph) add_uses(graph);
@@ -108,7 +118,7 @@ class ConstantFinder {
         StoredConstant* constant = constant_at({graph, op.inputs[input]});
         if (constant == nullptr) continue;
         constant->uses.push_back({graph, at, input});
-        rule_out(constant->buffer, obstacle_in_use(op.code, input, container_));
+        rule_out(constant->buffer, obstacle_in_use(document_.subgraphs[graph], op, input, container_));
       }
       rule_out_all(graph, op.outputs, "an operator writes to it");
       rule_out_all(graph, op.intermediates, "an operator writes to it");
@@ -146,7 +156,8 @@ class ConstantFinder {
     if (!type || !is_compressible(type->element))
       return rq::format("TFLite Micro has no tables of {}", schema::EnumNameScalar(tensor.element));
     const int64_t size = std::ssize(document_.buffers[constant.buffer]);
-    require(size == type->byte_count(), "expected {} bytes for {}, found {}", type->byte_count(), *type, size);
+    require(size == type->byte_count(), "expected {} bytes for {}, found {}", type->byte_count(), *type,
+            size);
     const std::optional<TableLayout> layout = layout_for(tensor, *type);
     if (!layout) return "its scales run along neither the first axis nor the last";
     if (constant.type.element == Element::unknown) {

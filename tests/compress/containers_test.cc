@@ -36,7 +36,7 @@ Document document_joining(const Tensor& values) {
   graph.operators.push_back({.code = {schema::Builtin::CONCATENATION},
                              .inputs = {part, part},
                              .outputs = graph.outputs,
-                             .options = Options::of(schema::Options::ConcatenationOptions, {1})});
+                             .options = Options::of(schema::Options::ConcatenationOptions, 1)});
   return document;
 }
 
@@ -44,7 +44,8 @@ void expect_round_trip(const Tensor& values, int bits, Container container) {
   Document document = document_joining(values);
   const std::vector<StoredConstant> stored = stored_constants(document, container);
   ASSERT_EQ(stored.at(0).obstacle, "");
-  const CompressedConstant compressed{stored.data(), as_indexed(values, stored[0].layout, bits).value_or(Constant())};
+  const CompressedConstant compressed{stored.data(),
+                                      as_indexed(values, stored[0].layout, bits).value_or(Constant())};
   ASSERT_TRUE(compressed.values);
   compress_constants(document, {&compressed, 1}, container);
   const Bytes file = Bytes::copy_of(write_document(document));
@@ -111,7 +112,8 @@ TEST(Indexing, TellsFloatsApartByTheirBits) {
 }
 
 TEST(Indexing, ARetypedConstantKeepsItsIndices) {
-  const Constant indexed = as_indexed(test::tensor("i8[2,3] = {1, 2, 1, 7, 7, 9}"), {2, 3}).value_or(Constant());
+  const Constant indexed =
+      as_indexed(test::tensor("i8[2,3] = {1, 2, 1, 7, 7, 9}"), {2, 3}).value_or(Constant());
   const Constant flat = indexed.retyped({Element::u8, Extents{6}});
   EXPECT_EQ(flat.stored().data(), indexed.stored().data());
   EXPECT_EQ(flat.tensor(), test::tensor("u8[6] = {1, 2, 1, 7, 7, 9}"));
@@ -119,7 +121,8 @@ TEST(Indexing, ARetypedConstantKeepsItsIndices) {
 
 TEST(Indexing, RefusesAnIndexPastItsTable) {
   const auto make = [] {
-    Constant({Element::i8, Extents{4}}, Bytes::copy_of("\x1B"), Palette{2, test::tensor("i8[1,3] = {4, 5, 6}")});
+    Constant({Element::i8, Extents{4}}, Bytes::copy_of("\x1B"),
+             Palette{2, test::tensor("i8[1,3] = {4, 5, 6}")});
   };
   EXPECT_THAT(test::error_of(make), HasSubstr("found 3 at element 3"));
 }
@@ -129,7 +132,8 @@ TEST(Indexing, RefusesAnIndexPastItsTable) {
 Constant folded_with_indices(const std::string& text) {
   Graph graph = test::graph(text);
   const Tensor values = *graph.constant(ValueId{0});
-  graph.replace(ValueId{0}, graph.add_constant(as_indexed(values, TableLayout::of(values.type())).value_or(values)));
+  graph.replace(ValueId{0},
+                graph.add_constant(as_indexed(values, TableLayout::of(values.type())).value_or(values)));
   graph.tidy();
   fold_constants(graph);
   const Constant result = graph[graph.outputs()[0].value].constant;

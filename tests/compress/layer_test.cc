@@ -35,8 +35,8 @@ void expect_products_of_patches(const LayerSketch& sketch) {
                              .options = sketch.options});
 
   const Tensor y = Trial(document, graph.outputs, 1).run({"sample", {x}})[0];
-  const Layer layer =
-      Layer::of(document, tflite::stored_constants(document, tflite::Container::decode).at(0)).value_or(Layer());
+  const Layer layer = Layer::of(document, tflite::stored_constants(document, tflite::Container::decode).at(0))
+                          .value_or(Layer());
   ASSERT_GT(layer.rows, 0);
   ASSERT_EQ(layer.patch_count(x.view()) * layer.rows, y.view().size());
   std::vector<float> patch(layer.groups * layer.depth);
@@ -45,7 +45,8 @@ void expect_products_of_patches(const LayerSketch& sketch) {
     layer.read_patch(x.view(), static_cast<int64_t>(i / layer.rows), patch);
     const size_t first = row / (layer.rows / layer.groups) * layer.depth;
     float sum = 0;
-    for (size_t k = 0; k < layer.depth; ++k) sum += patch[first + k] * weights.view().as<float>()[layer.weight_at(row, k)];
+    for (size_t k = 0; k < layer.depth; ++k)
+      sum += patch[first + k] * weights.view().as<float>()[layer.weight_at(row, k)];
     ASSERT_NEAR(sum, y.view().as<float>()[i], 1e-3) << i;
   }
 }
@@ -53,24 +54,25 @@ void expect_products_of_patches(const LayerSketch& sketch) {
 TEST(Layer, MatrixProducts) {
   expect_products_of_patches({Builtin::FULLY_CONNECTED, {}, {3, 5}, {4, 5}, {3, 4}});
   expect_products_of_patches({Builtin::BATCH_MATMUL, {}, {2, 3, 5}, {5, 4}, {2, 3, 4}});
-  const auto transposed_b = tflite::Options::of(OptionsKind::BatchMatMulOptions, {0, 1});
+  const auto transposed_b = tflite::Options::of(OptionsKind::BatchMatMulOptions, 0, 1);
   expect_products_of_patches({Builtin::BATCH_MATMUL, transposed_b, {2, 3, 5}, {1, 4, 5}, {2, 3, 4}});
 }
 
 TEST(Layer, Convolutions) {
   // Padding (0 is same), then each pair with x before y: strides of 1 and 2, and dilations of 2 and 1.
-  const auto same = tflite::Options::of(OptionsKind::ConvOptions, {0, 1, 2, 0, 2, 1});
+  const auto same = tflite::Options::of(OptionsKind::ConvOptions, 0, 1, 2, 0, 2, 1);
   expect_products_of_patches({Builtin::CONV_2D, same, {2, 6, 5, 4}, {6, 3, 2, 2}, {2, 3, 5, 6}});
-  const auto valid = tflite::Options::of(OptionsKind::ConvOptions, {1, 1, 2});
+  const auto valid = tflite::Options::of(OptionsKind::ConvOptions, 1, 1, 2);
   expect_products_of_patches({Builtin::CONV_2D, valid, {1, 7, 5, 3}, {2, 3, 2, 3}, {1, 3, 4, 2}});
-  const auto doubling = tflite::Options::of(OptionsKind::DepthwiseOptions, {0, 1, 2, 2, 0, 2, 1});
-  expect_products_of_patches({Builtin::DEPTHWISE_CONV_2D, doubling, {2, 6, 5, 3}, {1, 3, 2, 6}, {2, 3, 5, 6}});
+  const auto doubling = tflite::Options::of(OptionsKind::DepthwiseOptions, 0, 1, 2, 2, 0, 2, 1);
+  expect_products_of_patches(
+      {Builtin::DEPTHWISE_CONV_2D, doubling, {2, 6, 5, 3}, {1, 3, 2, 6}, {2, 3, 5, 6}});
 }
 
 TEST(Layer, TransposedConvolutions) {
-  const auto same = tflite::Options::of(OptionsKind::TransposeConvOptions, {0, 3, 2});
+  const auto same = tflite::Options::of(OptionsKind::TransposeConvOptions, 0, 3, 2);
   expect_products_of_patches({Builtin::TRANSPOSE_CONV, same, {2, 3, 2, 4}, {2, 4, 5, 4}, {2, 6, 6, 2}});
-  const auto valid = tflite::Options::of(OptionsKind::TransposeConvOptions, {1, 3, 2});
+  const auto valid = tflite::Options::of(OptionsKind::TransposeConvOptions, 1, 3, 2);
   expect_products_of_patches({Builtin::TRANSPOSE_CONV, valid, {1, 3, 2, 4}, {2, 3, 2, 4}, {1, 7, 5, 2}});
 }
 

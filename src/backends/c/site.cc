@@ -83,11 +83,15 @@ std::string Site::array(std::string_view role, Element element, const std::vecto
 // Designated initializers would not compile as C++17.
 std::string Site::record(std::string_view role, const std::string& type, const std::vector<Field>& fields) {
   size_t width = 0;
-  for (const Field& field : fields) width = std::max(width, field.value.text.size());
+  int64_t numbers = 0;
+  for (const Field& field : fields) {
+    width = std::max(width, field.value.text.size());
+    numbers += 1 + std::count(field.value.text.begin(), field.value.text.end(), ',');
+  }
   std::string text = " = {\n";
   for (const Field& field : fields)
     text += rq::format("    {:{}}  // {}\n", field.value.text + ",", width + 1, field.name);
-  return "&" + define(role, type, text + "}", 4 * std::count(text.begin(), text.end(), ','));
+  return "&" + define(role, type, text + "}", 4 * numbers);
 }
 
 std::string Site::multipliers(std::string_view role, const ops::Rescale& rescale) {

@@ -10,7 +10,7 @@ namespace rq::memory {
 namespace {
 
 constexpr size_t most_ordered_steps = 256;
-constexpr size_t beam_width = 16;
+constexpr size_t beam_width = 8;
 
 using StepSet = std::bitset<most_ordered_steps>;
 
@@ -53,7 +53,8 @@ class OrderSearch {
   std::vector<Prefix> extended(const std::vector<Prefix>& beam) const {
     std::vector<Prefix> all;
     for (const Prefix& prefix : beam) {
-      for (size_t i = 0; i < movable_; ++i) {
+      const size_t enough = all.size() + beam_width;
+      for (size_t i = 0; i < movable_ && all.size() < enough; ++i) {
         if (!prefix.done[i] && (needs_[i] & ~prefix.done).none()) all.push_back(followed_by(prefix, i));
       }
     }

@@ -11,7 +11,7 @@ namespace rq::memory {
 namespace {
 
 /// By default, a plan may cost one part in this many more than the fastest, if that saves memory.
-constexpr int64_t tolerated_slowdown = 20;
+constexpr int64_t tolerated_slowdown = 10;
 
 class PlanSearch {
  public:

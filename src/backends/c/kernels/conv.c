@@ -92,28 +92,33 @@ static void rq_dot_X_S(const X* patches, int32_t count, const int16_t* pair, int
 // The sums of `count` patches of bytes, rounded up to an even number, and a pair of filters.
 #if RQ_DSP
 RQ_LAYER void rq_dot_X_i32(const X* a, int32_t count, const int16_t* pair, int32_t depth, int32_t* sums) {
-  for (const int32_t* const last = sums + 2 * count; sums < last; sums += 4) {
-    const X* b = a + depth;
-    const int16_t* w = pair;
-    int32_t a0 = 0, a1 = 0, b0 = 0, b1 = 0, x0, x1, w0, w1, t;
-    // Twelve registers, which leaves room for a frame pointer.
-#define DOT(steps)                                                                                         \
-  __asm__ volatile(steps                                                                                   \
-                   : [a0] "+r"(a0), [a1] "+r"(a1), [b0] "+r"(b0), [b1] "+r"(b1), [a] "+r"(a), [b] "+r"(b), \
-                     [w] "+r"(w), [x0] "=r"(x0), [x1] "=r"(x1), [w0] "=r"(w0), [w1] "=r"(w1), [t] "=r"(t)  \
-                   :                                                                                       \
-                   : "cc", "memory")
-    for (int32_t left = depth >> 4; left != 0; --left)
-      DOT(RQ_DOT_STEP_X RQ_DOT_STEP_X RQ_DOT_STEP_X RQ_DOT_STEP_X);
-    if (depth & 8) DOT(RQ_DOT_STEP_X RQ_DOT_STEP_X);
-    if (depth & 4) DOT(RQ_DOT_STEP_X);
-#undef DOT
-    sums[0] = a0;
-    sums[1] = a1;
-    sums[2] = b0;
-    sums[3] = b1;
-    a = b;
+  const int32_t* const last = sums + 2 * count;
+  const int16_t* const end = pair + 2 * depth;
+  // The assembly takes twelve registers, which leaves room for a frame pointer.
+#define FOR_EACH_PATCH_PAIR(steps)                                                                \
+  do {                                                                                            \
+    const X* b = a + depth;                                                                       \
+    const int16_t* w = pair;                                                                      \
+    int32_t a0 = 0, a1 = 0, b0 = 0, b1 = 0, x0, x1, w0, w1, t;                                    \
+    do {                                                                                          \
+      __asm__ volatile(                                                                           \
+          steps                                                                                   \
+          : [a0] "+r"(a0), [a1] "+r"(a1), [b0] "+r"(b0), [b1] "+r"(b1), [a] "+r"(a), [b] "+r"(b), \
+            [w] "+r"(w), [x0] "=r"(x0), [x1] "=r"(x1), [w0] "=r"(w0), [w1] "=r"(w1), [t] "=r"(t)  \
+          :                                                                                       \
+          : "cc", "memory");                                                                      \
+    } while (w != end);                                                                           \
+    sums[0] = a0, sums[1] = a1, sums[2] = b0, sums[3] = b1;                                       \
+    a = b;                                                                                        \
+  } while ((sums += 4) < last)
+  if (depth % 16 == 0) {
+    FOR_EACH_PATCH_PAIR(RQ_DOT_STEP_X RQ_DOT_STEP_X RQ_DOT_STEP_X RQ_DOT_STEP_X);
+  } else if (depth % 8 == 0) {
+    FOR_EACH_PATCH_PAIR(RQ_DOT_STEP_X RQ_DOT_STEP_X);
+  } else {
+    FOR_EACH_PATCH_PAIR(RQ_DOT_STEP_X);
   }
+#undef FOR_EACH_PATCH_PAIR
 }
 #else
 static void rq_dot_X_i32(const X* patches, int32_t count, const int16_t* pair, int32_t depth, int32_t* sums) {

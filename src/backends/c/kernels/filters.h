@@ -130,8 +130,14 @@ RQ_INLINE void rq_finish_i32_quick_Y(const int32_t* sums, int32_t sum_step, int3
   }
   // The usual case. The zero point goes in before the shift, where it stays below 2^30.
   const int32_t offset = (2 * output->zero_point + 1) * (1 << (shift - 1));
-  for (int32_t at = 0; sums != end; sums += sum_step, at += y_step) {
-    const int32_t twice = (int32_t)(2 * (uint32_t)*sums + 2 * (uint32_t)bias);
+  uint32_t twice_bias = 2 * (uint32_t)bias;
+#if RQ_DSP
+  __asm__("" : "+r"(twice_bias));  // Keeps the doubling and the addition one instruction.
+#endif
+  sums = end;
+  for (int32_t at = count * y_step; (at -= y_step) >= 0;) {
+    sums -= sum_step;
+    const int32_t twice = (int32_t)(2 * (uint32_t)*sums + twice_bias);
     y[at] = (Y)rq_saturate_Y(rq_add_high_product(offset + (twice >> 31), twice, by.mantissa) >> shift);
   }
 }

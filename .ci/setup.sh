@@ -10,6 +10,9 @@ test_packages+=(graphviz)
 if grep -qsx ID=debian /etc/os-release && ! command -v chromium >/dev/null; then
   test_packages+=(chromium-headless-shell)
 fi
+# Generated C needs no C library, so neither compiler gets one.
+firmware_packages=(gcc-arm-none-eabi qemu-system-arm)
+rv32_packages=(gcc-riscv64-unknown-elf qemu-user)
 lint_packages=(clang-19 clang-format-19 clang-tidy-19)
 
 show() {

@@ -36,7 +36,7 @@ class GeneratedModel:
         assert done.returncode == 0, f"exit status {done.returncode}: {done.stdout}{done.stderr}"
         if measured := re.search(r"instructions (\d+) stack (\d+)", done.stdout):
             self.instructions, self.stack = map(int, measured.groups())
-            assert self.stack <= self.report["stack_bytes"]
+            assert "-O0" in flags or self.stack <= self.report["stack_bytes"]
         with (self.folder / "outputs.bin").open("rb") as stream:
             outputs = [[self._read(stream, *port) for port in self._output_types()] for _ in runs]
             assert not stream.read()

@@ -2,6 +2,8 @@
 
 #include "formats/tflite/reader.h"
 #include "formats/tflite/writer/compression.h"
+#include "formats/tflite/writer/fixed_shapes.h"
+#include "plan/repairs.h"
 #include "runtime/normalized_model.h"
 #include "tools/convert/to_tflite_layout.h"
 
@@ -99,6 +101,20 @@ WrittenModel to_tflite(const Bytes& original, const ModelFile& model, bool graph
                        tflite::Unsigned activations) {
   WrittenDocument written = to_tflite_document(original, model, graph_was_repaired, activations);
   return {tflite::write_document(written.document), std::move(written.departures)};
+}
+
+Bytes with_fixed_shapes(const Bytes& file, const NamedShapes& shapes) {
+  if (shapes.empty() || !is_tflite(file)) return file;
+  Document document = tflite::read_document(file);
+  tflite::fix_shapes(document, {shapes.begin(), shapes.end()});
+  return Bytes::copy_of(tflite::write_document(document));
+}
+
+tflite::Unsigned unsigned_activations_for(const Target* target) {
+  for (const Repair& repair : target == nullptr ? std::vector<Repair>() : target->repairs()) {
+    if (repair.name == repairs::shift_to_unsigned().name) return tflite::Unsigned::kept;
+  }
+  return tflite::Unsigned::shifted;
 }
 
 }  // namespace rq

@@ -4,6 +4,8 @@
 #include "formats/model_file.h"
 #include "formats/tflite/writer/from_graph.h"
 #include "formats/written_model.h"
+#include "plan/target.h"
+#include "runtime/options.h"
 
 namespace rq {
 
@@ -19,5 +21,12 @@ WrittenModel to_tflite(const Bytes& original, const ModelFile& model, bool graph
 tflite::WrittenDocument to_tflite_document(const Bytes& original, const ModelFile& model,
                                            bool graph_was_repaired,
                                            tflite::Unsigned activations = tflite::Unsigned::shifted);
+
+/// A TFLite file is read with the default of each open dimension, so other shapes are written into it first.
+/// Any other file comes back as it is.
+Bytes with_fixed_shapes(const Bytes& file, const NamedShapes& shapes);
+
+/// A target that has uint8 kernels only keeps them. `target` may be null.
+tflite::Unsigned unsigned_activations_for(const Target* target);
 
 }  // namespace rq

@@ -1,6 +1,8 @@
 #include "tools/convert/to_tflite_layout.h"
 
+#include "formats/tflite/writer/moves.h"
 #include "ir/rewrite.h"
+#include "ir/subgraph.h"
 #include "ops/layout/strided_copy.h"
 #include "ops/math/reduce.h"
 #include "ops/math/softmax.h"
@@ -100,46 +102,70 @@ Rule sink_transpose() {
           [=](const Match& m, Builder& b) { return before_transposition(m, b, transposition); }};
 }
 
-/// A value as a reordering of all the elements of another.
-struct Reordering {
+bool reorders(const Node& node) { return node.op.is<Transpose, StridedCopy>(); }
+
+/// A value as one copy from another.
+struct MergedMoves {
   ValueId source;
   StridedCopy copy;
 };
 
-std::optional<Reordering> reordering_of(const Graph& graph, ValueId value) {
-  const Node* node = graph.producer(value);
-  if (node == nullptr || !is_movable(graph, value)) return std::nullopt;
-  const Extents extents = graph.type(value).extents();
-  if (const auto* transpose = node->op.as<Transpose>()) {
-    const Extents strides = strides_of(graph.type(node->operands[0]).extents());
-    return Reordering{node->operands[0],
-                      {0, extents, strides.permuted(transpose->order_for(extents.size())), extents}};
+/// `chain` has the values that lead to one, the last first.
+std::optional<MergedMoves> as_one_copy(const Graph& graph, std::span<const ValueId> chain) {
+  const ValueId source = graph.producer(chain.back())->operands[0];
+  Graph moves;
+  Extractor copier(graph, moves);
+  copier.add_input(source, "x");
+  for (auto value = chain.rbegin(); value != chain.rend(); ++value) copier.add_node(*graph.producer(*value));
+  moves.add_output("y", copier.copy_of(chain.front()));
+  moves.tidy();
+  merge_moves(moves);
+
+  const int64_t size = graph.type(source).element_count();
+  StridedCopy copy{0, {size}, {1}};
+  int copies = 0;
+  for (const NodeId id : moves.nodes()) {
+    if (moves[id].op.kind() == Kind::view) continue;
+    const auto* only = moves[id].op.as<StridedCopy>();
+    if (only == nullptr || ++copies > 1) return std::nullopt;
+    copy = *only;
   }
-  // A normalized graph has none of its own, so this is an earlier merger.
-  if (const auto* copy = node->op.as<StridedCopy>()) return Reordering{node->operands[0], *copy};
+  copy.shape = graph.type(chain.front()).extents();
+  return MergedMoves{source, copy};
+}
+
+/// The longest run of moves up to `last` that starts with a reordering, is at least `fewest` long, and is one
+/// copy that both runtimes can do.
+std::optional<MergedMoves> merged_moves(const Graph& graph, ValueId last, size_t fewest) {
+  constexpr size_t most_moves = 12;
+  constexpr int most_axes_in_micro = 5;
+  std::vector<ValueId> chain;
+  for (ValueId value = last; chain.size() < most_moves; value = graph.producer(value)->operands[0]) {
+    const Node* node = graph.producer(value);
+    if (node == nullptr ||
+        !node->op.is<Transpose, StridedCopy, Reshape, Flatten, Squeeze, Unsqueeze, Slice, Split, Gather>() ||
+        !is_movable(graph, value) || !is_movable(graph, node->operands[0])) {
+      break;
+    }
+    chain.push_back(value);
+  }
+  for (; chain.size() >= fewest; chain.pop_back()) {
+    const std::optional<MergedMoves> merged =
+        reorders(*graph.producer(chain.back())) ? as_one_copy(graph, chain) : std::nullopt;
+    if (merged && merged->copy.counts.size() <= most_axes_in_micro &&
+        tflite::Rearrangement::of(merged->copy, graph.type(merged->source).element_count())) {
+      return merged;
+    }
+  }
   return std::nullopt;
 }
 
-std::optional<Reordering> reordering_behind_reshapes(const Graph& graph, ValueId value) {
-  constexpr int most_reshapes = 8;
-  for (int i = 0; i < most_reshapes; ++i) {
-    const Node* node = graph.producer(value);
-    if (node == nullptr || !node->op.is<Reshape, Flatten, Squeeze, Unsqueeze>()) break;
-    value = node->operands[0];
-  }
-  return reordering_of(graph, value);
-}
-
-ValueId merged_reorderings(const Match& m, Builder& builder) {
-  constexpr int most_axes_in_micro = 5;
-  const std::optional<Reordering> outer = reordering_of(m.graph(), m.root());
-  if (!outer) return m.root();
-  const Extents extents = builder.type(m.root()).extents();
-  if (outer->copy.is_identity(extents.product())) return builder.add(Reshape{extents}, {outer->source});
-  const std::optional<Reordering> inner = reordering_behind_reshapes(m.graph(), outer->source);
-  const std::optional<StridedCopy> both = inner ? inner->copy.then(outer->copy) : std::nullopt;
-  if (!inner || !both || both->counts.size() > most_axes_in_micro) return m.root();
-  return builder.add(*both, {inner->source});
+Rule merge_reorderings() {
+  return {
+      "merge-reorderings", either({op<Transpose>(), op<StridedCopy>()}), {}, [](const Match& m, Builder& b) {
+        const std::optional<MergedMoves> merged = merged_moves(m.graph(), m.root(), 2);
+        return merged ? b.add(merged->copy, {merged->source}) : m.root();
+      }};
 }
 
 /// If `copy` only reorders the elements within rows of `depth`, and in each alike: where each element goes.
@@ -166,9 +192,11 @@ Rule transpose_into_weights() {
           },
           [=](const Match& m, Builder& b) {
             const Extents extents = m.type(x).extents();
-            const std::optional<Reordering> before = reordering_behind_reshapes(m.graph(), m[x]);
-            const auto places = before ? places_within_rows(before->copy, extents.back()) : std::nullopt;
-            if (!before || !places) return m.root();
+            const std::optional<MergedMoves> before = merged_moves(m.graph(), m[x], 1);
+            if (!before || b.type(before->source).element_count() != extents.product()) return m.root();
+            const std::optional<std::vector<int64_t>> places =
+                places_within_rows(before->copy, extents.back());
+            if (!places) return m.root();
             const Node& node = m.node(product);
             std::vector<ValueId> operands = node.operands;
             operands[0] = b.add(Reshape{extents}, {before->source});
@@ -208,7 +236,7 @@ void sink_transposes(Graph& graph) {
 }
 
 void merge_transposes(Graph& graph) {
-  static const Rule merging[] = {{"merge-reorderings", result_of(nullptr, {}), {}, merged_reorderings}};
+  static const Rule merging[] = {merge_reorderings()};
   static const Rule folding[] = {transpose_into_weights()};
   apply_rules(graph, merging);
   apply_rules(graph, folding);

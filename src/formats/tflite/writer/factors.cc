@@ -70,6 +70,11 @@ Factors::Factors(const NodeWriter& node, const ops::Rescale& rescale, const Prod
   const std::string_view obstacle = fit_to_kernels(rescale);
   if (obstacle.empty()) {
     node.note_rounding(rescale);
+    if (!bias_limits_.empty()) {
+      node.out().depart(Departure::Kind::rounding,
+                        "A bias near the end of the int32 range is cut, by less than an eighth of a step, so "
+                        "that the sum cannot wrap.");
+    }
   } else {
     node.note_float_island(obstacle);
     go_to_float();
@@ -118,7 +123,7 @@ std::string_view Factors::fit_to_kernels(const ops::Rescale& rescale) {
   if (form_.channel_axis < 0 && (has_bias() || pairs.size() > 1))
     return "BATCH_MATMUL has neither a bias nor a scale for each column";
   if (has_bias() && !node_.operand(Operand::bias).constant) return "the bias is computed at run time";
-  if (may_overflow(rescale)) return "the sum could overflow in TFLite's integer kernels";
+  if (!fit_sums(rescale)) return "the sum could overflow in TFLite's integer kernels";
 
   const bool is_wide = x_.element() == Element::i16;
   if (form_.channel_axis < 0 && is_wide)
@@ -144,35 +149,45 @@ std::string_view Factors::fit_to_kernels(const ops::Rescale& rescale) {
   return "";
 }
 
-bool Factors::may_overflow(const ops::Rescale& rescale) const {
+std::vector<double> Factors::largest_sums() const {
+  const int64_t channels = form_.channel_axis < 0 ? 1 : weights_.extents()[form_.channel_axis];
+  std::vector<double> sums(static_cast<size_t>(channels));
+  if (weights_.constant && form_.channel_axis >= 0) {
+    for_each_weight(weights_.constant.view(), form_.channel_axis,
+                    [&](int64_t, int64_t channel, int64_t value) {
+                      sums[static_cast<size_t>(channel)] += static_cast<double>(std::abs(value));
+                    });
+  } else {
+    const int64_t depth =
+        form_.channel_axis < 0 ? x_.extents().back() : weights_.type.element_count() / channels;
+    sums.assign(sums.size(), static_cast<double>(depth) * largest_distance(weights_.type));
+  }
+  for (double& sum : sums) sum *= largest_distance(x_.type);
+  return sums;
+}
+
+bool Factors::fit_sums(const ops::Rescale& rescale) {
   // A node that came from TFLite takes that risk already.
-  if (rescale.rounding == Rounding::two_step || rescale.rounding == Rounding::wide) return false;
-  const Extents extents = weights_.extents();
-  std::vector<double> sums = {static_cast<double>(x_.extents().back()) * largest_distance(weights_.type)};
-  if (form_.channel_axis >= 0) {
-    const int64_t channels = extents[form_.channel_axis];
-    const int64_t depth = extents.product() / channels;
-    sums.assign(static_cast<size_t>(channels),
-                weights_.constant ? 0 : static_cast<double>(depth) * largest_distance(weights_.type));
-    if (weights_.constant) {
-      for_each_weight(weights_.constant.view(), form_.channel_axis,
-                      [&](int64_t, int64_t channel, int64_t value) {
-                        sums[static_cast<size_t>(channel)] += static_cast<double>(std::abs(value));
-                      });
-    }
-  }
+  if (rescale.rounding == Rounding::two_step || rescale.rounding == Rounding::wide) return true;
   const Term bias = node_.operand(Operand::bias);
-  for (int64_t channel = 0; channel < std::ssize(sums); ++channel) {
-    const double sum = sums[static_cast<size_t>(channel)] * largest_distance(x_.type) +
-                       (bias ? std::abs(bias.constant.view().number(channel)) : 0);
-    const Multiplier multiplier = rescale.at(channel);
+  std::vector<double> limits;
+  bool cuts = false;
+  for (const double sum : largest_sums()) {
+    const Multiplier multiplier = rescale.at(std::ssize(limits));
+    const double given = bias ? std::abs(bias.constant.view().number(std::ssize(limits))) : 0;
     // 8 bits shift the sum left within 32 bits. 16 bits sum in 48, and cut the rescaled value to 32.
-    const bool fits = x_.element() == Element::i16
-                          ? sum < 0x1p47 && multiplier.exponent < 8 && sum * multiplier.value() < 0x1p30
-                          : std::ldexp(sum, std::max(multiplier.exponent, 0)) < 0x1p31;
-    if (!fits) return true;
+    const bool is_wide = x_.element() == Element::i16;
+    const double room = is_wide ? std::min(0x1p47, 0x1p30 / multiplier.value())
+                                : std::ldexp(0x1p31, -std::max(multiplier.exponent, 0));
+    limits.push_back(std::floor(room - 1 - sum));
+    // Quantizers give a dead channel a tiny scale and a bias at the end of the range.
+    if (limits.back() < 0 || (given - limits.back()) * multiplier.value() > (is_wide ? 0 : 0.125) ||
+        (is_wide && multiplier.exponent >= 8))
+      return false;
+    cuts = cuts || given > limits.back();
   }
-  return false;
+  if (cuts) bias_limits_ = std::move(limits);
+  return true;
 }
 
 void Factors::go_to_float() {
@@ -208,8 +223,11 @@ Term Factors::bias(int64_t channels) const {
     return dequantized(out, viewed(out, given, {given.element(), given.type.shape, steps_}));
   const ConstView stored = given.constant.view();
   const Tensor values = Tensor::make(zeros.type, [&](const View& view) {
-    for (int64_t i = 0; i < channels; ++i)
-      view.set_number(i, stored.number(i) * (is_float() ? steps_.scale(i) : 1));
+    for (int64_t i = 0; i < channels; ++i) {
+      const double limit = bias_limits_.empty() ? INFINITY : bias_limits_[static_cast<size_t>(i)];
+      view.set_number(
+          i, is_float() ? stored.number(i) * steps_.scale(i) : std::clamp(stored.number(i), -limit, limit));
+    }
   });
   return out.with_parameters(Term::of(values, given.name));
 }

@@ -36,7 +36,10 @@ class Factors {
   void match_scales(const ops::Rescale& rescale);
   /// Brings the operands to the integer kernels' types, or says why it cannot.
   std::string_view fit_to_kernels(const ops::Rescale& rescale);
-  bool may_overflow(const ops::Rescale& rescale) const;
+  /// For each channel, a bound on the sum without its bias.
+  std::vector<double> largest_sums() const;
+  /// Says whether no sum can overflow, if need be with a bias that is cut too little to matter.
+  bool fit_sums(const ops::Rescale& rescale);
   void go_to_float();
 
   const NodeWriter& node_;
@@ -45,6 +48,8 @@ class Factors {
   Term weights_;
   /// The real value of one step of the sum.
   Quantization steps_;
+  /// For each channel, if any bias has to be cut.
+  std::vector<double> bias_limits_;
 };
 
 /// Whether the node is a convolution that only TFLite's uint8 kernels can do: its weights have one zero

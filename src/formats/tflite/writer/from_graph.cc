@@ -142,7 +142,11 @@ class GraphWriter {
   }
 
   void write_node(const Node& node) {
-    const std::string& name = graph_[node.result()].name;
+    // A node that a rewrite added may have only its operand to go by.
+    const ValueId named = graph_[node.result()].name.empty() && !node.operands.empty() && node.origins.empty()
+                              ? node.operands[0]
+                              : node.result();
+    const std::string& name = graph_[named].name;
     const Origins nodes = node.origins.empty() ? Origins{{name, std::string(node.op.name())}} : node.origins;
     attempt(nodes, name.empty() ? nodes.front().name : name, [&] {
       const NodeWriterEntry* writer = writer_for(node.op);

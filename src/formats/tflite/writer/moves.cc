@@ -63,23 +63,41 @@ Term transposed(Emitter& out, const Term& x, const Axes& order) {
   const ops::StridedCopy copy{0, result, strides_of(x.extents()).permuted(order), result};
   if (x.rank() <= 4 && !copy.is_identity(result.product()))
     return out.add(Builtin::TRANSPOSE, {x, int32_list(order)}, x.type.with_shape(result));
-  return reordered(out, x, copy);
+  const std::optional<Rearrangement> fewest_axes = Rearrangement::of(copy, result.product());
+  if (!fewest_axes) inexpressible("a tensor without elements");
+  return reshaped(out, rearranged(out, x, *fewest_axes), result);
 }
 
-Term reordered(Emitter& out, const Term& x, const ops::StridedCopy& copy) {
-  const ops::StridedCopy simple = copy.simplified();
-  Axes in_memory = Axes::iota(simple.counts.size());
+// In the order of their strides, each loop of the copy gets an axis of the source. Only the last can have a
+// step.
+std::optional<Rearrangement> Rearrangement::of(const ops::StridedCopy& copy, int64_t size) {
+  ops::StridedCopy loops = copy.simplified();
+  if (loops.counts.empty()) loops = {copy.offset, {1}, {1}};
+  Axes in_memory = Axes::iota(loops.counts.size());
   std::sort(in_memory.begin(), in_memory.end(),
-            [&](int64_t a, int64_t b) { return simple.strides[a] > simple.strides[b]; });
-  const Extents extents = simple.counts.permuted(in_memory);
-  if (copy.offset != 0 || extents.product() != x.type.element_count() ||
-      strides_of(extents) != simple.strides.permuted(in_memory))
-    return {};
-  if (extents.size() <= 1) return reshaped(out, x, copy.shape);
-  const Term moved =
-      out.add(Builtin::TRANSPOSE, {reshaped(out, x, extents), int32_list(inverse_permutation(in_memory))},
-              x.type.with_shape(simple.counts));
-  return reshaped(out, moved, copy.shape);
+            [&](int64_t a, int64_t b) { return loops.strides[a] > loops.strides[b]; });
+  Rearrangement how{.source = {}, .region = {}, .order = inverse_permutation(in_memory)};
+  int64_t block = size;
+  for (const int64_t loop : in_memory) {
+    const int64_t stride = loops.strides[loop];
+    const int64_t unit = loop == in_memory.back() ? 1 : stride;
+    if (stride <= 0 || block == 0 || block % unit != 0) return std::nullopt;
+    how.source.push_back(block / unit);
+    how.region.starts.push_back(copy.offset % block / unit);
+    how.region.steps.push_back(stride / unit);
+    how.region.counts.push_back(loops.counts[loop]);
+    if (how.region.starts.back() + (loops.counts[loop] - 1) * how.region.steps.back() >= how.source.back())
+      return std::nullopt;
+    block = unit;
+  }
+  return how;
+}
+
+Term rearranged(Emitter& out, const Term& x, const Rearrangement& how) {
+  const Term part = sliced(out, reshaped(out, x, how.source), how.region);
+  if (how.order == Axes::iota(how.order.size())) return part;
+  return out.add(Builtin::TRANSPOSE, {part, int32_list(how.order)},
+                 x.type.with_shape(part.extents().permuted(how.order)));
 }
 
 Term sliced(Emitter& out, const Term& x, const ops::Slice::Region& region) {

@@ -21,9 +21,20 @@ Term copied(Emitter& out, const Term& x, const Type& type);
 Term reshaped(Emitter& out, const Term& x, const Extents& extents);
 
 Term transposed(Emitter& out, const Term& x, const Axes& order);
-/// As one transposition with the fewest axes. Empty if the copy is none.
-Term reordered(Emitter& out, const Term& x, const ops::StridedCopy& copy);
 Term sliced(Emitter& out, const Term& x, const ops::Slice::Region& region);
+
+/// A strided copy as builtins do it: a reshape, a slice and a transposition.
+struct Rearrangement {
+  Extents source;
+  ops::Slice::Region region;
+  Axes order;
+
+  /// For a copy from `size` elements. Nothing if it has no such form.
+  static std::optional<Rearrangement> of(const ops::StridedCopy& copy, int64_t size);
+};
+/// The result has the axes of the rearrangement.
+Term rearranged(Emitter& out, const Term& x, const Rearrangement& how);
+
 /// Takes these positions on one axis.
 Term gathered(Emitter& out, const Term& x, int axis, const std::vector<int64_t>& positions);
 /// `indices` are int32, and not negative.

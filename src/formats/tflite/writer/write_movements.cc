@@ -64,8 +64,9 @@ void write_transpose(const NodeWriter& node) {
 }
 
 void write_strided_copy(const NodeWriter& node) {
-  if (const Term moved = reordered(node.out(), moved_operand(node), node.op<ops::StridedCopy>())) {
-    node.define_moved(moved);
+  const Term x = moved_operand(node);
+  if (const auto how = Rearrangement::of(node.op<ops::StridedCopy>(), x.type.element_count())) {
+    node.define_moved(rearranged(node.out(), x, *how));
   } else {
     write_by_offsets(node);
   }

@@ -1,0 +1,93 @@
+"""ONNX models written as TFLite run in the real runtimes, each layer within one step of the original."""
+
+import os
+from functools import partial
+
+import numpy as np
+import onnx
+import pytest
+
+from onnx_cases import CASES
+from qdq_generator import RandomGraph
+from tflite_conversion import Converted, as_layers, assert_near, run_with_default_delegate
+
+SLOW = os.environ.get("REQUANT_SLOW_TESTS") == "1"
+slow = pytest.mark.skipif(not SLOW, reason="a long sweep; set REQUANT_SLOW_TESTS=1")
+
+
+@pytest.fixture
+def convert(requant_cli, tmp_path):
+    return partial(Converted, requant_cli, tmp_path)
+
+
+def assert_runs_like(converted, inputs, expected, **bounds):
+    for runtime, found in converted.run(inputs).items():
+        assert_near(found, expected, runtime, **bounds)
+
+
+NETWORKS = [
+    "qdq_resnet8_u8s8_external_data",
+    "qoperator_resnet8_u8s8_perchannel",
+    "published_edgetpu_blocks",
+    *(
+        pytest.param(name, marks=slow)
+        for name in (
+            "published_mobilenetv2_pytorch",
+            "qdq_fastestdet_u8s8_perchannel",
+            "qdq_ppocr_cls_u16s8_perchannel",
+            "qdq_ppocr_det_s8s8_perchannel",
+            "qdq_resnet8_s8s4_perchannel",
+            "qdq_ultraface_u8u8_pertensor",
+            "qdq_vittrack_s8s8_symmetric",
+            "qdq_yunet_s8s8_perchannel",
+            "qoperator_ppocr_cls_u8s8_perchannel",
+            "qoperator_ultraface_u8u8_pertensor",
+        )
+    ),
+]
+
+
+def network(corpus, name):
+    folder = corpus / "onnx" / name
+    inputs = [np.load(path) for path in sorted((folder / "set0").glob("input_*.npy"))]
+    return onnx.load(folder / "model.onnx"), inputs
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_each_layer_of_a_network_is_within_one_step(corpus, convert, name):
+    layers, inputs, expected = as_layers(*network(corpus, name))
+    assert_runs_like(convert(layers, inputs), inputs, expected.values())
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_network_runs_and_reads_back_with_the_same_bytes(corpus, convert, run_model, name):
+    model, inputs = network(corpus, name)
+    converted = convert(model, inputs)
+    found = converted.run(inputs)
+    assert ("TFLite Micro" in found) == ("u8u8" not in name and "u16" not in name)
+    assert [each.shape for each in run_with_default_delegate(converted.bytes, inputs)] == [
+        each.shape for each in found["LiteRT"]
+    ]
+    if "u16" not in name:
+        assert_near(run_model(converted.path, inputs), found.get("TFLite Micro", found["LiteRT"]), "requant", steps=0)
+
+
+@pytest.mark.parametrize("seed", range(400 if SLOW else 24))
+def test_each_layer_of_a_random_graph_is_within_one_step(convert, run_model, seed):
+    graph = RandomGraph(seed)
+    layers, inputs, expected = as_layers(graph.model(), graph.inputs)
+    converted = convert(layers, inputs)
+    assert_runs_like(converted, inputs, expected.values())
+    assert_near(run_model(converted.path, inputs), expected.values(), "requant")
+
+    whole = convert(graph.model(), graph.inputs)
+    shapes = [each.shape for each in run_model(graph.model(), graph.inputs)]
+    for found in (*whole.run(graph.inputs).values(), run_with_default_delegate(whole.bytes, graph.inputs)):
+        assert [each.shape for each in found] == shapes
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_fused_or_quantized_operator_keeps_its_meaning(convert, run_model, name):
+    model, feeds = CASES[name]
+    inputs = list(feeds.values())
+    assert_runs_like(convert(model, inputs), inputs, run_model(model, inputs))

@@ -39,7 +39,7 @@ WrittenModel rewritten(const Bytes& bytes, ModelFile model, OutputFormat format,
   const bool is_onnx = format == OutputFormat::onnx;
   normalize_model(model, shapes, is_onnx ? FloatWeights::kept_quantized : FloatWeights::folded);
   if (target != nullptr) repairs = repair(model.graph, *target);
-  if (!is_onnx) return to_tflite(bytes, model, !repairs.empty());
+  if (!is_onnx) return to_tflite(bytes, model, !repairs.empty(), unsigned_activations_for(target));
   to_channels_first(model.graph);
   return write_onnx(model);
 }
@@ -58,8 +58,9 @@ Conversion convert(const std::string& input, const std::string& output, const Co
   const std::unique_ptr<Target> target = options.target.empty() ? nullptr : make_target(options.target);
   Conversion conversion{.input = input, .output = output, .target = target ? target->name() : ""};
 
-  const Bytes bytes = read_file(input);
+  const Bytes file = read_file(input);
   const auto place = [&] { return escape(input); };
+  const Bytes bytes = in_context(place, [&] { return with_fixed_shapes(file, options.shapes); });
   ModelFile original = in_context(place, [&] { return read_model(bytes, folder_of(input)); });
   conversion.input_format = original.format;
   const WrittenModel written = in_context(

@@ -1,6 +1,5 @@
 """ONNX models written as TFLite run in the real runtimes, each layer within one step of the original."""
 
-import os
 from functools import partial
 
 import numpy as np
@@ -9,9 +8,8 @@ import pytest
 
 from onnx_cases import CASES
 from qdq_generator import RandomGraph
-from tflite_conversion import Converted, as_layers, assert_near, run_with_default_delegate
+from tflite_conversion import SLOW, Converted, as_layers, assert_near, run_with_default_delegate
 
-SLOW = os.environ.get("REQUANT_SLOW_TESTS") == "1"
 slow = pytest.mark.skipif(not SLOW, reason="a long sweep; set REQUANT_SLOW_TESTS=1")
 
 
@@ -64,7 +62,7 @@ def test_a_network_runs_and_reads_back_with_the_same_bytes(corpus, convert, run_
     model, inputs = network(corpus, name)
     converted = convert(model, inputs)
     found = converted.run(inputs)
-    assert ("TFLite Micro" in found) == ("u8u8" not in name and "u16" not in name)
+    assert ("TFLite Micro" in found) == all(part not in name for part in ("u8u8", "edgetpu", "u16", "vittrack"))
     assert [each.shape for each in run_with_default_delegate(converted.bytes, inputs)] == [
         each.shape for each in found["LiteRT"]
     ]

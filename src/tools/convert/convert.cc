@@ -19,7 +19,8 @@ std::vector<Departure> merged(const std::vector<Departure>& departures) {
   std::map<std::string_view, size_t> positions;
   for (const Departure& each : departures) {
     const size_t position = positions.try_emplace(each.what, positions.size()).first->second;
-    Origins& nodes = in_order.try_emplace({each.kind, position}, Departure{each.kind, each.what}).first->second.nodes;
+    Origins& nodes =
+        in_order.try_emplace({each.kind, position}, Departure{each.kind, each.what}).first->second.nodes;
     nodes.insert(nodes.end(), each.nodes.begin(), each.nodes.end());
   }
   std::vector<Departure> all;
@@ -63,13 +64,15 @@ Conversion convert(const std::string& input, const std::string& output, const Co
   const Bytes bytes = in_context(place, [&] { return with_fixed_shapes(file, options.shapes); });
   ModelFile original = in_context(place, [&] { return read_model(bytes, folder_of(input)); });
   conversion.input_format = original.format;
-  const WrittenModel written = in_context(
-      place, [&] { return rewritten(bytes, original, *format, target.get(), options.shapes, conversion.repairs); });
+  const WrittenModel written = in_context(place, [&] {
+    return rewritten(bytes, original, *format, target.get(), options.shapes, conversion.repairs);
+  });
   conversion.departures = merged(written.departures);
   conversion.output_bytes = std::ssize(written.bytes);
 
-  ModelFile result = in_context([] { return "the converted model cannot be read back, so nothing was written"; },
-                                [&] { return read_model(Bytes::copy_of(written.bytes), std::nullopt); });
+  ModelFile result =
+      in_context([] { return "the converted model cannot be read back, so nothing was written"; },
+                 [&] { return read_model(Bytes::copy_of(written.bytes), std::nullopt); });
   conversion.output_format = result.format;
   conversion.check = check_conversion(std::move(original), std::move(result), options);
   write_file(output, written.bytes);

@@ -23,6 +23,14 @@ void for_each_weight(const ConstView& weights, int axis, const Visit& visit) {
   }
 }
 
+/// The same zero points, with a scale of 1.
+Term in_steps(Emitter& out, const Term& x) {
+  const Quantization& old = x.type.quantization;
+  return old ? viewed(out, x,
+                      {x.element(), x.type.shape, Quantization::per_axis({1}, old.zero_points(), old.axis())})
+             : x;
+}
+
 double largest_distance(const Type& type) {
   const IntegerRange range = range_of(type.element);
   const int32_t zero_point = type.quantization.zero_point();
@@ -83,7 +91,14 @@ Factors::Factors(const NodeWriter& node, const ops::Rescale& rescale, const Prod
 
 // TFLite derives its multipliers from the scales, so these must say what the node's multipliers do.
 void Factors::match_scales(const ops::Rescale& rescale) {
-  if (!rescale) return;
+  if (!rescale) {
+    // A sum without a scale counts stored steps.
+    if (is_integer(node_.result().element)) {
+      x_ = in_steps(node_.out(), x_);
+      weights_ = in_steps(node_.out(), weights_);
+    }
+    return;
+  }
   const double per_multiplier = double{node_.result().quantization.scale()} / x_.scale();
   if (rescale.multipliers.size() == 1 || !weights_.constant || form_.channel_axis < 0) {
     weights_ = with_scale(node_.out(), weights_, rescale.at(0).value() * per_multiplier);

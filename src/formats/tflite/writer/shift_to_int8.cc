@@ -34,9 +34,13 @@ class SignShift {
 
   std::vector<Departure> apply() && {
     const auto needs_shift = [&](const Document::Operator& op) {
-      return !is_among(op.code.builtin,
-                       {Builtin::QUANTIZE, Builtin::DEQUANTIZE, Builtin::RESHAPE, Builtin::CAST}) &&
-             touches(op, [&](int32_t index) { return is_quantized_uint8(tensor(index)); });
+      const auto is_uint8 = [&](int32_t index) { return is_quantized_uint8(tensor(index)); };
+      // TFLite Micro takes uint8 as far as the conversion at an input or output.
+      if (op.code.builtin == Builtin::QUANTIZE)
+        return !touches(op, [&](int32_t index) { return tensor(index).element == schema::Scalar::int8; }) &&
+               touches(op, is_uint8);
+      return !is_among(op.code.builtin, {Builtin::DEQUANTIZE, Builtin::RESHAPE, Builtin::CAST}) &&
+             touches(op, is_uint8);
     };
     if (std::none_of(graph_.operators.begin(), graph_.operators.end(), needs_shift) || !centre_weights())
       return out_.take_departures();
@@ -157,8 +161,8 @@ class SignShift {
     const bool has_plain_uint8 = touches(op, [&](int32_t index) {
       return tensor(index).element == schema::Scalar::uint8 && !signed_.contains(index);
     });
-    if (!support || builtin == CAST || has_plain_uint8 || op.inputs.empty() || op.inputs[0] < 0 ||
-        op.outputs.empty()) {
+    if (!support || is_among(builtin, {CAST, L2_NORMALIZATION}) || has_plain_uint8 || op.inputs.empty() ||
+        op.inputs[0] < 0 || op.outputs.empty()) {
       keep_unsigned(std::move(op));
       return;
     }
@@ -173,7 +177,7 @@ class SignShift {
     if (builtin == RESIZE_BILINEAR) return resize_in_float(op);
     if (builtin == AVERAGE_POOL_2D) return average_of_unsigned(op);
     if (builtin == CONCATENATION) rescale_parts(op);
-    if (is_convolution(builtin) || is_among(builtin, {SUB, MUL, PRELU, L2_NORMALIZATION})) {
+    if (is_convolution(builtin) || is_among(builtin, {SUB, MUL, PRELU})) {
       out_.depart(Departure::Kind::rounding,
                   "The int8 kernel's multiplier differs from the uint8 kernel's in its last bits, so a rare "
                   "result is one step off.");
@@ -182,7 +186,7 @@ class SignShift {
     graph_.operators.push_back(std::move(op));
   }
 
-  /// For an operator that has no int8 form.
+  /// For an operator whose int8 form, if it has one, gives other results.
   void keep_unsigned(Document::Operator op) {
     // This one dequantizes its inputs itself, but in TFLite Micro takes only float.
     const bool takes_float = op.code.custom_name == "TFLite_Detection_PostProcess";
@@ -200,7 +204,7 @@ class SignShift {
     }
     if (!takes_float)
       out_.depart(Departure::Kind::runtime,
-                  "These have no int8 form and stay uint8, which TFLite Micro may not run.");
+                  "These have no exact int8 form and stay uint8, which TFLite Micro may not run.");
     graph_.operators.push_back(std::move(op));
     for (const auto& [from, to] : results) add_quantize(from, to);
   }

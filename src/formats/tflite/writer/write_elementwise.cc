@@ -6,6 +6,7 @@
 #include "ops/math/unary.h"
 #include "ops/nn/quantized_prelu.h"
 #include "ops/quant/binary.h"
+#include "ops/quant/quotient.h"
 
 namespace rq::tflite {
 namespace {
@@ -193,6 +194,11 @@ void write_quantized_mul(const NodeWriter& node) {
   write_quantized(node, Builtin::MUL, a, b, product_fits(a.element(), op.rescale), op.rescale, op.clamp);
 }
 
+void write_quantized_div(const NodeWriter& node) {
+  write_quantized(node, Builtin::DIV, node.operand(0), node.operand(1), true, {},
+                  node.op<ops::QuantizedDiv>().clamp);
+}
+
 void write_quantized_prelu(const NodeWriter& node) {
   const auto& op = node.op<ops::QuantizedPrelu>();
   const Term x = node.operand(0);
@@ -222,6 +228,7 @@ NodeWriters elementwise_writers() {
   return {{&ops::Binary::signature, write_binary},
           {&ops::Clip::signature, write_clip},
           {&ops::QuantizedAdd::signature, write_quantized_add},
+          {&ops::QuantizedDiv::signature, write_quantized_div},
           {&ops::QuantizedMul::signature, write_quantized_mul},
           {&ops::QuantizedPrelu::signature, write_quantized_prelu},
           {&ops::Unary::signature, write_unary},

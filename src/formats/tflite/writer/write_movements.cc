@@ -185,12 +185,19 @@ void write_gather(const NodeWriter& node) {
 }
 
 void write_gather_nd(const NodeWriter& node) {
-  if (node.op<ops::GatherNd>().batch_axes != 0) {
-    write_by_offsets(node);
-    return;
-  }
   const Term x = moved_operand(node);
-  const Term positions = positions_operand(node, x.extents().slice(0, node.operand(1).extents().back()));
+  const int64_t batch_axes = node.op<ops::GatherNd>().batch_axes;
+  Extents extents = node.operand(1).extents();
+  Term positions = positions_operand(node, x.extents().slice(batch_axes, batch_axes + extents.back()));
+  if (batch_axes > 0) {
+    // The builtin has no batch axes, so each position starts with its own coordinates on them.
+    extents.back() = batch_axes;
+    const Tensor own = Tensor::make(validated({Element::i32, extents}), [&](const View& view) {
+      for_each_position(extents,
+                        [&](const Extents& at, int64_t index) { view.set_integer(index, at[at.back()]); });
+    });
+    positions = joined(node.out(), {Term::of(own), positions}, extents.size() - 1);
+  }
   node.define_moved(
       node.out().add(Builtin::GATHER_ND, {x, positions}, x.type.with_shape(node.result().shape)));
 }

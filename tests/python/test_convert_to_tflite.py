@@ -5,9 +5,12 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
+from onnx import helper
 
 from onnx_cases import CASES
+from onnx_models import make_model
 from qdq_generator import RandomGraph
+from qdq_layers import oracle
 from tflite_conversion import SLOW, Converted, as_layers, assert_near, run_with_default_delegate
 
 slow = pytest.mark.skipif(not SLOW, reason="a long sweep; set REQUANT_SLOW_TESTS=1")
@@ -70,9 +73,54 @@ def test_a_network_runs_and_reads_back_with_the_same_bytes(corpus, convert, run_
         assert_near(run_model(converted.path, inputs), found.get("TFLite Micro", found["LiteRT"]), "requant", steps=0)
 
 
-@pytest.mark.parametrize("seed", range(400 if SLOW else 24))
-def test_each_layer_of_a_random_graph_is_within_one_step(convert, run_model, seed):
-    graph = RandomGraph(seed)
+class RandomWindows(RandomGraph):
+    """Mostly windows, with every geometry that ONNX allows."""
+
+    def add_layer(self):
+        x, shape = self.pick(*self.tensors)
+        y, shape = self.pick(self.conv, self.conv_transpose, self.pool, self.pool, self.resize)(x, *shape)
+        self.tensors.append((self.rounded(y), shape))
+
+    def window(self, sizes, dilates=True):
+        kernel = [self.between(1, min(size, 4)) for size in sizes]
+        pairs = zip(kernel, sizes, strict=True)
+        dilations = [self.pick(1, 1, 2) if dilates and 2 * k <= size else 1 for k, size in pairs]
+        pads = [self.between(0, k - 1) for k in kernel * 2]
+        strides = [self.between(1, 3) for _ in sizes]
+        return {"kernel_shape": kernel, "dilations": dilations, "pads": pads, "strides": strides}
+
+    def with_shape(self, y):
+        """ONNX Runtime knows the shape of a result better than a formula here would."""
+        x = helper.make_tensor_value_info("x", 1, self.shape)
+        model = make_model(self.nodes, {"x": x}, outputs=[y])
+        model.graph.initializer.extend(self.constants)
+        return y, oracle(model).run(None, {"x": self.inputs[0]})[0].shape
+
+    def groups_of(self, channels):
+        return self.pick(*[each for each in range(1, channels + 1) if channels % each == 0])
+
+    def conv(self, x, n, c, *sizes):
+        groups, window = self.groups_of(c), self.window(sizes)
+        out = groups * self.between(1, 3)
+        weights = self.weights((out, c // groups, *window["kernel_shape"]), 0)
+        return self.with_shape(self.node("Conv", x, weights, self.bias(out), group=groups, **window))
+
+    def conv_transpose(self, x, n, c, *sizes):
+        groups, window = self.groups_of(c), self.window(sizes)
+        weights = self.weights((c, self.between(1, 3), *window["kernel_shape"]), 1)
+        extra = [self.between(0, stride - 1) for stride in window["strides"]]
+        return self.with_shape(self.node("ConvTranspose", x, weights, group=groups, output_padding=extra, **window))
+
+    def pool(self, x, n, c, *sizes):
+        op, extra = self.pick(("MaxPool", {}), *[("AveragePool", {"count_include_pad": each}) for each in (0, 0, 1)])
+        window = self.window(sizes, dilates=False)
+        return self.with_shape(self.node(op, x, ceil_mode=self.pick(0, 0, 1), **window, **extra))
+
+
+@pytest.mark.parametrize("generator", [RandomGraph, RandomWindows])
+@pytest.mark.parametrize("seed", range(150 if SLOW else 16))
+def test_each_layer_of_a_random_graph_is_within_one_step(convert, run_model, generator, seed):
+    graph = generator(seed)
     layers, inputs, expected = as_layers(graph.model(), graph.inputs)
     converted = convert(layers, inputs)
     assert_runs_like(converted, inputs, expected.values())

@@ -93,7 +93,7 @@ class GraphWriter {
     for (const NodeId id : graph_.nodes()) write_node(graph_[id]);
     for (const Port& port : graph_.outputs())
       attempt({{port.name, "output"}}, port.name, [&] { write_output(port); });
-    require(refusals_.empty(), "TFLite cannot express {}:\n{}", counted(refusals_.size(), "node"),
+    require(refusals_.empty(), "{} cannot be written as TFLite:\n{}", counted(refusals_.size(), "node"),
             join(refusals_, "\n"));
 
     Document::Subgraph& subgraph = out_.subgraph();
@@ -150,7 +150,7 @@ class GraphWriter {
     const Origins nodes = node.origins.empty() ? Origins{{name, std::string(node.op.name())}} : node.origins;
     attempt(nodes, name.empty() ? nodes.front().name : name, [&] {
       const NodeWriterEntry* writer = writer_for(node.op);
-      if (writer == nullptr) inexpressible("no builtin does {}", node.op.name());
+      if (writer == nullptr) inexpressible("{} is not among the operators that are written", node.op.name());
       const auto is_empty = [&](ValueId value) { return graph_.type(value).element_count() == 0; };
       // Whatever reads an empty result is refused, unless it can do without it.
       if (std::all_of(node.results.begin(), node.results.end(), is_empty)) return;

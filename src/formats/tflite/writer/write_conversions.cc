@@ -118,8 +118,14 @@ void write_reinterpret(const NodeWriter& node) {
 
 void write_cast(const NodeWriter& node) {
   const Term x = node.stored_values();
-  // Half precision is held as float32, but the rounding that the graph asks for stays.
-  node.define_stored(node.op<ops::Cast>().to == Element::f16 ? cast(node.out(), x, Element::f16) : x);
+  const Element to = node.op<ops::Cast>().to;
+  if (to == Element::f16) {
+    // It is held as float32, but the rounding that the graph asks for stays.
+    node.define_stored(cast(node.out(), x, to));
+  } else {
+    node.define_stored(
+        is_float(x.element()) && is_integer(to) ? saturated(node.out(), x, node.result().element) : x);
+  }
 }
 
 }  // namespace

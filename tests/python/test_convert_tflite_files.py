@@ -51,7 +51,11 @@ def contents(model):
     for graph in unpacked.subgraphs:
         for op in graph.operators:
             code = unpacked.operatorCodes[op.opcodeIndex]
-            op.opcodeIndex = (max(code.builtinCode, code.deprecatedBuiltinCode), code.version, code.customCode or b"")
+            op.opcodeIndex = (
+                max(code.builtinCode, code.deprecatedBuiltinCode),
+                code.version,
+                code.customCode or b"",
+            )
     unpacked.operatorCodes = None
     return plain(unpacked)
 
@@ -84,7 +88,9 @@ def classifier(element="int8", weights_zero_point=0, weights=None):
     (y,) = builder.operator("CONV_2D", operands, [image], options("Conv2D", strideW=1, strideH=1))
     window = options("Pool2D", strideW=2, strideH=2, filterWidth=2, filterHeight=2)
     (y,) = builder.operator("AVERAGE_POOL_2D", [y], [image.shaped([1, 3, 3, 4])], window)
-    builder.emit("SOFTMAX", [y], Spec(element, [1, 3, 3, 4], 1 / 256, middle - 128), options("Softmax", beta=1.0))
+    builder.emit(
+        "SOFTMAX", [y], Spec(element, [1, 3, 3, 4], 1 / 256, middle - 128), options("Softmax", beta=1.0)
+    )
     builder.model.description = "A classifier"
     builder.model.signatureDefs = [
         filled(
@@ -106,14 +112,17 @@ def with_labels(model):
     return stream.getvalue()
 
 
-def assert_keeps_signature_and_metadata(converted, builder):
+def assert_keeps_signature_and_metadata(converted, builder, steps=0):
     interpreter = litert.Interpreter(
         model_content=converted.bytes, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF
     )
     scores = interpreter.get_signature_runner("classify")(picture=builder.feeds[0])["scores"]
-    np.testing.assert_array_equal(scores, run_litert(builder.build(), builder.feeds)[0], strict=True)
+    assert_near([scores], run_litert(builder.build(), builder.feeds), "LiteRT", steps)
     (entry,) = converted.model.metadata
-    assert (entry.name, converted.model.buffers[entry.buffer].data.tobytes()) == (b"notes", b"kept as they are")
+    assert (entry.name, converted.model.buffers[entry.buffer].data.tobytes()) == (
+        b"notes",
+        b"kept as they are",
+    )
     assert converted.model.description == b"A classifier"
 
 
@@ -123,7 +132,12 @@ def test_every_field_is_kept_and_buffers_are_aligned(convert):
     builder.model.metadataBuffer = [1]
     filled(builder.graph.tensors[0], shapeSignature=[-1, 6, 6, 3], hasRank=True)
     filled(builder.graph.tensors[0].quantization, min=[-2.5], max=[2.5])
-    filled(builder.graph.operators[0], intermediates=[1], mutatingVariableInputs=[False, True], debugMetadataIndex=2)
+    filled(
+        builder.graph.operators[0],
+        intermediates=[1],
+        mutatingVariableInputs=[False, True],
+        debugMetadataIndex=2,
+    )
     builder.model.operatorCodes[0].version = 3
     converted = convert(builder.build())
     assert contents(converted.bytes) == contents(builder.build())
@@ -184,7 +198,9 @@ def test_what_cannot_be_kept_is_refused_by_name(refusal):
     x = builder.input(Spec("float32", [2]))
     builder.emit("ADD", [x, x], Spec("float32", [2]), options("Add"))
     builder.graph.operators[0].builtinOptions = FromTheFuture()
-    assert "operator 0 (ADD): its table of options has a field with the unknown id 5" in refusal(builder.build())
+    assert "operator 0 (ADD): its table of options has a field with the unknown id 5" in refusal(
+        builder.build()
+    )
 
     builder = classifier()
     builder.graph.tensors[builder.tensor(Spec("int8", [2]))].sparsity = schema.SparsityParametersT()
@@ -201,7 +217,12 @@ def test_uint8_shifts_to_int8_and_keeps_its_interface(convert, zero_point, reach
     add_metadata(builder, "OfflineMemoryAllocation", np.int32([0, 0, 6, *[-1] * 6]).tobytes())
     converted = convert(builder.build())
     builder.model.metadata.pop()
-    assert_near(run_micro(converted.bytes, builder.feeds), run_litert(builder.build(), builder.feeds), "TFLite Micro", steps=0)
+    assert_near(
+        run_micro(converted.bytes, builder.feeds),
+        run_litert(builder.build(), builder.feeds),
+        "TFLite Micro",
+        steps=0,
+    )
     np.testing.assert_array_equal(converted.values("t1"), weights - zero_point)
     assert_keeps_signature_and_metadata(converted, builder)
     assert "interface" in converted.kinds
@@ -239,7 +260,9 @@ def test_a_shape_fixes_an_open_batch(convert, refusal):
     (single,) = run_micro(builder.build(), builder.feeds)
     (batch,) = run_micro(converted.bytes, [np.repeat(builder.feeds[0], 3, axis=0)])
     np.testing.assert_array_equal(batch, np.repeat(single, 3, axis=0), strict=True)
-    assert "input 't0': expected a shape that fits [?,6,6,3], found [1,8,8,3]" in refusal(builder.build(), "--shape", "t0=1,8,8,3")
+    assert "input 't0': expected a shape that fits [?,6,6,3], found [1,8,8,3]" in refusal(
+        builder.build(), "--shape", "t0=1,8,8,3"
+    )
 
 
 def test_a_repaired_model_keeps_its_signature_and_metadata(convert):
@@ -248,7 +271,8 @@ def test_a_repaired_model_keeps_its_signature_and_metadata(convert):
     assert "shift-to-unsigned" in json.dumps(converted.report["repairs"])
     assert converted.tensor("t3").type == schema.TensorType.UINT8
     assert zipfile.ZipFile(io.BytesIO(converted.bytes)).read("more.txt") == b"bird\n"
-    assert_keeps_signature_and_metadata(converted, builder)
+    assert "AVERAGE_POOL_2D rounds a tie differently" in json.dumps(converted.report["departures"])
+    assert_keeps_signature_and_metadata(converted, builder, steps=1)
 
 
 def test_a_compressed_model_is_written_plain(convert, requant_cli, tmp_path):

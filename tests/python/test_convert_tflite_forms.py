@@ -77,14 +77,19 @@ def test_weights_scales_and_names_carry_over(written):
     s = Sketch([1, 3, 8, 8])
     y = s.node("Conv", s.x, s.weights(4, 3, 3, 3, name="filters"), pads=[1] * 4)
     y = s.rounded(s.node("Clip", y, np.float32(0), np.float32(6)), 0.04, 10, name="features")
-    converted = written(s, s.node("MaxPool", y, kernel_shape=[2, 2], strides=[2, 2]), scale=0.04, zero_point=10)
+    converted = written(
+        s, s.node("MaxPool", y, kernel_shape=[2, 2], strides=[2, 2]), scale=0.04, zero_point=10
+    )
     assert inner(converted) == ["TRANSPOSE", "CONV_2D", "MAX_POOL_2D", "TRANSPOSE"]
     np.testing.assert_array_equal(converted.values("filters"), s.constants["filters"].transpose(0, 2, 3, 1))
     np.testing.assert_array_equal(converted.tensor("filters").quantization.scale, s.constants["c3"])
     features = converted.tensor("features")
     assert (features.type, features.quantization.zeroPoint) == (schema.TensorType.INT8, [10 - 128])
     conv = converted.graph.operators[2].builtinOptions
-    assert (conv.padding, conv.fusedActivationFunction) == (schema.Padding.SAME, schema.ActivationFunctionType.RELU6)
+    assert (conv.padding, conv.fusedActivationFunction) == (
+        schema.Padding.SAME,
+        schema.ActivationFunctionType.RELU6,
+    )
     assert converted.versions == {"QUANTIZE": 1, "TRANSPOSE": 2, "CONV_2D": 3, "MAX_POOL_2D": 2}
     (signature,) = converted.model.signatureDefs
     assert [port.name for port in (*signature.inputs, *signature.outputs)] == [b"x", b"y"]
@@ -118,7 +123,9 @@ def test_the_layout_folds_into_a_dense_layer(written):
 def test_a_channel_shuffle_is_one_transpose_and_picking_channels_none(written):
     def shuffled(last):
         s = Sketch([1, 6, 5, 5])
-        y = s.node("Reshape", s.rounded(s.node("MaxPool", s.x, kernel_shape=[2, 2])), np.int64([1, 3, 2, 4, 4]))
+        y = s.node(
+            "Reshape", s.rounded(s.node("MaxPool", s.x, kernel_shape=[2, 2])), np.int64([1, 3, 2, 4, 4])
+        )
         y = s.rounded(last(s, s.node("Transpose", y, perm=[0, 2, 1, 3, 4])))
         return written(s, s.node("MaxPool", y, kernel_shape=[2, 2]), steps=0).counts["TRANSPOSE"]
 
@@ -144,7 +151,9 @@ def test_a_channel_shuffle_is_one_transpose_and_picking_channels_none(written):
 )
 def test_a_function_is_its_builtin_or_an_exact_table(written, op, attributes, pair, operators):
     s = Sketch([16, 16])
-    converted = written(s, s.node(op, s.x, **attributes), int("GATHER" not in operators), scale=pair[0], zero_point=pair[1])
+    converted = written(
+        s, s.node(op, s.x, **attributes), int("GATHER" not in operators), scale=pair[0], zero_point=pair[1]
+    )
     assert inner(converted) == operators
     assert ("rescale" in converted.kinds) == ("QUANTIZE" in operators)
 
@@ -158,9 +167,13 @@ def test_a_long_softmax_does_not_overflow(written, length, kind):
 def test_asymmetric_weights_keep_the_model_uint8_and_untouched(written):
     s = Sketch([1, 3, 6, 6])
     values = s.constant(np.uint8(np.linspace(0, 255, 108).reshape(4, 3, 3, 3)), "filters")
-    converted = written(s, s.node("Conv", s.x, s.node("DequantizeLinear", values, np.float32(0.002), np.uint8(99))))
+    converted = written(
+        s, s.node("Conv", s.x, s.node("DequantizeLinear", values, np.float32(0.002), np.uint8(99)))
+    )
     assert converted.operators == ["TRANSPOSE", "CONV_2D", "TRANSPOSE"]
-    np.testing.assert_array_equal(converted.values("filters", np.uint8), s.constants["filters"].transpose(0, 2, 3, 1))
+    np.testing.assert_array_equal(
+        converted.values("filters", np.uint8), s.constants["filters"].transpose(0, 2, 3, 1)
+    )
     assert converted.tensor("filters").quantization.zeroPoint == [99]
     (said,) = (each["what"] for each in converted.report["departures"] if each["kind"] == "runtime")
     assert "LiteRT runs it, and TFLite Micro does not" in said
@@ -190,14 +203,19 @@ def floats(*shape):
 
 
 PLAIN = {
-    **{op: one_node(op, [floats(3, 7)]) for op in ("Erf", "Softplus", "Reciprocal", "LogSoftmax", "Sign", "Round")},
+    **{
+        op: one_node(op, [floats(3, 7)])
+        for op in ("Erf", "Softplus", "Reciprocal", "LogSoftmax", "Sign", "Round")
+    },
     "elu": one_node("Elu", [floats(20)], alpha=0.3),
     "remainder": one_node("Mod", [floats(4, 5), np.float32(-0.7)], fmod=1),
     "saturating_cast": one_node("Cast", [floats(20) * 30], to=TensorProto.INT8),
     "last_arg_max": one_node("ArgMax", [np.float32([[1, 3, 3], [2, 2, 0]])], axis=1, select_last_index=1),
     "negative_indices": one_node("Gather", [floats(5, 3), np.int64([-1, 0, -5])], fed=(0, 1)),
     "gather_elements": one_node("GatherElements", [floats(3, 2), np.int64([[2, -1], [0, 1]])], fed=(0, 1)),
-    "batched_gather": one_node("GatherND", [floats(2, 3, 4), np.int64([[2], [-3]])], fed=(0, 1), batch_dims=1),
+    "batched_gather": one_node(
+        "GatherND", [floats(2, 3, 4), np.int64([[2], [-3]])], fed=(0, 1), batch_dims=1
+    ),
     "scatter": one_node("ScatterND", [floats(4, 3), np.int64([[3], [1]]), floats(2, 3)], fed=(0, 2)),
     "reversing_slice": one_node("Slice", [floats(5, 6), *np.int64([[4, 1], [-9, 6], [0, 1], [-2, 3]])]),
     "wrapping_pad": one_node("Pad", [floats(3, 4), np.int64([2, 1, 1, 3])], mode="wrap"),
@@ -207,7 +225,9 @@ PLAIN = {
     "expand": one_node("Expand", [floats(3, 1), np.int64([2, 1, 4])]),
     "pixel_shuffle": one_node("DepthToSpace", [floats(2, 8, 3, 5)], blocksize=2, mode="CRD"),
     "many_parts": one_node("Concat", [floats(2, 1) + part for part in range(23)], fed=range(23), axis=1),
-    "dilated_pool": one_node("MaxPool", [floats(1, 2, 7, 8)], kernel_shape=[2, 3], dilations=[2, 2], pads=[1] * 4),
+    "dilated_pool": one_node(
+        "MaxPool", [floats(1, 2, 7, 8)], kernel_shape=[2, 3], dilations=[2, 2], pads=[1] * 4
+    ),
 }
 
 
@@ -227,7 +247,9 @@ def test_every_inexpressible_node_is_listed(requant_cli, tmp_path):
         helper.make_node("TopK", ["c", "k"], ["y", "places"], "third"),
     ]
     x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", 1, 4, 4, 4])
-    (tmp_path / "model.onnx").write_bytes(make_model(nodes, {"x": x}, {"k": np.int64([1])}).SerializeToString())
+    (tmp_path / "model.onnx").write_bytes(
+        make_model(nodes, {"x": x}, {"k": np.int64([1])}).SerializeToString()
+    )
     command = ["convert", tmp_path / "model.onnx", "-o", tmp_path / "model.tflite"]
     assert "input 'x' is [batch,1,4,4,4]; fix each with --shape" in requant_cli(*command).stderr
     done = requant_cli(*command, "--shape", "x=1,1,4,4,4")

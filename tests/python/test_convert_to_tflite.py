@@ -65,12 +65,16 @@ def test_a_network_runs_and_reads_back_with_the_same_bytes(corpus, convert, run_
     model, inputs = network(corpus, name)
     converted = convert(model, inputs)
     found = converted.run(inputs)
-    assert ("TFLite Micro" in found) == all(part not in name for part in ("u8u8", "edgetpu", "u16", "vittrack"))
+    assert ("TFLite Micro" in found) == all(
+        part not in name for part in ("u8u8", "edgetpu", "u16", "vittrack")
+    )
     assert [each.shape for each in run_with_default_delegate(converted.bytes, inputs)] == [
         each.shape for each in found["LiteRT"]
     ]
     if "u16" not in name:
-        assert_near(run_model(converted.path, inputs), found.get("TFLite Micro", found["LiteRT"]), "requant", steps=0)
+        assert_near(
+            run_model(converted.path, inputs), found.get("TFLite Micro", found["LiteRT"]), "requant", steps=0
+        )
 
 
 class RandomWindows(RandomGraph):
@@ -109,10 +113,14 @@ class RandomWindows(RandomGraph):
         groups, window = self.groups_of(c), self.window(sizes)
         weights = self.weights((c, self.between(1, 3), *window["kernel_shape"]), 1)
         extra = [self.between(0, stride - 1) for stride in window["strides"]]
-        return self.with_shape(self.node("ConvTranspose", x, weights, group=groups, output_padding=extra, **window))
+        return self.with_shape(
+            self.node("ConvTranspose", x, weights, group=groups, output_padding=extra, **window)
+        )
 
     def pool(self, x, n, c, *sizes):
-        op, extra = self.pick(("MaxPool", {}), *[("AveragePool", {"count_include_pad": each}) for each in (0, 0, 1)])
+        op, extra = self.pick(
+            ("MaxPool", {}), *[("AveragePool", {"count_include_pad": each}) for each in (0, 0, 1)]
+        )
         window = self.window(sizes, dilates=False)
         return self.with_shape(self.node(op, x, ceil_mode=self.pick(0, 0, 1), **window, **extra))
 

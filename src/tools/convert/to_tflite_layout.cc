@@ -37,7 +37,9 @@ Rule bounds_into_layer() {
   return {"bounds-into-layer", clip, {}, [=](const Match& m, Builder& b) {
             const Op bounded = m.node(layer).op.edited<Conv, ConvTranspose, MatMul, AveragePool, MaxPool>(
                 [&](auto& each) { each.clamp = each.clamp.then(m.get<Clip>(clip).clamp); });
-            return b.add(bounded, m.node(layer).operands);
+            Origins origins = m.node(layer).origins;
+            origins.insert(origins.end(), m.node(clip).origins.begin(), m.node(clip).origins.end());
+            return Builder(b.graph(), origins).add(bounded, m.node(layer).operands);
           }};
 }
 
@@ -200,8 +202,12 @@ Rule transpose_into_weights() {
             const Node& node = m.node(product);
             std::vector<ValueId> operands = node.operands;
             operands[0] = b.add(Reshape{extents}, {before->source});
-            operands[1] = b.add(Gather{m.get<MatMul>(product).transposed_b ? 1 : 0},
-                                {m[weights], b.constant(Tensor::list(*places))});
+            // Each channel keeps its scale, so only the stored values move.
+            const Type& type = m.type(weights);
+            const Tensor moved = tflite::evaluated(
+                Gather{m.get<MatMul>(product).transposed_b ? 1 : 0},
+                {m.constant(weights).retyped({type.element, type.shape}), Tensor::list(*places)});
+            operands[1] = b.graph().add_constant(moved.retyped(type), m.graph()[m[weights]].name);
             return Builder(b.graph(), node.origins).add(node.op, operands, b.type(m.root()));
           }};
 }
@@ -247,9 +253,10 @@ void merge_transposes(Graph& graph) {
 
 void rq::arrange_for_tflite(Graph& graph) {
   using namespace tflite_layout;
-  static constexpr Pass passes[] = {
-      {"simplify-for-tflite", simplify},      {"channels-last", to_channels_last},
-      {"sink-transposes", sink_transposes},   {"fold-moved-weights", fold_moved_constants},
-      {"merge-transposes", merge_transposes}, {"fold-reordered-weights", fold_moved_constants}};
+  static constexpr Pass passes[] = {{"simplify-for-tflite", simplify},
+                                    {"channels-last", to_channels_last},
+                                    {"sink-transposes", sink_transposes},
+                                    {"fold-moved-weights", fold_moved_constants},
+                                    {"merge-transposes", merge_transposes}};
   run_passes(graph, passes);
 }

@@ -164,6 +164,10 @@ bool wrote_integer_average(const NodeWriter& node, const Average& average, const
     return false;
   }
   node.note_rounding(op.rescale);
+  const Element element = node.graph().type(node.node().result()).element;
+  if (!op.rescale && op.origin + sign_shift(element, result.element) != 0)
+    out.depart(Departure::Kind::rounding,
+               "AVERAGE_POOL_2D rounds a tie differently on int8 and on uint8, by one step.");
   return true;
 }
 

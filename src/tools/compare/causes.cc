@@ -49,58 +49,83 @@ Cause not_finite_cause(const LayerTally& tally) {
           "keep this layer in float32, and look for a zero scale or an overflow"};
 }
 
-std::optional<Cause> bias_cause(const Graph& graph, const Node& node) {
+std::optional<Cause> bias_overflow_cause(const Graph& graph, const Node& node) {
   const Tensor* bias = graph.constant(node.operand(ops::products::bias));
-  const Type& x = graph.type(node.operands[ops::products::x]);
-  if (bias == nullptr || !is_integer(bias->type().element)) return std::nullopt;
+  // With 16-bit activations the sums have 64 bits anyway.
+  if (bias == nullptr || !is_8_bit(graph.type(node.operands[ops::products::x]).element)) return std::nullopt;
   const ConstView values = bias->view();
-  const Quantization& of_bias = values.quantization();
-  const Quantization& of_weights = graph.type(node.operands[ops::products::weights]).quantization;
-  const bool has_scales = of_bias && x.quantization.is_per_tensor() && of_weights &&
-                          (of_weights.is_per_tensor() || of_weights.size() == values.size()) &&
-                          (of_bias.is_per_tensor() || of_bias.size() == values.size());
   for (int64_t channel = 0; channel < values.size(); ++channel) {
-    // With 16-bit activations the sums have 64 bits anyway.
-    if (is_8_bit(x.element) && std::abs(values.number(channel)) >= 0.99 * INT32_MAX) {
-      return Cause{
-          "bias-overflow",
-          rq::format("the bias of channel {} reaches the int32 range, as a tiny weight scale makes it",
-                     channel),
-          "set a floor under the weights' scales, or remove channels whose weights are nearly zero"};
-    }
-    if (!has_scales || values.number(channel) == 0) continue;
-    const double ratio = double{x.quantization.scale()} * of_weights.scale(channel) / of_bias.scale(channel);
-    if (std::abs(ratio - 1) > 0.02) {
-      return Cause{
-          "bias-scale",
-          rq::format(
-              "its bias is added {:.3g} times as large as meant, since the bias's scale is not that of {} "
-              "times that of the weights",
-              ratio, quote(name_of(graph, node.operands[0]))),
-          "quantize the bias again after changing either scale"};
-    }
+    if (std::abs(values.number(channel)) < 0.99 * INT32_MAX) continue;
+    return Cause{"bias-overflow",
+                 rq::format("the bias of channel {} reaches the int32 range, as a tiny weight scale makes it",
+                            channel),
+                 "set a floor under the weights' scales, or remove channels whose weights are nearly zero"};
   }
   return std::nullopt;
 }
 
-std::optional<Cause> gain_cause(const LayerTally& tally) {
-  // The part of the noise that one wrong factor explains.
+/// Integer arithmetic takes a bias's scale to be the product of the other two, whatever the file says. This
+/// is how many times too large that makes the bias, if it does.
+std::optional<double> bias_misfit(const Graph& graph, const Node& node) {
+  if (!is_product(node) || node.operand(ops::products::bias) == ValueId::none) return std::nullopt;
+  const auto of = [&](ops::products::Operand operand) {
+    return graph.type(node.operands[operand]).quantization;
+  };
+  const Quantization x = of(ops::products::x);
+  const Quantization weights = of(ops::products::weights);
+  const Quantization bias = of(ops::products::bias);
+  if (!x.is_per_tensor() || !weights || !bias) return std::nullopt;
+  const double ratio = double{x.scale()} * weights.scale() / bias.scale();
+  return std::isfinite(ratio) && std::abs(ratio - 1) > 0.02 ? std::optional(ratio) : std::nullopt;
+}
+
+/// `misfit` is the bias's. A wrong scale of the weights makes the bias wrong by the same factor as the
+/// results.
+std::optional<Cause> scale_cause(const LayerTally& tally, std::optional<double> misfit) {
   const double gain_error = tally.own.signal > 0 ? tally.correlation / tally.own.signal : 0;
-  if (std::abs(gain_error) < 0.05 || gain_error * tally.correlation < 0.6 * tally.own.noise)
-    return std::nullopt;
-  return Cause{"wrong-scale", rq::format("its results are about {:.3g} times the baseline's", 1 + gain_error),
-               "check the scales of its weights and its result against the values that they were made for"};
+  const bool explains_noise =
+      std::abs(gain_error) > 0.05 && gain_error * tally.correlation > 0.6 * tally.own.noise;
+  if (explains_noise && (!misfit || std::abs(gain_error / (*misfit - 1) - 1) < 0.35)) {
+    return Cause{"wrong-scale",
+                 rq::format("its results are about {:.3g} times the baseline's", 1 + gain_error),
+                 "check the scales of its weights and its result against the values that they were made for"};
+  }
+  if (!misfit) return std::nullopt;
+  return Cause{
+      "bias-scale",
+      rq::format("its bias is added {:.3g} times as large as meant, since the bias's scale is not the "
+                 "product of those of the operand and the weights",
+                 *misfit),
+      "quantize the bias again after changing either scale"};
+}
+
+/// For a baseline that is quantized too, and so is no more exact than one of its steps.
+std::optional<Cause> rounding_rule_cause(const std::optional<RealRange>& baseline_range,
+                                         const LayerTally& tally) {
+  const double step = baseline_range ? baseline_range->step : 0;
+  if (step == 0 || tally.largest_error > 1.5 * step) return std::nullopt;
+  return Cause{
+      "rounding-rule",
+      rq::format("from the same operands, {} of {} values differ, by at most one of the baseline's steps",
+                 grouped(tally.differing), grouped(tally.elements)),
+      "none is needed; each format rounds in its own way"};
+}
+
+const Constant& weights_of(const Graph& graph, const Node& product) {
+  return graph[source_of_copies(graph, product.operands[ops::products::weights])].constant;
+}
+
+std::optional<Cause> compression_cause(const Graph& graph, const Node& node) {
+  const Constant& weights = weights_of(graph, node);
+  if (!weights || weights.palette() == nullptr) return std::nullopt;
+  return Cause{"few-weight-bits",
+               rq::format("its weights are compressed to {}", counted(weights.palette()->index_bits, "bit")),
+               "give this layer more bits, or leave it uncompressed"};
 }
 
 std::optional<Cause> weights_cause(const Graph& graph, const Node& node, const LayerTally& tally) {
-  const ValueId value = source_of_copies(graph, node.operands[ops::products::weights]);
-  const Constant& weights = graph[value].constant;
+  const Constant& weights = weights_of(graph, node);
   if (!weights) return std::nullopt;
-  if (const Palette* palette = weights.palette()) {
-    return Cause{"few-weight-bits",
-                 rq::format("its weights are compressed to {}", counted(palette->index_bits, "bit")),
-                 "give this layer more bits, or leave it uncompressed"};
-  }
   const Type& type = weights.type();
   if (type.quantization.is_per_tensor()) {
     const double spread = spread_of(weight_peaks(node, weights.view()));
@@ -213,8 +238,10 @@ Cause CauseFinder::of_rounding(const Layer& layer, const LayerTally& tally) cons
 Cause CauseFinder::of_arithmetic(const Layer& layer, const LayerTally& tally) const {
   const Node* node = principal_node(candidate_, layer);
   const bool has_weights = node != nullptr && is_product(*node);
-  std::optional<Cause> cause = has_weights ? bias_cause(candidate_, *node) : std::nullopt;
-  if (!cause) cause = gain_cause(tally);
+  std::optional<Cause> cause = has_weights ? bias_overflow_cause(candidate_, *node) : std::nullopt;
+  if (!cause) cause = scale_cause(tally, has_weights ? bias_misfit(candidate_, *node) : std::nullopt);
+  if (!cause && has_weights) cause = compression_cause(candidate_, *node);
+  if (!cause) cause = rounding_rule_cause(representable_range(baseline_, layer.pair.baseline), tally);
   if (cause) return *cause;
   if (std::any_of(layer.nodes.begin(), layer.nodes.end(),
                   [&](NodeId id) { return candidate_[id].op.is<ops::DynamicQuantize>(); })) {

@@ -5,6 +5,9 @@
 namespace rq::comparing {
 namespace {
 
+/// For each of the meter's layers its `position`, unless it got no figures.
+using Positions = std::vector<std::optional<int64_t>>;
+
 LayerError describe_layer(const Graph& candidate, const Graph& baseline, const Layer& layer,
                           const LayerTally& tally) {
   const Node* node = principal_node(candidate, layer);
@@ -19,10 +22,10 @@ LayerError describe_layer(const Graph& candidate, const Graph& baseline, const L
           .range_used = tally.range_used()};
 }
 
-/// By effect. But a layer that errs far more than the others has a fault, which is worth knowing of before
-/// their ordinary rounding, and which a few samples may understate. Its excess counts against it, up to a
-/// limit.
-void rank_layers(std::vector<LayerError>& layers) {
+/// The lower, the likelier a culprit. It is the layer's effect, but a layer that errs far more than the
+/// others has a fault, which is worth knowing of before their ordinary rounding, and which a few samples may
+/// understate. So its excess counts against it, up to a limit.
+std::vector<double> culprit_scores(const std::vector<LayerError>& layers) {
   constexpr double ordinary_spread = 6;
   constexpr double most_excess = 15;
   std::vector<double> own;
@@ -31,18 +34,33 @@ void rank_layers(std::vector<LayerError>& layers) {
   }
   std::sort(own.begin(), own.end());
   const double ordinary = own.empty() ? 0 : own[own.size() / 2] - ordinary_spread;
-  const auto key = [&](const LayerError& layer) {
-    const double excess = std::clamp(ordinary - layer.own_snr, 0.0, most_excess);
-    // A layer without a trial had less error than those with one.
-    return std::tuple(layer.effect_snr.value_or(INFINITY) - excess, layer.own_snr, layer.position);
-  };
-  std::sort(layers.begin(), layers.end(),
-            [&](const LayerError& a, const LayerError& b) { return key(a) < key(b); });
+  std::vector<double> scores;
+  scores.reserve(layers.size());
+  for (const LayerError& layer : layers)
+    scores.push_back(layer.effect_snr.value_or(INFINITY) -
+                     std::clamp(ordinary - layer.own_snr, 0.0, most_excess));
+  return scores;
 }
 
-/// `positions` has an entry for each of the meter's layers, which is empty if it got no figures.
+/// A scale that was changed by itself spoils its tensor, and also the biases of those that read it. Then the
+/// tensor is the culprit, whichever does more harm.
+void trace_misfit_biases(std::vector<LayerError>& errors, std::vector<double>& scores,
+                         const std::vector<Layer>& layers, const Positions& positions) {
+  const auto has_cause = [&](std::optional<int64_t> position, std::string_view name) {
+    return position && errors[*position].cause && errors[*position].cause->name == name;
+  };
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (!has_cause(positions[i], "bias-scale") || layers[i].sources.empty()) continue;
+    const std::optional<int64_t> source = positions[layers[i].sources.front()];
+    if (!has_cause(source, "unused-range") && !has_cause(source, "clipped-range")) continue;
+    scores[*source] = std::min(scores[*source], scores[*positions[i]] - 0.01);
+    errors[*source].cause->reason += rq::format("; the bias of {} was made for another scale of this tensor",
+                                                quote(errors[*positions[i]].origin.name));
+  }
+}
+
 void list_unpaired(Comparison& comparison, const Graph& graph, bool in_baseline,
-                   const std::vector<Layer>& layers, const std::vector<std::optional<int64_t>>& positions) {
+                   const std::vector<Layer>& layers, const Positions& positions) {
   std::vector<bool> is_unpaired = data_values(graph);
   std::vector<std::optional<int64_t>> included_in(graph.node_count());
   for (size_t i = 0; i < layers.size(); ++i) {
@@ -68,7 +86,7 @@ void report_layers(Comparison& comparison, const Graph& candidate, const Graph& 
                    const Meter& meter) {
   const CauseFinder causes(candidate, baseline, meter);
   std::vector<LayerError>& errors = comparison.layers;
-  std::vector<std::optional<int64_t>> positions(meter.layers().size());
+  Positions positions(meter.layers().size());
   double all_effects = 0;
   for (size_t i = 0; i < positions.size(); ++i) {
     const LayerTally& tally = meter.tally(i);
@@ -85,7 +103,12 @@ void report_layers(Comparison& comparison, const Graph& candidate, const Graph& 
   }
   for (LayerError& error : errors)
     error.effect_share = all_effects > 0 ? error.effect_share / all_effects : 0;
-  rank_layers(errors);
+  std::vector<double> scores = culprit_scores(errors);
+  trace_misfit_biases(errors, scores, meter.layers(), positions);
+  std::sort(errors.begin(), errors.end(), [&](const LayerError& a, const LayerError& b) {
+    return std::tuple(scores[a.position], a.own_snr, a.position) <
+           std::tuple(scores[b.position], b.own_snr, b.position);
+  });
   list_unpaired(comparison, candidate, false, meter.layers(), positions);
   if (!comparison.one_model) list_unpaired(comparison, baseline, true, meter.layers(), positions);
 }

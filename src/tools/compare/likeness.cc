@@ -23,6 +23,12 @@ Extents without_unit_axes(const Extents& extents) {
   return kept;
 }
 
+/// Narrow plain integers wrap, so they stand for the same numbers only in the same type.
+bool are_commensurate(const Type& a, const Type& b) {
+  if (holds_reals(a) || holds_reals(b)) return holds_reals(a) && holds_reals(b);
+  return a.element == b.element || std::min(bits_of(a.element), bits_of(b.element)) >= 32;
+}
+
 /// As a convolution is before its batch normalization and activation.
 bool leads_to_function(const Graph& graph, ValueId value) {
   const Node* reader = graph.sole_reader(value);
@@ -32,16 +38,27 @@ bool leads_to_function(const Graph& graph, ValueId value) {
                      [&](ValueId operand) { return operand == value || graph[operand].constant; });
 }
 
-double sampled_snr(const RealView& wanted, const RealView& found, int64_t count) {
+/// Sets `snr`, and `score` without the bonuses.
+void compare_values(Likeness& likeness, const RealView& wanted, const RealView& found, int64_t count) {
   constexpr int64_t most = 2048;
   // A prime above any count, so that the positions are distinct and follow no axis.
   constexpr int64_t stride = 5'915'587'277;
   Energies energies;
+  double found_energy = 0;
   for (int64_t i = 0; i < std::min(count, most); ++i) {
-    const int64_t index = i * stride % count;
-    energies.add(wanted[index], found[index]);
+    const double theirs = wanted[i * stride % count];
+    const double ours = found[i * stride % count];
+    energies.add(theirs, ours);
+    found_energy += is_measurable(theirs) && is_measurable(ours) ? ours * ours : 0;
   }
-  return std::min(energies.snr(), 100.0);
+  likeness.snr = std::min(energies.snr(), 100.0);
+  // Values under a wrong scale still rise and fall with their partner's, so the best gain counts too, up to a
+  // point.
+  const double product = std::max((energies.signal + found_energy - energies.noise) / 2, 0.0);
+  const double explained = found_energy > 0 ? product * product / found_energy : 0;
+  const double at_best_gain =
+      explained > 0 ? decibels(energies.signal, std::max(energies.signal - explained, 0.0)) : 0;
+  likeness.score = std::max(likeness.snr, std::min(at_best_gain, 12.0));
 }
 
 }  // namespace
@@ -68,7 +85,7 @@ bool LikenessJudge::can_pair(ValueId candidate, ValueId baseline) const {
   const std::optional<Tensor>& ours = candidate_.tensors[index_of(candidate)];
   const std::optional<Tensor>& theirs = baseline_.tensors[index_of(baseline)];
   return ours && theirs && ours->type().element_count() == theirs->type().element_count() &&
-         holds_reals(ours->type()) == holds_reals(theirs->type()) && !has_folded_clip(candidate, baseline);
+         are_commensurate(ours->type(), theirs->type()) && !has_folded_clip(candidate, baseline);
 }
 
 Likeness LikenessJudge::judge(ValueId candidate, ValueId baseline, const Tensor& values, Layout usual) const {
@@ -83,12 +100,11 @@ Likeness LikenessJudge::judge(ValueId candidate, ValueId baseline, const Tensor&
   for (const Layout layout : all_layouts) {
     if (layout != Layout::same && extents.size() < 3) continue;
     Likeness each{.pair = {candidate, baseline, layout}, .same_name = same_name};
-    each.snr = sampled_snr(RealView(values), RealView(found, layout, extents), extents.product());
+    compare_values(each, RealView(values), RealView(found, layout, extents), extents.product());
     each.same_shape = without_unit_axes(extents.permuted(axis_order(layout, extents.size()))) ==
                       without_unit_axes(found.type().extents());
-    each.score = each.snr + (same_name ? bonus::same_name : 0) +
-                 (same_place ? bonus::same_place_in_chain : 0) + (each.same_shape ? bonus::same_shape : 0) +
-                 (layout == usual ? bonus::usual_layout : 0);
+    each.score += (same_name ? bonus::same_name : 0) + (same_place ? bonus::same_place_in_chain : 0) +
+                  (each.same_shape ? bonus::same_shape : 0) + (layout == usual ? bonus::usual_layout : 0);
     if (!best || each.score > best->score) best = each;
   }
   return *best;

@@ -12,7 +12,7 @@ struct Likeness {
   Pair pair;
   /// In dB, on a few thousand elements, and at most 100.
   double snr = 0;
-  /// `snr`, and a little for each sign in the names and the graphs. The highest wins.
+  /// About `snr`, and a little for each sign in the names and the graphs. The highest wins.
   double score = 0;
   bool same_name = false;
   /// In the pair's layout, but for axes of extent 1.

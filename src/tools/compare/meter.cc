@@ -96,13 +96,25 @@ std::vector<Meter::Fault> Meter::measure_layers(const Tensors& candidate, const 
   return faults;
 }
 
+/// Where only an earlier layer's error has pushed a value out of range, this layer is not at fault for
+/// clipping.
+Reals Meter::wanted_reals(size_t index, const Tensor& wanted, const Reals& plain) const {
+  Reals reals = RealView(wanted).all();
+  if (const std::optional<RealRange>& range = tallies_[index].range) {
+    for (size_t i = 0; i < reals.size(); ++i)
+      reals[i] = std::clamp(reals[i], std::min(range->low, plain[i]), std::max(range->high, plain[i]));
+  }
+  return reals;
+}
+
 double Meter::tally_layer(size_t index, const Tensor& plain, const Tensor& wanted, const Tensor& found) {
   const Pair& pair = layers_[index].pair;
   LayerTally& tally = tallies_[index];
   const Extents extents = wanted.type().extents();
-  const Reals reals = RealView(wanted).all();
+  const Reals usual = RealView(plain).all();
+  const Reals reals = wanted_reals(index, wanted, usual);
   if (tally.range) tally.add_channels(reals, extents, channel_axis(stepper_.graph(), pair.baseline));
-  return tally.add(RealView(plain).all(), reals, RealView(found, pair.layout, extents).all());
+  return tally.add(usual, reals, RealView(found, pair.layout, extents).all());
 }
 
 /// A layer is tried on its first samples, and again when one is far worse than those, as when it clips.
@@ -121,10 +133,10 @@ void Meter::keep_due(std::vector<Fault>& faults) const {
 void Meter::try_fault(const Fault& fault, const Tensors& candidate, const Tensors& plain) {
   const Pair& pair = layers_[fault.layer].pair;
   const Tensor& usual = *plain[index_of(pair.baseline)];
-  const Reals wanted = RealView(fault.wanted).all();
+  Reals changed = RealView(usual).all();
+  const Reals wanted = wanted_reals(fault.layer, fault.wanted, changed);
   const Reals found =
       RealView(*candidate[index_of(pair.candidate)], pair.layout, fault.wanted.type().extents()).all();
-  Reals changed = RealView(usual).all();
   for (size_t i = 0; i < changed.size(); ++i) changed[i] += error_of(wanted[i], found[i]);
 
   Trials& trials = trials_[fault.layer];

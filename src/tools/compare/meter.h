@@ -40,6 +40,7 @@ class Meter {
   };
 
   std::vector<Fault> measure_layers(const Tensors& candidate, const Tensors& plain);
+  Reals wanted_reals(size_t index, const Tensor& wanted, const Reals& plain) const;
   double tally_layer(size_t index, const Tensor& plain, const Tensor& wanted, const Tensor& found);
   void keep_due(std::vector<Fault>& faults) const;
   void try_fault(const Fault& fault, const Tensors& candidate, const Tensors& plain);

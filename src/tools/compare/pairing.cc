@@ -147,6 +147,17 @@ class Pairer {
     return queue;
   }
 
+  /// A sum with a state of zeros equals its operand, but is still the baseline's sum. A conversion, though,
+  /// stays with its operand's partner unless the baseline converts too.
+  bool takes_same_step(const Node& node, ValueId proposal) const {
+    const bool is_new = times_taken_[index_of(proposal)] == 0;
+    if (!is_conversion(node)) return is_new;
+    const Node* producer = baseline_.graph.producer(proposal);
+    const Node* reader = baseline_.graph.sole_reader(proposal);
+    if (is_new) return producer != nullptr && producer->op.name() == node.op.name();
+    return reader == nullptr || reader->op.name() != node.op.name();
+  }
+
   std::optional<Likeness> best_likeness(ValueId value, const std::vector<ValueId>& sources,
                                         WhatIf& baseline) {
     const Node& node = *candidate_.graph.producer(value);
@@ -161,9 +172,7 @@ class Pairer {
       if (values == nullptr || values->type().element_count() != tensor_at(value).type().element_count())
         return;
       Likeness likeness = judge_.judge(value, proposal, *values, usual);
-      // A sum with a state of zeros equals its operand, but is still the baseline's sum. A conversion is not.
-      const bool is_new = times_taken_[index_of(proposal)] == 0;
-      if (is_new != is_conversion(node)) likeness.score += 2;
+      likeness.score += takes_same_step(node, proposal) ? 2 : 0;
       if (!best || likeness.score > best->score) best = likeness;
     };
     for (const ValueId proposal : proposals(value, sources)) consider(proposal);
@@ -216,11 +225,24 @@ class Pairer {
     accept(likeness, fits && std::all_of(sources.begin(), sources.end(), is_sure));
   }
 
+  /// A tensor cannot come before its own source. So a source that fitted poorly somewhere later was
+  /// misplaced.
+  void withdraw_misplaced(std::vector<ValueId>& sources, const Likeness& found) {
+    const auto place = [&](const Pair& pair) { return baseline_.graph[pair.baseline].producer; };
+    std::erase_if(sources, [&](ValueId source) {
+      const bool is_misplaced =
+          partner(source)->likeness.snr < convincing && place(pair_of(source)) > place(found.pair);
+      if (is_misplaced) withdraw(source);
+      return is_misplaced;
+    });
+  }
+
   void find_partner(ValueId value) {
     const Node& node = *candidate_.graph.producer(value);
-    const std::vector<ValueId> sources = sources_of(value, false).nearest;
+    std::vector<ValueId> sources = sources_of(value, false).nearest;
     const std::optional<Likeness> best = best_likeness(value, sources, with_all_);
     if (refutes_doubtful(value, best) || !best) return;
+    if (best->snr >= convincing) withdraw_misplaced(sources, *best);
 
     const auto shared = std::find_if(sources.begin(), sources.end(), [&](ValueId source) {
       return pair_of(source).baseline == best->pair.baseline;

@@ -76,10 +76,11 @@ std::optional<RealRange> representable_range(const Graph& graph, ValueId value) 
   if (is_float(type.element)) return RealRange{clamp.min, clamp.max};
   if (!type.quantization.is_per_tensor() || !std::isnormal(type.quantization.scale())) return std::nullopt;
   const IntegerRange stored = clamp.range(type.element);
-  const double scale = type.quantization.scale();
-  const double zero_point = type.quantization.zero_point();
-  const auto [low, high] = std::minmax({scale * (static_cast<double>(stored.min) - zero_point),
-                                        scale * (static_cast<double>(stored.max) - zero_point)});
+  // In float32, as `Dequantize` computes it, so that a value at an end is within the range.
+  const float scale = type.quantization.scale();
+  const int64_t zero_point = type.quantization.zero_point();
+  const auto [low, high] = std::minmax({scale * static_cast<float>(stored.min - zero_point),
+                                        scale * static_cast<float>(stored.max - zero_point)});
   return RealRange{low, high, std::abs(scale)};
 }
 

@@ -8,7 +8,8 @@ WhatIf::WhatIf(Stepper& stepper, const Tensors& plain)
       plain_(plain),
       tensors_(plain),
       known_(plain.size(), true),
-      replaced_by_(plain.size(), ValueId::none) {}
+      replaced_by_(plain.size(), ValueId::none),
+      runs_left_(1024 + 64 * graph_.node_count()) {}
 
 const Tensor* WhatIf::operator[](ValueId value) {
   const auto read = [&](ValueId id) { return tensors_[index_of(id)] ? &*tensors_[index_of(id)] : nullptr; };
@@ -21,11 +22,13 @@ const Tensor* WhatIf::operator[](ValueId value) {
       wanted.pop_back();
       continue;
     }
+    if (runs_left_ == 0) return nullptr;
     const Node& node = *graph_.producer(next);
     for (const ValueId operand : node.reads()) {
       if (!known_[index_of(operand)]) wanted.push_back(operand);
     }
     if (wanted.back() != next) continue;
+    runs_left_ -= 1;
     stepper_.rerun(graph_[next].producer, plain_, read, write);
     for (const ValueId result : node.results) known_[index_of(result)] = true;
   }

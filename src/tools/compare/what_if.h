@@ -10,7 +10,7 @@ class WhatIf {
  public:
   WhatIf(Stepper& stepper, const Tensors& plain);
 
-  /// Null if it cannot be computed.
+  /// Null if it cannot be computed, or if each node has been run so often that the work would not be linear.
   const Tensor* operator[](ValueId value);
 
   /// From now on the baseline's tensor of this pair holds `candidate`.
@@ -29,6 +29,7 @@ class WhatIf {
   std::vector<bool> known_;
   /// The candidate's value that each holds, or none.
   std::vector<ValueId> replaced_by_;
+  size_t runs_left_;
 };
 
 }  // namespace rq::comparing

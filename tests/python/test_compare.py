@@ -1,11 +1,14 @@
 """`requant compare`: which layers it blames, why, and what it pairs."""
 
+import importlib.util
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from onnx import helper
 from PIL import Image
 
@@ -22,7 +25,7 @@ from compared_models import (
     quantized,
 )
 from onnx_models import make_model, run_in_onnx_runtime
-from tflite_models import ModelBuilder, Spec, options, run_litert
+from tflite_models import ModelBuilder, RandomModel, Spec, options, run_litert
 
 WEIGHTS = network_weights()
 SAMPLES = pictures(4)
@@ -101,6 +104,19 @@ def test_a_layer_that_gives_only_zeros_is_found_by_structure_alone(compare, base
 def test_a_wrong_weight_scale_is_told_from_rounding(compare):
     worst = compare(FLOAT, int8(misscale={"conv3": 0.5}))["layers"][0]
     assert (worst["node"], worst["cause"]) == ("conv3", "wrong-scale")
+
+
+@pytest.mark.parametrize("layer", ["conv1", "conv2", "conv3"])
+@pytest.mark.parametrize("factor", [8, 0.25])
+def test_a_scale_edited_in_a_tflite_file_is_blamed_and_not_the_bias_that_it_spoils(
+    compare, digits, layer, factor
+):
+    builder = ModelBuilder()
+    builder.model = schema.ModelT.InitFromPackedBuf((digits / "digits.tflite").read_bytes(), 0)
+    (tensor,) = (each for each in builder.model.subgraphs[0].tensors if each.name == layer.encode())
+    tensor.quantization.scale = tensor.quantization.scale * np.float32(factor)
+    worst = compare(digits / "digits.tflite", builder.build(), data=digits / "seven.png")["layers"][0]
+    assert (worst["node"], worst["cause"]) == (layer, "unused-range" if factor > 1 else "clipped-range")
 
 
 def test_a_folded_relu_is_not_blamed(compare):
@@ -369,6 +385,27 @@ def test_cpu_and_reference_do_not_differ(compare):
     report = compare(int8())
     assert (report["baseline"]["backend"], report["first_difference"]) == ("reference", None)
     assert len(report["layers"]) > 9 and report["verdict"].startswith("No difference")
+
+
+def test_the_first_layer_that_differs_on_another_back_end_is_named(compare):
+    """TFLite rounds a convolution twice and OpenVINO once, but both take the same maximum."""
+    model = RandomModel(0)
+    image = Spec("int8", (1, 16, 16, 8), 0.05)
+    window = options("Pool2D", strideH=1, strideW=1, filterHeight=2, filterWidth=2)
+    (x,) = model.operator("MAX_POOL_2D", [model.feed(image)], [image], window)
+    for _ in range(2):
+        weights = model.constant(Spec("int8", (8, 1, 1, 8), 0.06), model.rng.integers(-6, 7, (8, 1, 1, 8)))
+        bias = model.constant(Spec("int32", [8], 0.003), np.zeros(8))
+        (x,) = model.operator("CONV_2D", [x, weights, bias], [image], options("Conv2D", strideH=1, strideW=1))
+    model.graph.outputs.append(x)
+    library = Path(importlib.util.find_spec("openvino").origin).parent
+    flags = ["--backend", "openvino", "--option", f"library={library}", "--min-partition-macs", 0]
+    report = compare(model.build(), *flags, data=model.feeds[0])
+    assert (
+        report["first_difference"] == "t4"
+        and "first layer that differs is 't4' (CONV_2D)" in report["verdict"]
+    )
+    assert by_node(report)["t1"]["cause"] is None and "by up to 1 step" in by_node(report)["t4"]["reason"]
 
 
 def test_a_compressed_copy_first_differs_where_it_was_compressed(compare, requant_cli, digits, tmp_path):

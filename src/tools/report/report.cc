@@ -216,6 +216,7 @@ std::string html_report(const std::string& path, const std::shared_ptr<const Mod
     mark_regions(page, graph, *model, *benchmark);
   }
   add_float_operators(page, inspection.coverage.float_operators);
+  page.add_list("Warnings", model->warnings());
   for (const auto& [node, channels] : inspection.large_biases) {
     page.add_finding({"Large bias",
                       rq::format("in {}, the bias reaches the int32 range for {}", quote(node),
@@ -259,6 +260,7 @@ std::string html_report(const Comparison& comparison, ReportNote note) {
   page.add_figure(grouped(comparison.samples), comparison.samples == 1 ? "sample" : "samples");
   add_layer_errors(page, comparison);
   add_unpaired(page, comparison);
+  page.add_list("Warnings", comparison.model->warnings());
   const auto side = [](const char* role, const Comparison::Side& each) {
     return rq::format("{}: {} ({}) on {}", role, title_of(each.path), escape(each.format), each.backend);
   };

@@ -1,20 +1,35 @@
 // Charts with one column for each layer or step, in running order. A column is one unit wide, and a plot one high.
 
 const shapes = {
-  bars: (heights) => heights.map((y, x) => (y === null || y === 1 ? "" : `M${x + 0.12} 1V${y}h0.76V1z`)).join(""),
+  bars: (heights) =>
+    heights.map((y, x) => (y === null || y === 1 ? "" : `M${x + 0.12} 1V${y}h0.76V1z`)).join(""),
   area: (heights) => `M0 1${heights.map((y, x) => `V${y}H${x + 1}`).join("")}V1`,
   dots: (heights) => heights.map((y, x) => (y === null ? "" : `M${x + 0.5} ${y}h0.0001`)).join(""),
-  line: (heights) => heights.map((y, x) => (y === null ? "" : `L${x + 0.5} ${y}`)).join("").replace("L", "M"),
+  line: (heights) =>
+    heights
+      .map((y, x) => (y === null ? "" : `L${x + 0.5} ${y}`))
+      .join("")
+      .replace("L", "M"),
 };
 
 /** `series` are {shape, colour, value(column)}, where a value may be null. */
 function plot(columns, { low = 0, high, label, series }) {
   const heightOf = (value) => (value === null ? null : 0.04 + 0.96 * (1 - (value - low) / (high - low || 1)));
   const paths = series.map(({ shape, colour, value }) =>
-    svg("path", { class: shape, "--colour": colour, d: shapes[shape](columns.map((column) => heightOf(value(column)))) }),
+    svg("path", {
+      class: shape,
+      "--colour": colour,
+      d: shapes[shape](columns.map((column) => heightOf(value(column)))),
+    }),
   );
   const grid = svg("path", { class: "grid", d: `M0 0.04H${columns.length}M0 0.52H${columns.length}` });
-  const picture = svg("svg", { viewBox: `0 0 ${columns.length} 1`, preserveAspectRatio: "none", "aria-hidden": true }, grid, svg("path", { class: "mark" }), paths);
+  const picture = svg(
+    "svg",
+    { viewBox: `0 0 ${columns.length} 1`, preserveAspectRatio: "none", "aria-hidden": true },
+    grid,
+    svg("path", { class: "mark" }),
+    paths,
+  );
   const axis = html("div", { class: "axis" }, html("span", {}, label(high)), html("span", {}, label(low)));
   return html("div", { class: "chart" }, axis, picture);
 }
@@ -22,16 +37,26 @@ function plot(columns, { low = 0, high, label, series }) {
 /** Pointing at a column describes it, and a click selects its card. */
 function chart({ id, title, aside, columns, cardOf, describe, plots }) {
   const readout = html("p", { class: "readout" });
-  const section = html("section", { id }, html("div", { class: "heading" }, html("h2", {}, title), aside), plots.map((each) => plot(columns, each)), readout);
+  const section = html(
+    "section",
+    { id },
+    html("div", { class: "heading" }, html("h2", {}, title), aside),
+    plots.map((each) => plot(columns, each)),
+    readout,
+  );
   function mark(index) {
     readout.textContent = index < 0 ? "" : describe(columns[index]);
-    for (const path of section.querySelectorAll(".mark")) path.setAttribute("d", index < 0 ? "" : `M${index} 0h1v1h-1z`);
+    for (const path of section.querySelectorAll(".mark"))
+      path.setAttribute("d", index < 0 ? "" : `M${index} 0h1v1h-1z`);
   }
   const markSelected = () => mark(columns.findIndex((column) => cardOf(column) === selected));
   for (const picture of section.querySelectorAll("svg")) {
     const indexAt = (event) => {
       const frame = picture.getBoundingClientRect();
-      return Math.max(0, Math.min(columns.length - 1, Math.floor(((event.clientX - frame.x) / frame.width) * columns.length)));
+      return Math.max(
+        0,
+        Math.min(columns.length - 1, Math.floor(((event.clientX - frame.x) / frame.width) * columns.length)),
+      );
     };
     picture.addEventListener("pointermove", (event) => mark(indexAt(event)));
     picture.addEventListener("pointerleave", markSelected);
@@ -54,10 +79,19 @@ function errorChart() {
   return chart({
     id: "error-chart",
     title: "Error by layer",
-    aside: html("div", { class: "legend" }, legendOf([["share", share], ["own SNR", own], ["total SNR", total]])),
+    aside: html(
+      "div",
+      { class: "legend" },
+      legendOf([
+        ["share", share],
+        ["own SNR", own],
+        ["total SNR", total],
+      ]),
+    ),
     columns,
     cardOf: (card) => card,
-    describe: ({ name, error }) => `${brief(name, 28)}: own ${decibels(error.own)}, total ${decibels(error.total)}`,
+    describe: ({ name, error }) =>
+      `${brief(name, 28)}: own ${decibels(error.own)}, total ${decibels(error.total)}`,
     plots: [
       {
         high: largest(columns.map((card) => card.error.share)),

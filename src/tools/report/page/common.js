@@ -31,7 +31,8 @@ const svg = (tag, properties = {}, ...children) =>
 const largest = (numbers) => numbers.reduce((most, number) => Math.max(most, number ?? 0), 0);
 const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
 const decibels = (snr) => (snr === null ? "exact" : `${snr.toFixed(1)} dB`);
-const duration = (ms) => (ms < 1 ? `${(1000 * ms).toFixed(ms < 0.01 ? 1 : 0)} µs` : `${ms.toFixed(ms < 100 ? 1 : 0)} ms`);
+const duration = (ms) =>
+  ms < 1 ? `${(1000 * ms).toFixed(ms < 0.01 ? 1 : 0)} µs` : `${ms.toFixed(ms < 100 ? 1 : 0)} ms`;
 const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 
 function bytes(count) {

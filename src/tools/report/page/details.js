@@ -4,14 +4,26 @@ const titled = (title, ...content) => html("section", {}, html("h3", {}, title),
 
 /** Leaves out a fact without a value. */
 const factList = (facts) =>
-  html("dl", {}, facts.filter(([, value]) => value).map(([label, value]) => html("div", {}, html("dt", {}, label), html("dd", {}, value))));
+  html(
+    "dl",
+    {},
+    facts
+      .filter(([, value]) => value)
+      .map(([label, value]) => html("div", {}, html("dt", {}, label), html("dd", {}, value))),
+  );
 
 function tensorBox(tensor) {
   const name = brief(tensor.name, 80);
   return html(
     "div",
     { class: "tensor", title: tensor.name },
-    html("p", {}, tensor.card === null || tensor.card === selected.index ? name : cardLink(cards[tensor.card], name || undefined)),
+    html(
+      "p",
+      {},
+      tensor.card === null || tensor.card === selected.index
+        ? name
+        : cardLink(cards[tensor.card], name || undefined),
+    ),
     html("p", {}, html("code", {}, tensor.type), " ", html("span", { class: "muted" }, tensor.storage)),
     tensor.quantization && html("p", { class: "muted" }, tensor.quantization),
   );
@@ -33,7 +45,8 @@ function errorFacts(error) {
 function detailsOf(card) {
   const chips = [
     html("span", {}, card.op),
-    card.arithmetic in arithmeticColours && html("span", { "--colour": arithmeticColours[card.arithmetic] }, card.arithmetic),
+    card.arithmetic in arithmeticColours &&
+      html("span", { "--colour": arithmeticColours[card.arithmetic] }, card.arithmetic),
     card.backend && html("span", { "--colour": backendColour(card.backend) }, card.backend),
     card.error?.rank && html("span", { "--colour": "var(--hot)" }, `error rank ${card.error.rank}`),
   ];
@@ -45,7 +58,12 @@ function detailsOf(card) {
   ];
   return [
     html("div", {}, html("h2", {}, brief(card.name, 200) || card.op), html("div", { class: "chips" }, chips)),
-    card.advice.length > 0 && html("div", {}, card.advice.map((advice) => adviceBox(advice))),
+    card.advice.length > 0 &&
+      html(
+        "div",
+        {},
+        card.advice.map((advice) => adviceBox(advice)),
+      ),
     card.error && titled("Error", errorFacts(card.error)),
     titled(card.results.length > 1 ? "Results" : "Result", card.results.map(tensorBox)),
     card.operands.length > 0 && titled("Operands", card.operands.map(tensorBox)),

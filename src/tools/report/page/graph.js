@@ -9,19 +9,30 @@ function availableColourings() {
     const most = largest(cards.map(shareOf));
     const paint = (card) => {
       const share = shareOf(card) ?? 0;
-      return { colour, strength: share > 0 ? Math.sqrt(share / most) : 0, badge: share >= 0.005 ? `${Math.round(100 * share)}%` : "" };
+      return {
+        colour,
+        strength: share > 0 ? Math.sqrt(share / most) : 0,
+        badge: share >= 0.005 ? `${Math.round(100 * share)}%` : "",
+      };
     };
     return { label, paint, legend: [[`share of the ${label.toLowerCase()}`, colour]] };
   };
   const backends = [...new Set(cards.map((card) => card.backend).filter(Boolean))];
   const byBackend = {
     label: "Back end",
-    paint: (card) => ({ colour: backendColour(card.backend), strength: card.backend ? 0.45 : 0, badge: card.advice.length ? "!" : "" }),
+    paint: (card) => ({
+      colour: backendColour(card.backend),
+      strength: card.backend ? 0.45 : 0,
+      badge: card.advice.length ? "!" : "",
+    }),
     legend: backends.map((backend) => [backend, backendColour(backend)]),
   };
   const byArithmetic = {
     label: "Integer or float",
-    paint: (card) => ({ colour: arithmeticColours[card.arithmetic] ?? "var(--edge)", strength: card.arithmetic in arithmeticColours ? 0.45 : 0 }),
+    paint: (card) => ({
+      colour: arithmeticColours[card.arithmetic] ?? "var(--edge)",
+      strength: card.arithmetic in arithmeticColours ? 0.45 : 0,
+    }),
     legend: [...Object.entries(arithmeticColours), ["converts or reshapes", "var(--line)"]],
   };
   return [
@@ -38,9 +49,20 @@ function inOneColumn({ box, edges }) {
   const centres = cards.map((card) => [side + box[0] / 2, box[1] / 2 + pitch * card.index]);
   const pointsOf = ({ from, to }) => {
     const [[x, top], [, bottom]] = [centres[from], centres[to]];
-    if (to === from + 1) return [[x, top], [x, top], [x, bottom], [x, bottom]];
+    if (to === from + 1)
+      return [
+        [x, top],
+        [x, top],
+        [x, bottom],
+        [x, bottom],
+      ];
     const reach = side - Math.min(1.3 * side, 22 + 20 * Math.log2(to - from));
-    return [[side, top + 8], [reach, top + 8], [reach, bottom - 8], [side, bottom - 8]];
+    return [
+      [side, top + 8],
+      [reach, top + 8],
+      [reach, bottom - 8],
+      [side, bottom - 8],
+    ];
   };
   const size = [box[0] + 2 * side, pitch * cards.length];
   return { box, size, centres, edges: edges.map((edge) => ({ ...edge, points: pointsOf(edge) })) };
@@ -62,7 +84,12 @@ function nodeBox(card, [x, y], [width, height]) {
   const name = (length) => brief(card.name, length);
   return svg(
     "g",
-    { class: "node", id: `node-${card.index}`, role: "option", transform: `translate(${x - width / 2} ${y - height / 2})` },
+    {
+      class: "node",
+      id: `node-${card.index}`,
+      role: "option",
+      transform: `translate(${x - width / 2} ${y - height / 2})`,
+    },
     svg("title", {}, card.name),
     svg("rect", { width, height, rx: 7 }),
     svg("text", { class: "op", x: 9, y: 17 }, fitted(op, "600 12px", width - 52)),
@@ -74,7 +101,9 @@ function nodeBox(card, [x, y], [width, height]) {
 
 function setUpColourings(boxes) {
   const colourings = availableColourings();
-  const buttons = colourings.map((colouring, index) => html("button", { type: "button", onclick: () => use(index) }, colouring.label));
+  const buttons = colourings.map((colouring, index) =>
+    html("button", { type: "button", onclick: () => use(index) }, colouring.label),
+  );
   function use(chosen) {
     buttons.forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
     byId("legend").replaceChildren(...legendOf(colourings[chosen].legend));
@@ -106,20 +135,29 @@ function setUpViewport(viewport, picture, [width, height], margin) {
   byId("zoom-in").addEventListener("click", () => zoomTo(zoom * 1.3));
   byId("zoom-out").addEventListener("click", () => zoomTo(zoom / 1.3));
   byId("zoom-fit").addEventListener("click", () => zoomTo(zoom > zoomToFit() * 1.01 ? zoomToFit() : 1));
-  viewport.addEventListener("wheel", (event) => {
-    if (!event.ctrlKey && !event.metaKey) return;
-    event.preventDefault();
-    zoomTo(zoom * Math.exp(-Math.max(-40, Math.min(40, event.deltaY)) / 150), [event.clientX, event.clientY]);
-  }, { passive: false });
+  viewport.addEventListener(
+    "wheel",
+    (event) => {
+      if (!event.ctrlKey && !event.metaKey) return;
+      event.preventDefault();
+      zoomTo(zoom * Math.exp(-Math.max(-40, Math.min(40, event.deltaY)) / 150), [
+        event.clientX,
+        event.clientY,
+      ]);
+    },
+    { passive: false },
+  );
   viewport.addEventListener("pointermove", (event) => {
-    if (event.buttons === 1 && event.pointerType === "mouse") viewport.scrollBy(-event.movementX, -event.movementY);
+    if (event.buttons === 1 && event.pointerType === "mouse")
+      viewport.scrollBy(-event.movementX, -event.movementY);
   });
 
   return ([x, y]) => {
     const frame = viewport.getBoundingClientRect();
     const across = inView().x + (x + margin) * zoom - (frame.x + frame.width / 2);
     const down = inView().y + (y + margin) * zoom - (frame.y + frame.height / 2);
-    const isInside = Math.abs(across) < frame.width / 2 - 60 * zoom && Math.abs(down) < frame.height / 2 - 20 * zoom;
+    const isInside =
+      Math.abs(across) < frame.width / 2 - 60 * zoom && Math.abs(down) < frame.height / 2 - 20 * zoom;
     if (!isInside) viewport.scrollBy(across, down);
   };
 }
@@ -142,12 +180,22 @@ function cardForKey(key, edges) {
 function showGraph() {
   const margin = 20;
   const { box, size, centres, edges } = report.drawing.centres ? report.drawing : inOneColumn(report.drawing);
-  if (report.drawing.notice) filled(byId("drawing-notice"), {}, [sentence(report.drawing.notice)]).hidden = false;
+  if (report.drawing.notice)
+    filled(byId("drawing-notice"), {}, [sentence(report.drawing.notice)]).hidden = false;
 
-  const curves = edges.map(({ points }) => svg("path", { class: "edge", d: `M${points[0]} C${points.slice(1).join(" ")}` }));
-  const boxes = cards.map((card) => filled(nodeBox(card, centres[card.index], box), { onclick: () => select(card) }, []));
+  const curves = edges.map(({ points }) =>
+    svg("path", { class: "edge", d: `M${points[0]} C${points.slice(1).join(" ")}` }),
+  );
+  const boxes = cards.map((card) =>
+    filled(nodeBox(card, centres[card.index], box), { onclick: () => select(card) }, []),
+  );
   const padded = size.map((extent) => extent + 2 * margin);
-  const picture = svg("svg", { viewBox: `${-margin} ${-margin} ${padded.join(" ")}`, role: "presentation" }, curves, boxes);
+  const picture = svg(
+    "svg",
+    { viewBox: `${-margin} ${-margin} ${padded.join(" ")}`, role: "presentation" },
+    curves,
+    boxes,
+  );
   const viewport = filled(byId("viewport"), {}, [picture]);
   setUpColourings(boxes);
   const reveal = setUpViewport(viewport, picture, padded, margin);
@@ -162,8 +210,12 @@ function showGraph() {
     if (previous) boxes[previous.index].removeAttribute("aria-selected");
     boxes[card.index].setAttribute("aria-selected", true);
     viewport.setAttribute("aria-activedescendant", boxes[card.index].id);
-    edges.forEach(({ from, to }, index) => curves[index].classList.toggle("selected", from === card.index || to === card.index));
+    edges.forEach(({ from, to }, index) =>
+      curves[index].classList.toggle("selected", from === card.index || to === card.index),
+    );
     reveal(centres[card.index]);
   });
-  on("search", (matches) => cards.forEach((card) => boxes[card.index].classList.toggle("unmatched", !matches.has(card))));
+  on("search", (matches) =>
+    cards.forEach((card) => boxes[card.index].classList.toggle("unmatched", !matches.has(card))),
+  );
 }

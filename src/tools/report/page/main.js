@@ -11,7 +11,15 @@ function setUpTheme() {
 function setUpSearch() {
   const input = byId("search");
   const textOf = (card) =>
-    [card.name, card.op, card.arithmetic, card.backend, ...card.results.map((tensor) => tensor.name), ...card.advice.map((advice) => advice.title), ...card.facts.map(([, value]) => value)]
+    [
+      card.name,
+      card.op,
+      card.arithmetic,
+      card.backend,
+      ...card.results.map((tensor) => tensor.name),
+      ...card.advice.map((advice) => advice.title),
+      ...card.facts.map(([, value]) => value),
+    ]
       .join("\n")
       .toLowerCase();
   const texts = cards.map(textOf);
@@ -22,7 +30,8 @@ function setUpSearch() {
     byId("matches").textContent = query && `${matches.length} of ${cards.length}`;
     const found = new Set(matches);
     for (const listener of listeners.search) listener(found);
-    if (query && matches.length > 0) select(matches.find((card) => card.name.toLowerCase() === query) ?? matches[0]);
+    if (query && matches.length > 0)
+      select(matches.find((card) => card.name.toLowerCase() === query) ?? matches[0]);
   });
   input.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || matches.length === 0) return;

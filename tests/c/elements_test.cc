@@ -40,7 +40,8 @@ TEST(CElements, FloatFunctionsGiveTheSameBits) {
   for (const std::string_view to : {"bool", "u8", "i16", "i32", "u32", "i64"}) listing.add("", rq::format("cast(%x) to={}", to));
   listing.add("", "clip(%x) min=-1 max=6");
   listing.add("", "clip(%x) min=0");
-  expect_same_in_c(listing.text(), {.inputs = {{awkward_floats(1, {3000}), awkward_floats(2, {60, 1}), awkward_floats(3, {60})}}});
+  listing.add("", rq::format("cast({}) to=f32", listing.input("f16[3000]")));
+  expect_same_in_c(listing.text(), {.inputs = {{awkward_floats(1, {3000}), awkward_floats(2, {60, 1}), awkward_floats(3, {60}), random_tensor({Element::u16, {3000}}, 4).retyped({Element::f16, {3000}})}}});
 }
 
 TEST(CElements, IntegersWrapAsTheirTypesDo) {

@@ -20,6 +20,7 @@ TEST(CPlainProducts, Convolutions) {
       listing.add(result, rq::format("{}({}, {}, {}) {} {}", op, image, filters, biases, window, arithmetic));
     };
     add("conv", "[2,6,5,4]", "[4,3,2,2]", "groups=2 strides=[2, 1] dilations=[1, 2] padding=same_upper");
+    add("conv", "[2,3,2,6]", "[4,1,1,3]", "groups=2");
     add("conv", "[1,9,3]", "[4,3,3]", "before=[4] after=[1]");
     add("conv", "[1,3,4,3,2]", "[4,2,2,3,2]", "padding=same_lower");
     add("conv_transpose", "[2,3,4,4]", "[4,3,2,2]", "groups=2 strides=[2, 3] dilations=[2, 1] before=[1, 0] output_padding=[1, 0]");
@@ -70,6 +71,20 @@ TEST(CPlainProducts, PoolsOfFloats) {
     }
   }
   expect_same_in_c(listing.text());
+}
+
+TEST(CPlainProducts, TheBestBoxesThatDoNotOverlap) {
+  expect_same_in_c(R"(
+    input %corners: f32[40,4]
+    input %real: f32[40,3]
+    const %size: f32[4] = {0, 0, 5, 5}
+    %boxes = binary(%corners, %size) function=add
+    %scores = unary(%real) function=round
+    %a, %b, %c, %d = non_max_suppression(%boxes, %scores) capacity=30 most_per_class=9 least_score=2 overlap=0.2
+    output %a
+    output %b
+    output %c
+    output %d)");
 }
 
 TEST(CLstm, CarriesItsStateFromRunToRun) {

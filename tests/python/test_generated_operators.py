@@ -14,9 +14,9 @@ from tflite_models import RandomModel
 
 SLOW = os.environ.get("REQUANT_SLOW_TESTS") == "1"
 slow = pytest.mark.skipif(not SLOW, reason="a long sweep; set REQUANT_SLOW_TESTS=1")
-# The C back end has no non-maximum suppression.
-COMPILED_CASES = [case for case in CASES if "Detection" not in case.operator]
 SHARES = 12
+# A compiler that fuses products into sums wherever it may.
+FUSING = ["-O2", "-march=native", "-ffp-contract=fast", "-fno-sanitize=all"]
 
 
 def assert_same_bytes(outputs, expected):
@@ -27,10 +27,12 @@ def assert_same_bytes(outputs, expected):
 @pytest.mark.parametrize("share", [0, *(pytest.param(share, marks=slow) for share in range(1, SHARES))])
 def test_operators(share, requant_cli, run_model, tmp_path):
     builder = RandomModel(share)
-    for case in COMPILED_CASES[share::SHARES]:
+    for case in CASES[share::SHARES]:
         case.add(builder)
-    (outputs,) = generate(requant_cli, builder.build(), tmp_path).run([builder.feeds])
-    assert_same_bytes(outputs, run_model(builder.build(), builder.feeds, "--backend", "reference"))
+    expected = run_model(builder.build(), builder.feeds, "--backend", "reference")
+    model = generate(requant_cli, builder.build(), tmp_path)
+    for flags in ([], FUSING) if SLOW else ([],):
+        assert_same_bytes(model.run([builder.feeds], flags=flags)[0], expected)
 
 
 def integer_layers(model):
@@ -53,8 +55,7 @@ def float_layers(model):
         (integer_layers, "host", []),
         pytest.param(integer_layers, "cortex-m4", [], marks=slow),
         pytest.param(integer_layers, "cortex-m0", [], marks=slow),
-        # A compiler that fuses products into sums wherever it may.
-        pytest.param(float_layers, "host", ["-O2", "-march=native", "-ffp-contract=fast"], marks=slow),
+        pytest.param(float_layers, "host", FUSING, marks=slow),
     ],
 )
 def test_state_carries_over_twenty_runs(add, machine, flags, requant_cli, tmp_path):

@@ -1,4 +1,6 @@
 // Reductions, and the other operators that work along an axis.
+#include <algorithm>
+
 #include "backends/c/emitters/emitters.h"
 #include "backends/c/emitters/loops.h"
 #include "backends/c/emitters/numbers.h"
@@ -7,6 +9,7 @@
 #include "ops/nn/cumulative_sum.h"
 #include "ops/nn/fixed_point_l2_normalize.h"
 #include "ops/nn/fixed_point_softmax.h"
+#include "ops/nn/non_max_suppression.h"
 #include "ops/tensor/strided.h"
 
 namespace rq::c {
@@ -142,6 +145,21 @@ bool emit_l2_normalize(Site& site) {
   const ops::AxisSplit split = split_at(site, -1);
   call_in_place(site, "rq_normalize_" + tag(x.element), split,
                 {split.length, x.quantization.zero_point(), op->headroom, range_of(x.element).min + 128});
+  return true;
+}
+
+bool emit_suppression(Site& site) {
+  const auto* op = site.op<ops::NonMaxSuppression>();
+  if (op == nullptr) return false;
+  const Extents scores = site.type(1).extents();
+  const std::string how = site.record("suppression", "rq_suppression",
+                                      {{"boxes", scores[0]},
+                                       {"classes", scores[1]},
+                                       {"capacity", op->capacity},
+                                       {"most_per_class", std::clamp<int64_t>(op->most_per_class, 0, op->capacity)},
+                                       {"least_score", op->least_score},
+                                       {"overlap", op->overlap}});
+  site.call("rq_suppress", {how, site.operand(0), site.operand(1), site.result(0), site.result(1), site.result(2), site.result(3)});
   return true;
 }
 

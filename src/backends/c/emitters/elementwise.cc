@@ -91,6 +91,10 @@ bool emit_cast(Site& site) {
   if (site.op<ops::Cast>() == nullptr) return false;
   const Element from = site.type(0).element;
   const Element to = site.result_type().element;
+  if (from == Element::f16 && to == Element::f32) {
+    site.call("rq_from_half", {site.operand(0), site.result(), site.elementwise({0})});
+    return true;
+  }
   if (!is_native(to) || (is_float(from) && (from != Element::f32 || to == Element::u64))) return false;
   std::vector<Expression> arguments = {site.operand(0), site.result(), site.elementwise({0})};
   if (to == Element::boolean) {

@@ -28,6 +28,7 @@ bool emit_cumulative_sum(Site& site);
 bool emit_float_softmax(Site& site);
 bool emit_log_softmax(Site& site);
 bool emit_l2_normalize(Site& site);
+bool emit_suppression(Site& site);
 bool emit_channel_conversion(Site& site);
 bool emit_quantized_pair(Site& site);
 bool emit_binary(Site& site);

@@ -25,10 +25,20 @@ std::string sigmoid_table(Site& site) {
   return site.array("sigmoid", Element::u16, {table.begin(), table.end()});
 }
 
+int64_t largest_sum(Element a, Element b, int64_t depth) {
+  const auto span = [](Element element) { return stored_range(element).max - stored_range(element).min; };
+  return span(a) * span(b) * depth;
+}
+
 Element sum_element(Element a, Element b, int64_t depth) {
   if (is_float(a)) return a;
-  const auto span = [](Element element) { return stored_range(element).max - stored_range(element).min; };
-  return span(a) * span(b) <= INT32_MAX / depth ? Element::i32 : Element::i64;
+  return largest_sum(a, b, depth) <= INT32_MAX ? Element::i32 : Element::i64;
+}
+
+std::string rule_for(const ops::Rescale& rescale, int64_t largest) {
+  const auto is_quick = [&](Multiplier multiplier) { return rescales_quickly(largest, multiplier); };
+  const bool all_quick = std::all_of(rescale.multipliers.begin(), rescale.multipliers.end(), is_quick);
+  return rescale.rounding == Rounding::two_step && all_quick ? "quick" : tag(rescale.rounding);
 }
 
 // A tensor has at most 2^28 bytes, so a sum stays below 2^60.

@@ -27,8 +27,13 @@ void clamp_result(Site& site, const ops::Clamp& clamp);
 /// The table that 16-bit logistic and tanh interpolate.
 std::string sigmoid_table(Site& site);
 
-/// What holds any sum of `depth` products of these elements, less their zero points.
+/// A bound on any sum of `depth` products of these integer elements, less their zero points.
+int64_t largest_sum(Element a, Element b, int64_t depth);
+/// What holds such a sum, or one of floats.
 Element sum_element(Element a, Element b, int64_t depth);
+
+/// The rule in a kernel's name: "quick" where that gives the same for numbers of at most this magnitude.
+std::string rule_for(const ops::Rescale& rescale, int64_t largest);
 
 /// Whether adding the operand to such a sum cannot leave 64 bits.
 bool is_safe_bias(const Site& site, size_t operand);

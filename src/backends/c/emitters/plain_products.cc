@@ -1,5 +1,7 @@
 // The products that have no packed form: in float, of two computed tensors, over three axes, or transposed. Each
 // result is one call for its sum, and one statement that finishes it.
+#include <algorithm>
+
 #include "backends/c/emitters/emitters.h"
 #include "backends/c/emitters/loops.h"
 #include "backends/c/emitters/numbers.h"
@@ -26,7 +28,7 @@ class PlainProduct {
   PlainProduct(Site& site, int64_t depth, const ops::Rescale& rescale, const ops::Clamp& clamp)
       : site_(site),
         rescale_(rescale),
-        clamp_(clamp),
+        clamp_(clamp), depth_(depth),
         sum_(sum_element(site.type(products::x).element, site.type(products::weights).element, depth)) {}
 
   /// "i8_i8_i32", for the name of a kernel.
@@ -54,13 +56,27 @@ class PlainProduct {
   }
 
  private:
+  /// A bound on an integer sum with its bias. It is large if the bias is not known.
+  int64_t largest_total() const {
+    int64_t bias = site_.has(products::bias) ? INT32_MAX : 0;
+    if (const Tensor* known = site_.constant(products::bias)) {
+      bias = 0;
+      for (const int64_t each : known->view().integers()) bias = std::max(bias, std::abs(each));
+    }
+    return bias + largest_sum(site_.type(products::x).element, site_.type(products::weights).element, depth_);
+  }
+
   std::string finished(const std::string& channel) {
     const Element element = site_.result_type().element;
     std::string total = "sum";
-    if (site_.has(products::bias))
-      total = rq::format("{}sum + {}[{}]", sum_ == Element::i32 ? "(int64_t)" : "", site_.operand(products::bias), channel);
+    if (site_.has(products::bias)) {
+      const std::string widened = sum_ == Element::i32 ? "(int64_t)sum" : "sum";
+      total = rq::format("{} + {}[{}]", widened, site_.operand(products::bias), channel);
+    }
     if (rescale_) {
-      return rq::format("({})rq_stored(rq_rescale_{}({}, {}[{}]), {})", type_name(element), tag(rescale_.rounding), total,
+      const std::string rule = rule_for(rescale_, largest_total());
+      return rq::format("({})rq_stored(rq_rescale_{}({}, {}[{}]), {})", type_name(element), rule,
+                        rule == "quick" ? rq::format("(int32_t)({})", total) : total,
                         site_.multipliers("multipliers", rescale_), rescale_.multipliers.size() == 1 ? "0" : channel,
                         site_.output(clamp_));
     }
@@ -72,8 +88,20 @@ class PlainProduct {
   Site& site_;
   const ops::Rescale& rescale_;
   const ops::Clamp& clamp_;
+  int64_t depth_;
   Element sum_;
 };
+
+std::string volume_record(Site& site, const ops::VolumeWindow& window, bool transposed) {
+  std::vector<Expression> axes;
+  for (const ops::WindowAxis& axis : window)
+    axes.push_back(braced({axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.before}));
+  return site.record("volume", "rq_volume",
+                     {{"each axis: input, output, kernel, stride, dilation, before", braced(axes)},
+                      {"transposed", transposed},
+                      {"depth", site.type(products::weights).extents().back()},
+                      {"channels", site.type(products::x).extents().back()}});
+}
 
 template <class AnyConv, class AnyWindow>
 bool emit_any_conv(Site& site, const AnyConv& op, const AnyWindow& window, bool transposed) {
@@ -84,26 +112,35 @@ bool emit_any_conv(Site& site, const AnyConv& op, const AnyWindow& window, bool 
   const int64_t filter_size = weights.product() / weights[0];
   const int64_t per_group = weights[0] / op.groups;
 
-  std::vector<Expression> axes;
-  for (const ops::WindowAxis& axis : ops::volume_window(window, x, op.layout, weights.slice(1, x.size() - 1))) {
-    if (std::max(axis.input, axis.output) * axis.stride + axis.reach() + std::abs(axis.before) > INT32_MAX) return false;
-    axes.push_back(braced({axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.before}));
-  }
-  const std::string volume = site.record(
-      "volume", "rq_volume",
-      {{"axes", braced(axes)}, {"transposed", transposed}, {"depth", weights.back()}, {"channels", x.back()}});
+  const ops::VolumeWindow axes = ops::volume_window(window, x, op.layout, weights.slice(1, x.size() - 1));
+  const auto is_too_large = [](const ops::WindowAxis& axis) {
+    return std::max(axis.input, axis.output) * axis.stride + axis.reach() + std::abs(axis.before) > INT32_MAX;
+  };
+  if (std::any_of(axes.begin(), axes.end(), is_too_large)) return false;
+  const bool is_pointwise = std::all_of(axes.begin(), axes.end(), [](const ops::WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
+  });
   PlainProduct product(site, filter_size, op.rescale, op.clamp);
   const Extents counts{output.batches(), output.extents[1], output.extents[2], output.extents[3], op.groups, per_group};
   write_loops(site, counts, [&](const Position& position) {
     const std::vector<std::string>& at = position.indices;
     const std::string channel = position.offset({0, 0, 0, 0, per_group, 1});
+    const std::string image = site.operand(products::x);
+    const std::string x_zero_point = product.zero_point(products::x, "0");
+    const std::string filter =
+        position.address(site.operand(products::weights), {0, 0, 0, 0, per_group * filter_size, filter_size});
+    const std::string filter_zero_point = product.zero_point(products::weights, channel);
+    const std::string offset = position.offset(strides_of(counts));
+    if (is_pointwise) {
+      Extents strides = ops::Volume(x, op.layout).strides;
+      strides.back() = filter_size;
+      return product.write("rq_add_products_" + product.tags(),
+                           {0, position.address(image, strides), x_zero_point, filter, filter_zero_point, 1, filter_size}, offset, channel);
+    }
     product.write("rq_convolve_" + product.tags(),
-                  {volume, at[1], at[2], at[3],
-                   position.address(site.operand(products::x), {strides_of(x)[0], 0, 0, 0, weights.back()}),
-                   product.zero_point(products::x, "0"),
-                   position.address(site.operand(products::weights), {0, 0, 0, 0, per_group * filter_size, filter_size}),
-                   product.zero_point(products::weights, channel)},
-                  position.offset(strides_of(counts)), channel);
+                  {volume_record(site, axes, transposed), at[1], at[2], at[3],
+                   position.address(image, {strides_of(x)[0], 0, 0, 0, weights.back()}), x_zero_point, filter, filter_zero_point},
+                  offset, channel);
   });
   return true;
 }

@@ -61,24 +61,9 @@ Product prepare_product(Site& site, Filters filters) {
                            : rounding == Rounding::float32 ? "quickfloat"
                                                            : "quick";
 
-  const std::optional<PackedWeights> packed = pack_weights(filters, site.keeps_compressed());
-  if (!packed) {
-    site.refuse("weight-range", "expected weights within 32,767 of their zero point",
-                "quantize the weights symmetrically, or to 8 bits");
-  }
-  const std::string description =
-      site.record("filters", "rq_filters",
-                  {{"count", filters.count},
-                   {"depth", filters.depth},
-                   {"table_bytes", packed->table_bytes},
-                   {"first_row", packed->first_row},
-                   {"row_bytes", packed->row_bytes},
-                   {"bits", packed->bits},
-                   {"multiplier_step", filters.rescale.multipliers.size() > 1},
-                   {"output: zero point, min, max",
-                    braced({filters.zero_point, filters.bounds.min, filters.bounds.max})}});
-  return {rq::format("{}_{}_{}_{}_{}", tag(x.element), packed->format, tag(sum), rule, tag(y)),
-          {description, site.array("weights", Element::i8, packed->bytes), site.array("biases", sum, biases),
+  const StoredWeights weights = store_weights(site, "", filters);
+  return {rq::format("{}_{}_{}_{}_{}", tag(x.element), weights.format, tag(sum), rule, tag(y)),
+          {weights.filters, weights.weights, site.array("biases", sum, biases),
            site.multipliers("multipliers", filters.rescale)},
           sum};
 }
@@ -141,6 +126,13 @@ void emit_dense(Site& site, const Filters& filters, int64_t vectors) {
   site.set_cost(vectors * filters.count * (filters.depth * 3 / 2 + 40));
 }
 
+/// Three spatial axes, and SVDF's one pixel with one filter in each group, where nothing repays copying a patch.
+bool is_left_to_plain_conv(const Site& site, const ops::Conv& conv) {
+  const Extents x = site.type(0).extents();
+  const bool is_one_pixel = x.product() == x.back() && site.result_type().element_count() == conv.groups;
+  return x.size() > 4 || (is_one_pixel && conv.groups > 1 && !site.keeps_compressed());
+}
+
 }  // namespace
 
 bool emit_product(Site& site) {
@@ -149,8 +141,7 @@ bool emit_product(Site& site) {
   const std::optional<Filters> filters = Filters::of(site.graph(), site.node());
   if (!filters) return false;
   const auto* conv = site.op<ops::Conv>();
-  // Three spatial axes are left to the plain convolution.
-  if (conv != nullptr && site.type(0).shape.rank() > 4) return false;
+  if (conv != nullptr && is_left_to_plain_conv(site, *conv)) return false;
   const int64_t vectors = site.result_type().element_count() / filters->count;
   if (conv == nullptr) {
     vectors < least_tiled ? emit_dense(site, *filters, vectors)

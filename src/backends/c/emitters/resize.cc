@@ -1,12 +1,17 @@
 // Linear resampling, with the taps of each output row and column worked out ahead.
 #include "ops/nn/resize.h"
 
+#include <algorithm>
+
 #include "backends/c/emitters/emitters.h"
 #include "backends/c/emitters/loops.h"
 #include "backends/c/emitters/numbers.h"
 
 namespace rq::c {
 namespace {
+
+/// Each is an entry of a table in flash.
+constexpr int64_t most_taps = 1 << 16;
 
 /// The operand as images of [rows, columns, channels]. If only one axis changes, there is one column.
 struct ResizedImages {
@@ -83,8 +88,14 @@ KernelCall float_resampling(Site& site, const ResizedImages& images, const Exten
 
 bool is_resampled(const Site& site, int axis) {
   const Extents in = site.type(0).extents();
-  if (in[axis] != site.result_type().extents()[axis]) return true;
-  for (int64_t i = 0; i < in[axis]; ++i) {
+  const int64_t extent = site.result_type().extents()[axis];
+  if (in[axis] != extent && extent > most_taps) {
+    site.refuse("resized-extent", rq::format("expected to resample an axis to at most {} positions, found {}", most_taps, extent),
+                "use smaller shapes");
+  }
+  if (in[axis] != extent) return true;
+  // A scale near 1 can keep the extent. It moves the last positions most.
+  for (int64_t i = std::max<int64_t>(extent - most_taps, 0); i < extent; ++i) {
     const ops::ResizeTap tap = site.op<ops::Resize>()->tap(in, axis, i);
     if (tap.low != i || tap.high != i) return true;
   }

@@ -108,4 +108,24 @@ std::optional<PackedWeights> pack_weights(const Filters& filters, bool compresse
   return smallest;
 }
 
+StoredWeights store_weights(Site& site, const std::string& prefix, const Filters& filters) {
+  const std::optional<PackedWeights> packed = pack_weights(filters, site.keeps_compressed());
+  if (!packed) {
+    site.refuse("weight-range", "expected weights within 32,767 of their zero point",
+                "quantize the weights symmetrically, or to 8 bits");
+  }
+  const std::string description =
+      site.record(prefix + "filters", "rq_filters",
+                  {{"count", filters.count},
+                   {"depth", filters.depth},
+                   {"table_bytes", packed->table_bytes},
+                   {"first_row", packed->first_row},
+                   {"row_bytes", packed->row_bytes},
+                   {"bits", packed->bits},
+                   {"multiplier_step", filters.rescale.multipliers.size() > 1},
+                   {"output: zero point, min, max",
+                    braced({filters.zero_point, filters.bounds.min, filters.bounds.max})}});
+  return {packed->format, description, site.array(prefix + "weights", Element::i8, packed->bytes)};
+}
+
 }  // namespace rq::c

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backends/c/filters.h"
+#include "backends/c/site.h"
 
 namespace rq::c {
 
@@ -21,5 +22,15 @@ struct PackedWeights {
 
 /// With `compresses`, as indices into tables wherever that is smaller. Empty if a weight needs over 16 bits.
 std::optional<PackedWeights> pack_weights(const Filters& filters, bool compresses);
+
+struct StoredWeights {
+  std::string format;
+  /// The address of the rq_filters, and the bytes.
+  std::string filters;
+  std::string weights;
+};
+
+/// Packs the weights into flash, under names that start with `prefix`. Refuses those that cannot be packed.
+StoredWeights store_weights(Site& site, const std::string& prefix, const Filters& filters);
 
 }  // namespace rq::c

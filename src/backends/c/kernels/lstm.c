@@ -1,40 +1,38 @@
-// One step of the integer LSTM. The gates are in the order input, forget, cell, output.
+// The integer LSTM, one unit at a time. Its gates are in the order input, forget, cell, output.
+#include "filters.h"
 #include "fixed_point.h"
-#include "sums.h"
 
-// Lists have an entry for each gate's input weights, and then one for each gate's recurrent weights.
-typedef struct {
-  int32_t depth, units, x_zero_point;
-  int32_t zero_points[8];
-  rq_multiplier by[8];
-  rq_multiplier forget, admit, emit;
-  int32_t cell_min, cell_max;
-  // The argument of tanh is the cell times cell_factor / 2^cell_shift.
-  int32_t cell_factor, cell_shift;
-  rq_output hidden;
-} rq_lstm;
+// Stand-in.
+void rq_dense_sums_X_W_S(const rq_filters* filters, const int8_t* weights, int32_t first, int32_t count, const X* x, S* sums);
 
 RQ_INLINE int32_t rq_narrow(int64_t value) { return rq_clamp(value, INT16_MIN, INT16_MAX); }
 
-// Stand-in.
-#define rq_add_products_X_i8_S rq_add_products_A_B_S
+// Adds to each gate of a unit its product with x, in steps of 2^-12. The unit's four filters are adjacent.
+static void rq_lstm_gates_X_W_S_R(const rq_filters* filters, const int8_t* weights, const S* biases,
+                                  const rq_multiplier* by, int32_t unit, const X* x, int32_t* gates) {
+  S sums[4];
+  rq_dense_sums_X_W_S(filters, weights, 4 * unit, 4, x, sums);
+  for (int32_t i = 0; i < 4; ++i) gates[i] += rq_narrow(rq_rescale_R(sums[i] + biases[4 * unit + i], by[i]));
+}
 
-// Updates the cell c, and writes the hidden state that follows h to y. The biases are [4][units].
-static void rq_lstm_X_S_T_R(const X* x, const X* h, int16_t* c, X* y, const int8_t* const* weights, const T* biases,
-                            const uint16_t* sigmoid, const rq_lstm* how) {
-  for (int32_t unit = 0; unit < how->units; ++unit) {
-    int32_t gates[4];
-    for (int32_t gate = 0; gate < 4; ++gate) {
-      const S from_x = rq_add_products_X_i8_S(0, x, how->x_zero_point, weights[gate] + unit * how->depth, how->zero_points[gate], 1, how->depth);
-      const S from_h = rq_add_products_X_i8_S(0, h, how->hidden.zero_point, weights[4 + gate] + unit * how->units, how->zero_points[4 + gate], 1, how->units);
-      const int32_t sum = rq_narrow(rq_rescale_R((int64_t)from_x + biases[gate * how->units + unit], how->by[gate])) +
-                          rq_narrow(rq_rescale_R(from_h, how->by[4 + gate]));
-      gates[gate] = gate == 2 ? rq_curve_tanh(sigmoid, 3 * rq_narrow(sum)) : rq_curve_logistic(sigmoid, 3 * rq_narrow(sum));
-    }
-    const int32_t kept = rq_narrow(rq_rescale_twostep((int64_t)gates[1] * c[unit], how->forget));
-    const int32_t admitted = rq_narrow(rq_rescale_twostep((int64_t)gates[0] * gates[2], how->admit));
-    c[unit] = (int16_t)rq_clamp(kept + admitted, how->cell_min, how->cell_max);
-    const int32_t squashed = rq_curve_tanh(sigmoid, rq_fixed_argument((int64_t)c[unit] * how->cell_factor, how->cell_shift));
-    y[unit] = (X)rq_stored(rq_rescale_twostep((int64_t)squashed * gates[3], how->emit), &how->hidden);
-  }
+typedef struct {
+  rq_multiplier forget, admit, emit;
+  int32_t min, max;
+  int32_t factor, shift;  // The argument of tanh is the cell times factor / 2^shift.
+  rq_output hidden;
+} rq_lstm_cell;
+
+// Updates a unit's cell, and gives its hidden state. A product of two 16-bit values here is below 2^30.
+static int32_t rq_lstm_advance_R(const rq_lstm_cell* how, const uint16_t* sigmoid, const int32_t* gates, int16_t* cell) {
+  const int32_t admitting = rq_curve_logistic(sigmoid, 3 * rq_narrow(gates[0]));
+  const int32_t keeping = rq_curve_logistic(sigmoid, 3 * rq_narrow(gates[1]));
+  const int32_t proposal = rq_curve_tanh(sigmoid, 3 * rq_narrow(gates[2]));
+  const int32_t emitting = rq_curve_logistic(sigmoid, 3 * rq_narrow(gates[3]));
+  const int32_t kept = keeping * *cell;
+  const int32_t admitted = admitting * proposal;
+  const int32_t sum = rq_narrow(rq_rescale_R(kept, how->forget)) + rq_narrow(rq_rescale_R(admitted, how->admit));
+  *cell = (int16_t)rq_min(rq_max(sum, how->min), how->max);
+  const int32_t scaled = *cell * how->factor;
+  const int32_t emitted = emitting * rq_curve_tanh(sigmoid, rq_fixed_argument(scaled, how->shift));
+  return rq_stored(rq_rescale_R(emitted, how->emit), &how->hidden);
 }

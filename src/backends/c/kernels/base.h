@@ -4,8 +4,13 @@
 #include "generic.h"
 
 // A layer is never inlined. So the stack holds one layer at a time, and no compiler reorders the accesses of
-// two layers that use the same bytes as different types.
-#if defined(__GNUC__)
+// two layers that use the same bytes as different types. Nor may GCC draw conclusions from a layer's body: at
+// -O2, version 12 can address one tensor from another with a null base, take that store for unreachable, and
+// drop the call.
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+#define RQ_LAYER static __attribute__((noipa))
+#define RQ_INLINE static inline __attribute__((always_inline, unused))
+#elif defined(__GNUC__)
 #define RQ_LAYER static __attribute__((noinline))
 #define RQ_INLINE static inline __attribute__((always_inline, unused))
 #else

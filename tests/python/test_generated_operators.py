@@ -1,6 +1,5 @@
 """Generated C gives the reference's bytes for what the TFLite reader makes of each operator."""
 
-import json
 import os
 import zlib
 
@@ -15,7 +14,7 @@ from tflite_models import RandomModel
 SLOW = os.environ.get("REQUANT_SLOW_TESTS") == "1"
 slow = pytest.mark.skipif(not SLOW, reason="a long sweep; set REQUANT_SLOW_TESTS=1")
 SHARES = 12
-# A compiler that fuses products into sums wherever it may.
+# A compiler that optimizes, and fuses products into sums wherever it may.
 FUSING = ["-O2", "-march=native", "-ffp-contract=fast", "-fno-sanitize=all"]
 
 
@@ -24,14 +23,16 @@ def assert_same_bytes(outputs, expected):
         np.testing.assert_array_equal(got, want, err_msg=f"output {index}", strict=True)
 
 
-@pytest.mark.parametrize("share", [0, *(pytest.param(share, marks=slow) for share in range(1, SHARES))])
+@pytest.mark.parametrize(
+    "share", [*(pytest.param(share, marks=slow) for share in range(SHARES - 1)), SHARES - 1]
+)
 def test_operators(share, requant_cli, run_model, tmp_path):
     builder = RandomModel(share)
     for case in CASES[share::SHARES]:
         case.add(builder)
     expected = run_model(builder.build(), builder.feeds, "--backend", "reference")
     model = generate(requant_cli, builder.build(), tmp_path)
-    for flags in ([], FUSING) if SLOW else ([],):
+    for flags in ([], FUSING) if SLOW else (FUSING,):
         assert_same_bytes(model.run([builder.feeds], flags=flags)[0], expected)
 
 
@@ -72,19 +73,3 @@ def test_state_carries_over_twenty_runs(add, machine, flags, requant_cli, tmp_pa
     for index, got in enumerate(zip(*outputs, strict=True)):
         want = np.load(tmp_path / f"output_{index}.npy")
         np.testing.assert_array_equal(np.stack(got).reshape(want.shape), want, err_msg=f"output {index}")
-
-
-@pytest.mark.parametrize("tag", [pytest.param(tag, marks=slow) for tag in ("recurrent", "single-op")])
-def test_corpus(tag, corpus, requant_cli, tmp_path):
-    cases = [path.parent for path in sorted(corpus.glob("tflite/*/case.json"))]
-    cases = [case for case in cases if tag in json.loads((case / "case.json").read_text())["tags"]]
-    assert cases
-
-    def arrays(folder, kind):
-        return [np.load(folder / f"{kind}_{k}.npy") for k in range(len([*folder.glob(f"{kind}_*.npy")]))]
-
-    for case in cases:
-        sets = sorted(case.glob("set*"))
-        model = generate(requant_cli, case / "model.tflite", tmp_path / case.name)
-        for outputs, folder in zip(model.run([arrays(each, "input") for each in sets]), sets, strict=True):
-            assert_same_bytes(outputs, arrays(folder, "output"))

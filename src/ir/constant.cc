@@ -80,6 +80,7 @@ Constant::Constant(Type type, Bytes indices, Palette palette) {
   const int64_t size = ceil_div(count * bits, 8);
   require(std::ssize(indices) >= size, "expected {} bytes for {} indices of {} bits, found {}", size, count,
           bits, indices.size());
+  indices = indices.slice(0, static_cast<size_t>(size));
   const int64_t entries = tables.extents()[1];
   for (int64_t i = 0; entries < (1 << bits) && i < count; ++i) {
     const int64_t index = index_at(indices, bits, i);
@@ -89,7 +90,7 @@ Constant::Constant(Type type, Bytes indices, Palette palette) {
   state_ = std::make_shared<State>();
   state_->type = std::move(type);
   state_->storage = Storage::indexed;
-  state_->stored = indices.slice(0, static_cast<size_t>(size));
+  state_->stored = std::move(indices);
   state_->palette = std::move(palette);
 }
 

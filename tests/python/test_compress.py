@@ -312,6 +312,24 @@ def test_samples_beat_plain_clustering_on_other_samples(kind, element, details, 
         assert_same(run_micro(fitted, [others[0]]), run_model(fitted, [others[0]]))
 
 
+def test_samples_that_show_little_do_no_harm(compress, run_on, requant_cli, tmp_path):
+    model, samples = layer("FULLY_CONNECTED", "float32")
+    wanted = run_on(model, samples)
+    clustered = snr(wanted, run_on(compress(model, "--bits", 3)[0], samples))
+    one_constant_column = samples.copy()
+    one_constant_column[..., 0] = 12345.678
+    for data in (samples[:2], np.zeros_like(samples)):
+        assert snr(wanted, run_on(compress(model, "--bits", 3, data=data)[0], samples)) > clustered - 1
+    assert compress(model, "--bits", 3, data=one_constant_column)[1]["snr_db"] > clustered
+
+    np.save(tmp_path / "data.npy", samples * np.nan)
+    flags = ("-o", tmp_path / "nan.tflite", "--bits", 3, "--data", tmp_path / "data.npy")
+    assert (
+        "tensor 't0': on these samples it is infinite, NaN"
+        in requant_cli("compress", tmp_path / "model", *flags).stderr
+    )
+
+
 @pytest.fixture(scope="module")
 def network(digits):
     """The demo's model, and its picture moved about, with noise."""

@@ -187,6 +187,18 @@ def test_inspect_counts_stored_bytes_of_rearranged_weights(container, requant_cl
     )
 
 
+def test_weights_that_are_joined_from_compressed_parts_are_joined_at_load(requant_cli, run_model, tmp_path):
+    model = RandomModel(29)
+    half, row = Spec("int8", [8, 16], 2**-8), Spec("int8", [1, 16], 2**-4)
+    parts = [model.constant(half, model.values(half)) for _ in range(2)]
+    weights = model.operator("CONCATENATION", parts, [half.shaped([16, 16])], options("Concatenation"))
+    model.emit("FULLY_CONNECTED", [model.feed(row), *weights, -1], row, options("FullyConnected"))
+    store(model, [coarsen(model, part, 3) for part in parts], "metadata")
+    (tmp_path / "model.tflite").write_bytes(model.build())
+    assert "concat(" not in requant_cli("inspect", tmp_path / "model.tflite", "--ir=normalized").stdout
+    assert_same(run_model(model.build(), model.feeds), run_micro(model.build(), model.feeds))
+
+
 BAD_INPUTS = [
     (CONTAINERS, {"indices": bytes(767)}, "expected 768 bytes for 2048 indices of 3 bits, found 767"),
     (["metadata"], {"indices": b""}, "expected 768 bytes"),

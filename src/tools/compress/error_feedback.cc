@@ -45,14 +45,15 @@ Objective objective_of(const BlockMoments& block, double patches, bool has_bias)
 
   // A little of the mean counts too, so that the damping outweighs what float32 sums have lost.
   double variance = 0;
-  for (size_t k = 0; k < size; ++k)
-    variance += covariance(k, k) + 1e-3 * mean(k) * mean(k);
+  for (size_t k = 0; k < size; ++k) variance += covariance(k, k) + 1e-3 * mean(k) * mean(k);
   const double damping = damping_for(variance / static_cast<double>(size), size, patches);
   for (size_t i = 0; i < size; ++i) {
     objective.mean.push_back(mean(objective.columns[i]));
     for (size_t j = 0; j < size; ++j)
       objective.hessian[i][j] = covariance(objective.columns[i], objective.columns[j]);
-    objective.hessian[i][i] += damping;
+    // Rounding can leave a constant column with a variance below zero.
+    const double least = 1e-4 * objective.mean[i] * objective.mean[i];
+    objective.hessian[i][i] = std::max(objective.hessian[i][i], least) + damping;
   }
   objective.factor = cholesky_factor(objective.hessian);
   return objective;
@@ -70,7 +71,7 @@ class Segment {
     const BlockMoments& block = *objective_->block;
     for (size_t k = 0; k < size(); ++k) {
       const double product = block.drift_by_x[row_][objective_->columns[k]];
- target_.push_back((product - block.drift[row_] * objective_->mean[k]) / patches);
+      target_.push_back((product - block.drift[row_] * objective_->mean[k]) / patches);
     }
     solve_with_factor(objective_->factor, target_);
     for (size_t k = 0; k < size(); ++k) target_[k] += weights[row()][column(k)];
@@ -178,7 +179,7 @@ void for_each_in_parallel(ThreadPool& pool, std::vector<Item>& items, const Work
 }  // namespace
 
 double Grid::nearest(double value) const {
-  const double inside = std::clamp(value, min, max);
+  const double inside = std::isnan(value) ? 0 : std::clamp(value, min, max);
   return integers ? std::floor(inside + 0.5) : static_cast<float>(inside);
 }
 

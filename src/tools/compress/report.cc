@@ -1,4 +1,5 @@
 // What `compress` did, for people and for programs.
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -75,7 +76,8 @@ std::string plain_tensor_table(const Compression& compression, Style style) {
     by_reason[tensor.reason].bytes += tensor.bytes_after;
   }
   Table table({{"left plain because"}, {"tensors", Table::Align::right}, {"bytes", Table::Align::right}});
-  for (const auto& [reason, group] : by_reason) table.add({reason, grouped(group.tensors), grouped(group.bytes)});
+  for (const auto& [reason, group] : by_reason)
+    table.add({reason, grouped(group.tensors), grouped(group.bytes)});
   return by_reason.empty() ? "" : table.render(style) + "\n";
 }
 
@@ -91,7 +93,8 @@ std::string accuracy_text(const Compression& compression) {
   }
   const std::string top1 = top1_text(*compression.fidelity);
   return rq::format("SNR {}{}, on {}{}", snr_text(*compression.fidelity),
-                    top1.empty() ? "" : ", top-1 agreement " + top1, counted(compression.held_out_samples, "sample"),
+                    top1.empty() ? "" : ", top-1 agreement " + top1,
+                    counted(compression.held_out_samples, "sample"),
                     compression.fitted_samples > 0
                         ? rq::format(" other than the {} fitted to", grouped(compression.fitted_samples))
                         : "");

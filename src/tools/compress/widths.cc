@@ -1,6 +1,7 @@
 #include "tools/compress/widths.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "tools/compress/budget.h"
@@ -81,7 +82,8 @@ std::vector<Alternative> alternatives_for(const tflite::Document& original, cons
     // Where the samples show no harm, a wider index is still the safer one.
     constexpr double least_harm = 1e-9;
     constexpr double most_harm = 1e6;
-    alternatives.push_back({binned_size(stored, bits), std::min(harm, most_harm) + least_harm / (1 << 2 * bits)});
+    alternatives.push_back(
+        {binned_size(stored, bits), std::fmin(harm, most_harm) + least_harm / (1 << 2 * bits)});
   }
   alternatives.push_back({weights.lossless_size, 0});
   return alternatives;
@@ -100,8 +102,9 @@ Widths widths_for_size(const Subject& subject, int64_t max_size, std::span<const
                        ThreadPool& pool, FunctionRef<void(const Weights&)> measured) {
   Widths narrowest(subject.weights.size(), 1);
   const int64_t smallest = settled_size(subject, narrowest);
-  require(smallest <= max_size, "the model cannot be made to fit in {} bytes: the smallest possible is {} bytes",
-          max_size, std::min(smallest, subject.lossless_size));
+  require(smallest <= max_size,
+          "the model cannot be made to fit in {} bytes: the smallest possible is {} bytes", max_size,
+          std::min(smallest, subject.lossless_size));
 
   std::vector<std::vector<Alternative>> alternatives;
   for (const Weights& weights : subject.weights) {

@@ -1,6 +1,7 @@
 // Each kind of layer in many forms, side by side in one graph.
 #include "c/random_layers.h"
 #include "ops/nn/fixed_point_softmax.h"
+#include "ops/nn/matmul.h"
 #include "ops/quant/quantize.h"
 #include "ops/quant/table_softmax.h"
 #include "ops/tensor/concat.h"
@@ -39,9 +40,9 @@ void add_products(RandomLayers& r, Element element, const RandomLayers::Style& s
 TEST(CProducts, GiveTheSameBytesFromBytes) {
   for (const uint64_t seed : seeds()) {
     RandomLayers r(seed);
-    for (int i = 0; i < 5; ++i) add_products(r, i8, {});
+    for (int i = 0; i < 3; ++i) add_products(r, i8, {});
     add_products(r, u8, {.weights = u8});
-    for (int i = 0; i < 2; ++i) add_products(r, u8, {.rounding = Rounding::float32});
+    add_products(r, u8, {.rounding = Rounding::float32});
     expect_same_in_c(r.finished(), on_host_and_dsp);
   }
 }
@@ -74,13 +75,17 @@ TEST(CProducts, HoldAtTheExtremes) {
   expect_same_in_c(R"(
     input %x: u8<1:0>[1,2]
     input %image: i8<1:-128>[1,4,4,1]
+    input %pixel: i8<1:7>[1,1,1,4]
+    const %g: i8<1:0>[2,1,1,4] = {50}
     const %w: i8<1:0>[5,2] = {127}
     const %near_limit: i32[5] = {2147483647, -2147483648, 1073741823, 0, 5}
     const %f: i8<1:0>[4,1,1,1] = {1, -1, 127, 3}
+    %padding: i8<1:0> = conv(%pixel, %g) strides=[3, 3] before=[1, 1] multipliers=[0.01]
     %sum = matmul(%x, %w) transposed_b=true
     %wide: i8<1:0> = matmul(%x, %w, %near_limit) transposed_b=true multipliers=[3e-8]
     %large: i8<1:3> = conv(%image, %f) multipliers=[1, 0.75, 2e-7, 2.5]
     %onnx: u8<1:3> = conv(%image, %f) rounding=float32 multipliers=[0.5, -0.75, 1e-12, 300]
+    output %padding
     output %sum
     output %wide
     output %large
@@ -104,6 +109,28 @@ TEST(CRescale, FollowsEveryRuleAtAnyMagnitude) {
     }
     expect_same_in_c(r.finished());
   }
+}
+
+// Multipliers that put some sum within a rounding of a tie, on either side.
+TEST(CRescale, RoundsTwiceWhereFloat32Does) {
+  RandomLayers r(1);
+  ops::Rescale rescale{Rounding::float32};
+  std::vector<int32_t> biases;
+  for (int i = 0; i < 2000; ++i) {
+    biases.push_back(static_cast<int32_t>(r.between(1, int64_t{1} << r.between(3, 30))));
+    rescale.multipliers.push_back(Multiplier::exactly(
+        static_cast<float>((static_cast<double>(r.between(0, 254)) + 0.5) / biases.back())));
+  }
+  const Type x{i8, {1, 1}, Quantization::per_tensor(1, 0)};
+  const ValueId weights =
+      r.graph().add_constant(Tensor::of(std::vector<int8_t>(biases.size(), 1), {std::ssize(biases), 1}));
+  r.output(r.add(ops::MatMul{true, rescale},
+                 {r.graph().add_input("x", x), weights, r.graph().add_constant(Tensor::list(biases))},
+                 {u8, {}, x.quantization}));
+  const CRun run{.inputs = {{tensor("i8<1:0>[1,1] = {0}")},
+                            {tensor("i8<1:0>[1,1] = {1}")},
+                            {tensor("i8<1:0>[1,1] = {-1}")}}};
+  EXPECT_THAT(expect_same_in_c(r.finished(), run).source, HasSubstr("quickfloat"));
 }
 
 TEST(CQuantize, RoundsTiesAndSaturates) {

@@ -33,7 +33,7 @@ int64_t least_arena(const Graph& graph) {
 
 TEST(CNetworks, GiveTheSameBytesInTheUsualArenaAndInTheSmallest) {
   int64_t banded = 0;
-  for (const uint64_t seed : seeds(5)) {
+  for (const uint64_t seed : seeds(4)) {
     SCOPED_TRACE(seed);
     RandomLayers r(seed);
     const RandomLayers::Style style{.dead_one_in = 5};

@@ -130,7 +130,10 @@ ValueId RandomLayers::sum(ValueId a, ValueId b, Rounding rounding) {
   const Type result = encoding(graph_.type(a).element);
   const int32_t bits = bytes_of(result.element) == 1 ? 20 : 15;
   const bool is_onnx = rounding == Rounding::float32;
-  const auto term = [&] { return is_onnx ? rescale(1 << 21, Rounding::one_step) : rescale(0.3, rounding); };
+  const auto term = [&] {
+    const Multiplier whole = Multiplier::fixed_point(static_cast<double>(between(1, 1 << 22)));
+    return is_onnx ? ops::Rescale{Rounding::one_step, {whole}} : rescale(0.3, rounding);
+  };
   return add(ops::QuantizedAdd{one_in(3), is_onnx ? 0 : bits, term(), term(),
                                rescale(is_onnx ? 0x1p-22 : std::exp2(-bits), rounding), clamp(result)},
              {a, b}, result);

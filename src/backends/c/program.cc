@@ -11,7 +11,9 @@ namespace rq::c {
 namespace {
 
 /// The kernels count in 32 bits.
-constexpr int64_t largest_tensor = int64_t{1} << 28;
+constexpr int64_t largest_tensor = int64_t{1} << 26;
+/// So that no sum of costs overflows.
+constexpr int64_t largest_cost = int64_t{1} << 34;
 
 bool has_results(const Graph& graph, const Node& node) {
   return std::any_of(node.results.begin(), node.results.end(),
@@ -151,6 +153,8 @@ class ProgramBuilder {
     if (step.forms.empty()) step.forms.emplace_back();
     if (layer.tiles.empty())
       step.forms[0].cost = layer.cost.value_or(usual_cost_of_element * placed.writes[0].type.element_count());
+    for (memory::Form& form : step.forms) form.cost = std::min(form.cost, largest_cost);
+    step.restart_cost = std::min(step.restart_cost, largest_cost);
     program_.problem.alignment = std::max(program_.problem.alignment, layer.alignment);
     program_.problem.steps.push_back(std::move(step));
     program_.layers.push_back(std::move(placed));

@@ -61,23 +61,27 @@ std::string Site::define(std::string_view role, const std::string& type, const s
   return flash_.define(layer_.constants, type, rq::format("{}_{}", layer_.name, role), initializer, bytes);
 }
 
+std::string Site::define_array(std::string_view role, const std::string& type, int64_t count,
+                               FunctionRef<Expression(int64_t)> item, int64_t bytes_each) {
+  // C has no empty arrays.
+  if (count == 0) return define(role, type, "[1] = {0}", bytes_each);
+  const std::string start = rq::format("[{}] = {{{}", count, count > 4 ? "\n    " : "");
+  return define(role, type, wrapped(start, count, item, 4) + "}", count * bytes_each);
+}
+
 std::string Site::array(std::string_view role, const std::string& type, const std::vector<Expression>& items,
                         int64_t bytes_each) {
-  // C has no empty arrays.
-  if (items.empty()) return define(role, type, "[1] = {0}", bytes_each);
-  const std::string start = rq::format("[{}] = {{{}", items.size(), items.size() > 4 ? "\n    " : "");
-  return define(role, type, wrapped(start, items, 4) + "}", std::ssize(items) * bytes_each);
+  return define_array(role, type, std::ssize(items), [&](int64_t i) { return items[i]; }, bytes_each);
 }
 
 std::string Site::array(std::string_view role, const ConstView& values) {
-  std::vector<Expression> items;
-  items.reserve(static_cast<size_t>(values.size()));
-  for (int64_t i = 0; i < values.size(); ++i) items.push_back(literal(values, i));
-  return array(role, type_name(values.element()), items, bytes_of(values.element()));
+  const auto item = [&](int64_t i) { return literal(values, i); };
+  return define_array(role, type_name(values.element()), values.size(), item, bytes_of(values.element()));
 }
 
 std::string Site::array(std::string_view role, Element element, const std::vector<int64_t>& values) {
-  return array(role, type_name(element), {values.begin(), values.end()}, bytes_of(element));
+  const auto item = [&](int64_t i) { return Expression(values[i]); };
+  return define_array(role, type_name(element), std::ssize(values), item, bytes_of(element));
 }
 
 // Designated initializers would not compile as C++17.
@@ -128,7 +132,11 @@ void Site::copy_part(size_t operand, int64_t offset) {
 }
 
 void Site::may_overlap(size_t operand, int64_t lead) {
-  if (constant(operand) == nullptr) layer_.step.overlaps.push_back({operand, lead});
+  // A compiler may reorder the accesses to different types, unless one of them is a byte.
+  const Element x = type(operand).element;
+  const Element y = result_type().element;
+  const bool may_alias = bytes_of(x) == 1 || bytes_of(y) == 1 || tag(x) == tag(y);
+  if (may_alias && constant(operand) == nullptr) layer_.step.overlaps.push_back({operand, lead});
 }
 
 void Site::by_rows(int64_t rows, const std::map<size_t, memory::RowUse>& uses, int64_t restart_cost) {

@@ -138,6 +138,8 @@ class Site {
  private:
   std::string define(std::string_view role, const std::string& type, const std::string& initializer,
                      int64_t bytes);
+  std::string define_array(std::string_view role, const std::string& type, int64_t count,
+                           FunctionRef<Expression(int64_t)> item, int64_t bytes_each);
 
   const Graph& graph_;
   Layer& layer_;

@@ -65,20 +65,25 @@ Expression output_literal(const Type& type, const ops::Clamp& clamp) {
   return braced({type.quantization.zero_point(), range.min, range.max});
 }
 
-std::string wrapped(std::string start, std::span<const Expression> items, size_t indent) {
+std::string wrapped(std::string start, int64_t count, FunctionRef<Expression(int64_t)> item, size_t indent) {
   std::string text = std::move(start);
   size_t line_start = text.rfind('\n') + 1;
-  for (size_t i = 0; i < items.size(); ++i) {
-    if (i > 0 && text.size() - line_start + items[i].text.size() + 6 > page_width) {
+  for (int64_t i = 0; i < count; ++i) {
+    const Expression next = item(i);
+    if (i > 0 && text.size() - line_start + next.text.size() + 6 > page_width) {
       text += ",\n";
       line_start = text.size();
       text.append(indent, ' ');
     } else if (i > 0) {
       text += ", ";
     }
-    text += items[i].text;
+    text += next.text;
   }
   return text;
+}
+
+std::string wrapped(std::string start, std::span<const Expression> items, size_t indent) {
+  return wrapped(std::move(start), std::ssize(items), [&](int64_t i) { return items[i]; }, indent);
 }
 
 std::string comment_text(std::string_view text) {

@@ -48,6 +48,7 @@ Expression output_literal(const Type& type, const ops::Clamp& clamp);
 /// The items with commas between them, in lines that fit the page. The first line goes on from `start`, and
 /// the others begin with `indent` spaces.
 std::string wrapped(std::string start, std::span<const Expression> items, size_t indent);
+std::string wrapped(std::string start, int64_t count, FunctionRef<Expression(int64_t)> item, size_t indent);
 
 /// Text from the model, quoted, in ASCII, and with nothing that could end or extend a comment.
 std::string comment_text(std::string_view text);

@@ -14,6 +14,37 @@ int64_t largest_term(const Type& type, int32_t headroom) {
   return std::max(range.max - zero_point, zero_point - range.min) << headroom;
 }
 
+bool is_whole_factor(const ops::Rescale& rescale) {
+  const auto [mantissa, exponent] = rescale.at(0);
+  return rescale.rounding == Rounding::one_step && exponent >= 1 && exponent <= 30 &&
+         mantissa % (1 << (31 - exponent)) == 0;
+}
+
+std::string add_kernel(const Site& site, const ops::QuantizedAdd& op) {
+  constexpr int64_t largest_sum = int64_t{1} << 61;
+  const int64_t left = largest_term(site.type(0), op.headroom);
+  const int64_t right = largest_term(site.type(1), op.headroom);
+  const auto rescaled = [&](const ops::Rescale& rescale, int64_t term) {
+    return std::min(std::abs(rescale(term)), int64_t{largest_sum}) + 1;
+  };
+  const int64_t sum = rescaled(op.lhs, left) + rescaled(op.rhs, right);
+  if (sum > largest_sum) {
+    site.refuse("sum-range", "expected the rescaled operands of a sum to stay below 2^61",
+                "give the operands and the result scales that are nearer to each other");
+  }
+  const Element y = site.result_type().element;
+  const std::string operands = rq::format("{}_{}", tag(site.type(0).element), tag(site.type(1).element));
+  const auto is_quick = [](const ops::Rescale& rescale, int64_t term) {
+    return rescale.rounding == Rounding::two_step && rescales_quickly(term, rescale.at(0));
+  };
+  if (bytes_of(y) <= 2 && is_quick(op.lhs, left) && is_quick(op.rhs, right) && is_quick(op.rescale, sum))
+    return rq::format("rq_add_quick_{}_{}", operands, tag(y));
+  if (bytes_of(y) == 1 && op.rescale.rounding == Rounding::float32 && op.headroom == 0 && sum <= INT32_MAX &&
+      is_whole_factor(op.lhs) && is_whole_factor(op.rhs))
+    return rq::format("rq_add_quickfloat_{}_{}", operands, tag(y));
+  return rq::format("rq_add_{}_{}_{}_{}", operands, tag(op.lhs.rounding), tag(op.rescale.rounding), tag(y));
+}
+
 }  // namespace
 
 bool emit_add(Site& site) {
@@ -22,25 +53,6 @@ bool emit_add(Site& site) {
   if (op == nullptr || op->lhs.rounding != op->rhs.rounding || !fits_int32(y.element)) return false;
   const Type& a = site.type(0);
   const Type& b = site.type(1);
-  const int64_t left = largest_term(a, op->headroom);
-  const int64_t right = largest_term(b, op->headroom);
-  const auto rescaled = [](const ops::Rescale& rescale, int64_t term) {
-    return std::min(std::abs(rescale(term)), int64_t{1} << 61) + 1;
-  };
-  const int64_t sum = rescaled(op->lhs, left) + rescaled(op->rhs, right);
-  if (sum > int64_t{1} << 61) {
-    site.refuse("sum-range", "expected the rescaled operands of a sum to stay below 2^61",
-                "give the operands and the result scales that are nearer to each other");
-  }
-  const auto is_quick = [](const ops::Rescale& rescale, int64_t term) {
-    return rescale.rounding == Rounding::two_step && rescales_quickly(term, rescale.at(0));
-  };
-  const std::string kernel =
-      bytes_of(y.element) <= 2 && is_quick(op->lhs, left) && is_quick(op->rhs, right) &&
-              is_quick(op->rescale, sum)
-          ? rq::format("rq_add_quick_{}_{}_{}", tag(a.element), tag(b.element), tag(y.element))
-          : rq::format("rq_add_{}_{}_{}_{}_{}", tag(a.element), tag(b.element), tag(op->lhs.rounding),
-                       tag(op->rescale.rounding), tag(y.element));
   const auto multiplier = [](const ops::Rescale& rescale) {
     return literal(rescale.at(0), rescale.rounding);
   };
@@ -53,7 +65,7 @@ bool emit_add(Site& site) {
                                             {"b's", multiplier(op->rhs)},
                                             {"the sum's", multiplier(op->rescale)},
                                             {"output: zero point, min, max", output_literal(y, op->clamp)}});
-  call_for_each_run(site, kernel, {addition}, {0, 1});
+  call_for_each_run(site, add_kernel(site, *op), {addition}, {0, 1});
   return true;
 }
 

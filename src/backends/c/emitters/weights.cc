@@ -87,7 +87,7 @@ std::optional<PackedWeights> as_indices(const Filters& filters, bool shares_tabl
     }
     for (const uint8_t byte : row) packed.bytes.push_back(static_cast<int8_t>(byte));
   }
-  packed.bytes.push_back(0);
+  packed.bytes.resize(packed.bytes.size() + overread);
   return packed;
 }
 

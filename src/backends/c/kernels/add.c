@@ -30,7 +30,19 @@ static void rq_add_quick_A_B_Y(const rq_addition* addition, const A* a, int32_t 
   for (; count > 0; --count, a += a_step, b += b_step) {
     const int32_t left = rq_rescale_quick((*a - add.a_zero_point) * (1 << add.headroom), add.a);
     const int32_t right = rq_rescale_quick((*b - add.b_zero_point) * (1 << add.headroom), add.b);
-    const int32_t sum = rq_rescale_quick(left + add.b_sign * right, add.sum) + add.output.zero_point;
-    *y++ = (Y)rq_max(add.output.min, rq_min(sum, add.output.max));
+    *y++ = (Y)rq_stored_quick(rq_rescale_quick(left + add.b_sign * right, add.sum), &add.output);
+  }
+}
+
+// ONNX's sum of bytes, whose operands' multipliers are whole numbers. A step is 1, or 0 for an operand that
+// is broadcast.
+static void rq_add_quickfloat_A_B_Y(const rq_addition* addition, const A* a, int32_t a_step, const B* b,
+                                    int32_t b_step, Y* y, int32_t count) {
+  const rq_addition add = *addition;
+  const int32_t a_factor = add.a.mantissa >> (31 - add.a.exponent);
+  const int32_t b_factor = add.b_sign * (add.b.mantissa >> (31 - add.b.exponent));
+  for (; count > 0; --count, a += a_step, b += b_step) {
+    const int32_t sum = (*a - add.a_zero_point) * a_factor + (*b - add.b_zero_point) * b_factor;
+    *y++ = (Y)rq_stored_quick(rq_rescale_quickfloat(sum, add.sum), &add.output);
   }
 }

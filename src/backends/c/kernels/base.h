@@ -44,6 +44,11 @@ RQ_INLINE int32_t rq_stored(int64_t steps, const rq_output* output) {
   return rq_clamp(steps + output->zero_point, output->min, output->max);
 }
 
+// The stored value that is `steps` from the zero point, where their sum fits 32 bits.
+RQ_INLINE int32_t rq_stored_quick(int32_t steps, const rq_output* output) {
+  return rq_max(output->min, rq_min(steps + output->zero_point, output->max));
+}
+
 // Four bytes at any address.
 #if RQ_DSP
 typedef uint32_t __attribute__((may_alias, aligned(1))) rq_word;

@@ -8,12 +8,13 @@
 // rest. That is the order in which the DSP extension takes bytes from a word.
 static void rq_unpack_W(const rq_filters* filters, const int8_t* weights, int32_t index, int16_t* pair) {
   const rq_filter filter = rq_filter_at(filters, weights, index);
-  const int32_t depth = filters->depth;
-  for (int32_t k = 0; k < depth; k += 4, pair += 8) {
-    pair[0] = (int16_t)rq_weight_W(filter, k);
-    pair[4] = (int16_t)rq_weight_W(filter, k + 1);
-    pair[1] = (int16_t)rq_weight_W(filter, k + 2);
-    pair[5] = (int16_t)rq_weight_W(filter, k + 3);
+  const int32_t quads = (filters->depth + 3) >> 2;
+  for (int32_t i = 0; i < quads; ++i, pair += 8) {
+    const rq_quad quad = rq_quad_W(filter, i);
+    pair[0] = (int16_t)quad.w0;
+    pair[4] = (int16_t)quad.w1;
+    pair[1] = (int16_t)quad.w2;
+    pair[5] = (int16_t)quad.w3;
   }
 }
 
@@ -25,20 +26,6 @@ static void rq_unpack_i8(const rq_filters* filters, const int8_t* weights, int32
   const int8_t* row = rq_filter_at(filters, weights, index).row;
   const int8_t* const end = row + filters->depth;
   for (; row < end; row += 4, pair += 8) rq_widen_i8(row, pair, pair + 4);
-}
-
-// Decodes one filter of a pair: weights 0 to 3 go to places 0, 4, 1 and 5 of eight.
-static void rq_unpack_lut4(const rq_filters* filters, const int8_t* weights, int32_t index, int16_t* pair) {
-  const rq_filter filter = rq_filter_at(filters, weights, index);
-  const uint8_t* row = (const uint8_t*)filter.row;
-  for (const uint8_t* const end = row + filters->row_bytes; row < end; row += 2, pair += 8) {
-    const uint32_t first = row[0];
-    const uint32_t second = row[1];
-    pair[0] = filter.table[first >> 4];
-    pair[4] = filter.table[first & 15];
-    pair[1] = filter.table[second >> 4];
-    pair[5] = filter.table[second & 15];
-  }
 }
 
 // The four sums of two patches and a pair of filters. The depth is a multiple of 4.
@@ -152,15 +139,17 @@ static void rq_gather_patch_X(const rq_window* window, const X* x, int32_t x_row
   }
 }
 
+RQ_INLINE int rq_is_one_to_one(const rq_axis* axis) {
+  return axis->kernel == 1 && axis->stride == 1 && axis->before == 0 && axis->input == axis->output;
+}
+
 // Copies the patches of `count` output pixels, each filled up with zeros to `depth`.
 RQ_LAYER void rq_gather_patches_X(const rq_window* window, const X* x, int32_t x_row, int32_t pixel,
                                   int32_t count, int32_t width, int32_t depth, X* patches) {
   const rq_axis* const rows = &window->rows;
   const rq_axis* const columns = &window->columns;
   const int32_t size = rows->kernel * columns->kernel * width;
-  const int is_pointwise = rows->kernel * columns->kernel == 1 && rows->stride == 1 && columns->stride == 1 &&
-                           rows->input == rows->output && columns->input == columns->output;
-  if (is_pointwise && width == window->channels && width == depth) {
+  if (rq_is_one_to_one(rows) && rq_is_one_to_one(columns) && width == window->channels && width == depth) {
     rq_copy(patches, x + (pixel - x_row * columns->input) * depth, count * depth * (int32_t)sizeof(X));
     return;
   }

@@ -2,13 +2,16 @@
 // scratch.
 #include "filters.h"
 
-// The sum for one filter, from weight `k` on, which is even.
+// The sum for one filter, from weight `k` on, which is a multiple of 4.
 RQ_INLINE S rq_dense_sum_X_W_S(const X* x, rq_filter filter, int32_t k, int32_t depth) {
   S sum = 0;
-  for (int32_t half = k >> 1; half < depth >> 1; ++half)
-    sum += (S)x[2 * half] * rq_weight_W(filter, 2 * half) +
-           (S)x[2 * half + 1] * rq_weight_W(filter, 2 * half + 1);
-  return (depth & 1) == 0 ? sum : sum + (S)x[depth - 1] * rq_weight_W(filter, depth - 1);
+  x += k;
+  for (int32_t i = k >> 2; i < depth >> 2; ++i, x += 4) {
+    const rq_quad quad = rq_quad_W(filter, i);
+    sum += (S)x[0] * quad.w0 + (S)x[1] * quad.w1 + (S)x[2] * quad.w2 + (S)x[3] * quad.w3;
+  }
+  for (k = depth & ~3; k < depth; ++k) sum += (S)*x++ * rq_weight_W(filter, k);
+  return sum;
 }
 
 // The sums for up to four filters.

@@ -53,6 +53,37 @@ RQ_INLINE int32_t rq_weight_lut4(rq_filter filter, int32_t k) {
 // Stand-in.
 #define rq_weight_W rq_weight_i8
 
+typedef struct {
+  int32_t w0, w1, w2, w3;
+} rq_quad;
+
+// Weights 4i to 4i + 3.
+RQ_INLINE rq_quad rq_quad_W(rq_filter filter, int32_t i) {
+  const rq_quad quad = {rq_weight_W(filter, 4 * i), rq_weight_W(filter, 4 * i + 1),
+                        rq_weight_W(filter, 4 * i + 2), rq_weight_W(filter, 4 * i + 3)};
+  return quad;
+}
+
+// Weights 4i to 4i + 3. Their indices start at bit 0 or 4 of a byte, so four bytes hold them.
+RQ_INLINE rq_quad rq_quad_lut(rq_filter filter, int32_t i) {
+  const int32_t bits = filter.bits;
+  const uint8_t* const at = (const uint8_t*)filter.row + (i * bits >> 1);
+  const uint32_t word = ((uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3])
+                        << (i * bits & 1) * 4;
+  const rq_quad quad = {filter.table[word >> (32 - bits)], filter.table[word << bits >> (32 - bits)],
+                        filter.table[word << 2 * bits >> (32 - bits)],
+                        filter.table[word << 3 * bits >> (32 - bits)]};
+  return quad;
+}
+
+// Weights 4i to 4i + 3.
+RQ_INLINE rq_quad rq_quad_lut4(rq_filter filter, int32_t i) {
+  const uint8_t* const at = (const uint8_t*)filter.row + 2 * i;
+  const rq_quad quad = {filter.table[at[0] >> 4], filter.table[at[0] & 15], filter.table[at[1] >> 4],
+                        filter.table[at[1] & 15]};
+  return quad;
+}
+
 // The instruction that widens bytes 0 and 2 of a word to its two halves.
 #define RQ_WIDEN_i8 "sxtb16 "
 
@@ -118,14 +149,11 @@ RQ_INLINE void rq_finish_S_R_Y(const S* sums, int32_t sum_step, int32_t count, S
 // Adds one filter's bias to `count` of its sums, rescales them, and stores the results.
 RQ_INLINE void rq_finish_i32_quick_Y(const int32_t* sums, int32_t sum_step, int32_t count, int32_t bias,
                                      rq_multiplier by, const rq_output* output, Y* y, int32_t y_step) {
-  const int32_t* const end = sums + count * sum_step;
   const int32_t shift = -by.exponent;
   if (shift < 1 || shift > 22 || output->max - output->min != 255) {
     const rq_output bounds = *output;
-    for (int32_t at = 0; sums != end; sums += sum_step, at += y_step) {
-      const int32_t value = rq_rescale_quick(*sums + bias, by) + bounds.zero_point;
-      y[at] = (Y)rq_max(bounds.min, rq_min(value, bounds.max));
-    }
+    for (int32_t i = 0; i < count; ++i)
+      y[i * y_step] = (Y)rq_stored_quick(rq_rescale_quick(sums[i * sum_step] + bias, by), &bounds);
     return;
   }
   // The usual case. The zero point goes in before the shift, where it stays below 2^30.
@@ -134,7 +162,7 @@ RQ_INLINE void rq_finish_i32_quick_Y(const int32_t* sums, int32_t sum_step, int3
 #if RQ_DSP
   __asm__("" : "+r"(twice_bias));  // Keeps the doubling and the addition one instruction.
 #endif
-  sums = end;
+  sums += count * sum_step;
   for (int32_t at = count * y_step; (at -= y_step) >= 0;) {
     sums -= sum_step;
     const int32_t twice = (int32_t)(2 * (uint32_t)*sums + twice_bias);
@@ -142,24 +170,10 @@ RQ_INLINE void rq_finish_i32_quick_Y(const int32_t* sums, int32_t sum_step, int3
   }
 }
 
-// Adds one filter's bias to `count` of its sums, rescales them by ONNX's rule, and stores the results.
-//
-// A sum below 2^24 is exact in float32, and rounding a product below 2^9 to float32 moves it by at most
-// 2^-16. So unless the exact product is that near a tie, rounding it once gives the same byte.
+// Adds one filter's bias to `count` of its sums, rescales them, and stores the results.
 RQ_INLINE void rq_finish_i32_quickfloat_Y(const int32_t* sums, int32_t sum_step, int32_t count, int32_t bias,
                                           rq_multiplier by, const rq_output* output, Y* y, int32_t y_step) {
   const rq_output bounds = *output;
-  const int32_t bits = rq_max(1, rq_min(6 - by.exponent, 29));
-  const int32_t margin = 1 + (1 << bits >> 16);
-  const int32_t limit = bits == 6 - by.exponent ? 1 << 24 : 0;
-  for (int32_t i = 0; i < count; ++i) {
-    const int32_t sum = sums[i * sum_step] + bias;
-    const int32_t raised =
-        rq_add_high_product((1 << (bits - 1)) + margin, (int32_t)((uint32_t)sum << 7), by.mantissa);
-    if (sum < limit && sum > -limit && (raised & ((1 << bits) - 1)) > 2 * margin) {
-      y[i * y_step] = (Y)rq_max(bounds.min, rq_min((raised >> bits) + bounds.zero_point, bounds.max));
-    } else {
-      y[i * y_step] = (Y)rq_stored(rq_rescale_float32(sum, by), output);
-    }
-  }
+  for (int32_t i = 0; i < count; ++i)
+    y[i * y_step] = (Y)rq_stored_quick(rq_rescale_quickfloat(sums[i * sum_step] + bias, by), &bounds);
 }

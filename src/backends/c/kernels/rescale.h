@@ -155,3 +155,18 @@ RQ_INLINE int32_t rq_rescale_quick(int32_t x, rq_multiplier by) {
   if (by.exponent >= 0) return rq_add_high_product(0, x * (2 << by.exponent), by.mantissa);
   return rq_add_high_product((1 << (-by.exponent - 1)) + (x >> 31), x * 2, by.mantissa) >> -by.exponent;
 }
+
+// ONNX's rule for an 8-bit result, which cannot tell apart the values past 2^9. Below that, the two roundings
+// to float32 move a product by less than 2^-14. So unless it is that near a tie, rounding it once does as
+// well.
+RQ_INLINE int32_t rq_rescale_quickfloat(int32_t x, rq_multiplier by) {
+  const int32_t up = rq_max(0, rq_min(21 + by.exponent, 30));
+  const int32_t bits = up - 1 - by.exponent;  // Of the product's fraction.
+  const int32_t scaled = (int32_t)((uint32_t)x << up);
+  if (bits >= 20 && bits <= 30 && scaled >> up == x) {
+    const int32_t margin = (1 << (bits - 14)) + 1;
+    const int32_t raised = rq_add_high_product((1 << (bits - 1)) + margin, scaled, by.mantissa);
+    if ((raised & ((1 << bits) - 1)) > 2 * margin) return raised >> bits;
+  }
+  return rq_clamp(rq_rescale_float32(x, by), -512, 512);
+}

@@ -115,6 +115,15 @@ TEST(NnapiEdges, MovesAtTheEdgesNeedNothingOfTheLevelOrTheDevice) {
   }
 }
 
+TEST(NnapiEdges, MovesAloneRunInNnapiIfTheyCan) {
+  const Graph graph = graph_of_y("input %x: u8<0.5:3>[2,3,4]\n%y = transpose(%x) order=[2,0,1]");
+  const Offloaded later = offload(graph, 28);
+  EXPECT_THAT(later.models, ElementsAre("TRANSPOSE/u8"));
+  const Offloaded earlier = offload(graph, 27);
+  EXPECT_THAT(earlier.models, IsEmpty());
+  EXPECT_EQ(later.error + earlier.error, 0);
+}
+
 TEST(NnapiEdges, OneModelHoldsBothSignsAndGivesOneOperandTwice) {
   const Graph graph = graph_with_weights(R"(
       input %x: u8<0.5:120>[1,3,3,2]

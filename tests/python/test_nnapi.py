@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import zlib
 
 import flatbuffers
 import numpy as np
@@ -15,6 +16,8 @@ from nnapi_stand_in import UnderCommand, find_stand_in
 from onnx_models import make_model, run_in_onnx_runtime
 from qdq_generator import RandomGraph
 from qdq_layers import steps_from_oracle
+from tflite_cases import CASES
+from tflite_models import RandomModel
 
 
 @pytest.fixture
@@ -101,7 +104,7 @@ def test_sizes_given_at_run_time_are_refused_until_they_are_known(nnapi, run_mod
 
 
 SLOW = pytest.mark.skipif(
-    not os.environ.get("REQUANT_SLOW_TESTS"), reason="set REQUANT_SLOW_TESTS=1 for more seeds"
+    not os.environ.get("REQUANT_SLOW_TESTS"), reason="set REQUANT_SLOW_TESTS=1 for the long sweeps"
 )
 
 
@@ -114,6 +117,26 @@ def test_each_layer_of_a_random_graph_is_near_onnx_runtime(nnapi, run_model, see
         steps = steps_from_oracle(run_model, graph.model(), graph.inputs, *nnapi.flags)
         assert max(steps.values()) <= 1, (seed, steps)
         assert nnapi.logged("run") or seed % 3 == 0, seed
+
+
+@SLOW
+@pytest.mark.parametrize("level", [28, 30])
+def test_each_tflite_operator_is_within_one_step_of_cpu(nnapi, run_model, level):
+    nnapi.reset(f"level={level}")
+    for case in CASES:
+        if case.element not in ("int8", "uint8", "float32"):
+            continue
+        builder = RandomModel(zlib.crc32(case.name.encode()))
+        for _ in range(8):
+            case.add(builder)
+        model = builder.build()
+        found = run_model(model, builder.feeds, *nnapi.flags)
+        for a, b in zip(found, run_model(model, builder.feeds, "--threads", 1), strict=True):
+            limit = 1e-4 * max(1, np.abs(b).max(initial=0)) if b.dtype.kind == "f" else 1
+            np.testing.assert_allclose(
+                a.astype(float), b.astype(float), rtol=0, atol=limit, err_msg=case.name
+            )
+    assert len(nnapi.logged("run")) > 50
 
 
 def test_the_command_explains_what_is_missing_or_fails(nnapi, requant_cli, digits, monkeypatch):
@@ -201,7 +224,7 @@ def test_a_network_is_within_one_step_of_cpu_at_each_layer(nnapi, run_model, cor
 
     nnapi.reset(f"level={level}")
     (whole,) = run_model(path, inputs, *nnapi.flags)
-    assert len(nnapi.logged("run")) == 1 or report["refused"]
+    assert len(nnapi.logged("run")) == backends(report).count("nnapi") > 0
     (on_cpu,) = run_model(path, inputs, "--threads", 1)
     assert whole.argmax() == on_cpu.argmax()
 

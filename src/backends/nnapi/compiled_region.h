@@ -20,7 +20,7 @@ struct Session {
   DeviceChoice choice;
 };
 
-/// Takes accepted nodes, none of them a move at the region's edge.
+/// Takes nodes that `judge_inside` accepts.
 std::unique_ptr<Executable> compile_region(std::shared_ptr<const Session> session, const Graph& region,
                                            Warnings& warnings);
 

@@ -129,9 +129,8 @@ void write_concat(Writer& w) {
   const Extents y = w.result().extents();
   const int axis = normalize_axis(w.op<ops::Concat>().axis, y.size());
   const Folding folding = Folding::around(y.size(), {axis});
-  std::vector<Index> inputs;
-  for (size_t i = 0; i < w.node().operands.size(); ++i)
-    inputs.push_back(w.read(i, folding.shape(w.input(i).extents())));
+  std::vector<Index> inputs(w.node().operands.size());
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = w.read(i, folding.shape(w.input(i).extents()));
   inputs.push_back(w.integer(folding.axis(axis)));
   w.emit(operations::concatenation, std::move(inputs), folding.shape(y));
 }

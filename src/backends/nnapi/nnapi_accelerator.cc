@@ -63,6 +63,11 @@ class NnapiAccelerator final : public Accelerator {
 
   std::unique_ptr<Executable> compile(const Graph& region) override {
     const Stages stages = stages_of(region);
+    // Moves alone are at the edge of nothing, so they run where the partition says if they can.
+    const std::vector<NodeId> all = region.nodes();
+    const auto is_refused = [&](NodeId id) { return target_.judge_inside(region, region[id]).has_value(); };
+    if (stages.inside.empty() && std::none_of(all.begin(), all.end(), is_refused))
+      return compile_region(session_, region, warnings_);
     std::vector<Leg> legs;
     for (const std::vector<NodeId>* nodes : {&stages.before, &stages.inside, &stages.after}) {
       if (nodes->empty()) continue;

@@ -14,7 +14,10 @@ std::string LevelTarget::name() const { return rq::format("nnapi:{}", level_); }
 void LevelTarget::prepare(Graph& graph) const { to_channels_last(graph); }
 
 Verdict LevelTarget::judge(const Graph& graph, const Node& node) const {
-  if (is_edge_move(graph, node)) return {};
+  return is_edge_move(graph, node) ? Verdict() : judge_inside(graph, node);
+}
+
+Verdict LevelTarget::judge_inside(const Graph& graph, const Node& node) const {
   Writer writer(graph, level_, has_signed_activation(graph, node));
   try {
     writer.write(node);

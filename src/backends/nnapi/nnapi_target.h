@@ -19,6 +19,8 @@ class LevelTarget : public Target {
   std::string backend() const override { return "nnapi"; }
   void prepare(Graph& graph) const override;
   Verdict judge(const Graph& graph, const Node& node) const override;
+  /// The verdict if the node is to run in NNAPI itself, even at an edge.
+  Verdict judge_inside(const Graph& graph, const Node& node) const;
   std::vector<Repair> repairs() const override;
   int64_t min_partition_macs() const override { return 1'000'000; }
   std::vector<std::string> unchecked_rules() const override;

@@ -63,7 +63,10 @@ void walk(const Dims& dims, const Visit& visit) {
   Dims position(dims.size());
   for (int64_t left = product(dims); left > 0; --left) {
     visit(position);
-    for (size_t axis = dims.size(); axis-- > 0 && ++position[axis] == dims[axis];) position[axis] = 0;
+    for (size_t axis = dims.size(); axis-- > 0;) {
+      if (++position[axis] < dims[axis]) break;
+      position[axis] = 0;
+    }
   }
 }
 

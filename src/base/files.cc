@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <system_error>
 
@@ -47,7 +48,10 @@ Bytes read_stream(const Descriptor& file, const std::string& path) {
   }
 }
 
-bool write_all(const Descriptor& file, std::string_view content) {
+/// Writes what is to replace `path`, whose permissions it takes if there is such a file.
+bool fill(const Descriptor& file, const std::string& path, std::string_view content) {
+  if (struct stat old = {}; stat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode))
+    fchmod(file.number(), old.st_mode & 0777);
   while (!content.empty()) {
     const ssize_t count = write(file.number(), content.data(), content.size());
     if (count < 0 && errno != EINTR) return false;
@@ -55,6 +59,38 @@ bool write_all(const Descriptor& file, std::string_view content) {
   }
   return fsync(file.number()) == 0;
 }
+
+/// A file that vanishes with the process, however that ends. Negative where the system has none.
+int open_nameless_beside([[maybe_unused]] const std::string& path) {
+#ifdef O_TMPFILE
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  return open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+#else
+  return -1;
+#endif
+}
+
+bool link_nameless(const Descriptor& file, const std::string& path) {
+  const std::string self = rq::format("/proc/self/fd/{}", file.number());
+  return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+/// Delays the signals that would end the process, as far as they come to this thread.
+class HeldSignals {
+ public:
+  HeldSignals() {
+    sigset_t held;
+    sigemptyset(&held);
+    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ}) sigaddset(&held, signal);
+    pthread_sigmask(SIG_BLOCK, &held, &before_);
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
 
 }  // namespace
 
@@ -74,9 +110,19 @@ Bytes read_file(const std::string& path) {
 void write_file(const std::string& path, std::string_view content) {
   static std::atomic<unsigned> serial;
   const std::string draft = rq::format("{}.{}-{}.part", path, getpid(), serial++);
-  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (file.number() < 0) fail_to("write", path);
-  if (!write_all(file, content) || std::rename(draft.c_str(), path.c_str()) != 0) {
+  const Descriptor nameless(open_nameless_beside(path));
+  const bool is_written = nameless.number() >= 0 && fill(nameless, path, content);
+  if (nameless.number() >= 0 && !is_written) fail_to("write", path);
+
+  // From here on the draft has a name, so a signal must wait until it is renamed or removed.
+  const HeldSignals signals;
+  bool is_ready = is_written && link_nameless(nameless, draft);
+  if (!is_ready) {
+    const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (file.number() < 0) fail_to("write", path);
+    is_ready = fill(file, path, content);
+  }
+  if (!is_ready || std::rename(draft.c_str(), path.c_str()) != 0) {
     const int code = errno;
     unlink(draft.c_str());
     fail_to("write", path, code);

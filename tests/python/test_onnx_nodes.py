@@ -19,7 +19,7 @@ from onnx.reference import ReferenceEvaluator
 
 # The number of node tests in each release that this file was checked against.
 CASE_COUNTS = {"1.24.0": 2228}
-LEAST_CLAIMED = 1274
+LEAST_CLAIMED = 1285
 
 INTEGERS = [f"{kind}{bits}" for kind in ("INT", "UINT") for bits in (4, 8, 16, 32, 64)]
 ELEMENTS = {getattr(TensorProto, name) for name in ["BOOL", "FLOAT16", "FLOAT", "DOUBLE", *INTEGERS]}

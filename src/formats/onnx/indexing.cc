@@ -1,5 +1,6 @@
 // Operators that take indices or make them.
 #include "formats/onnx/translators.h"
+#include "ops/nn/select_boxes.h"
 #include "ops/tensor/gather.h"
 #include "ops/tensor/range.h"
 #include "ops/tensor/reshape.h"
@@ -32,6 +33,12 @@ Outputs read_range(NodeReader& node) {
 }
 
 Outputs read_non_zero(NodeReader& node) { return {node.add(ops::NonZero{}, {node.input(0)})}; }
+
+Outputs read_non_max_suppression(NodeReader& node) {
+  return {node.add(ops::SelectBoxes{node.flag("center_point_box")},
+                   {node.input(0), node.input(1), node.optional_input(2), node.optional_input(3),
+                    node.optional_input(4)})};
+}
 
 Outputs read_compress(NodeReader& node) {
   const ValueId kept = node.reshape(node.add(ops::NonZero{}, {node.input(1)}), Extents{-1});
@@ -69,6 +76,7 @@ std::vector<Translator> indexing_translators() {
       {"Gather", read_gather<ops::Gather>},
       {"GatherElements", read_gather<ops::GatherElements>},
       {"GatherND", read_gather_nd},
+      {"NonMaxSuppression", read_non_max_suppression},
       {"NonZero", read_non_zero},
       {"OneHot", read_one_hot},
       {"Range", read_range},

@@ -10,6 +10,7 @@
 #include "ops/nn/pool.h"
 #include "ops/nn/quantized_prelu.h"
 #include "ops/nn/resize.h"
+#include "ops/nn/select_boxes.h"
 
 namespace rq::ops {
 
@@ -21,12 +22,13 @@ std::vector<Op> nn_operators() {
           FixedPointL2Normalize{},
           FixedPointLogSoftmax{},
           FixedPointLstm{},
-FixedPointSoftmax{},
+          FixedPointSoftmax{},
           MatMul{},
           MaxPool{},
           NonMaxSuppression{},
           QuantizedPrelu{},
-          Resize{}};
+          Resize{},
+          SelectBoxes{}};
 }
 
 }  // namespace rq::ops

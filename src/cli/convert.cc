@@ -24,7 +24,8 @@ class Convert final : public Command {
     add_json(parser, json_);
     const Parser check = parser.group("Comparing the result with the original");
     const Option inputs = add_inputs(check, options_.inputs);
-    check.text("--data", "PATH", "Each sample in a file, or in a folder of them", options_.data).excludes(inputs);
+    check.text("--data", "PATH", "Each sample in a file, or in a folder of them", options_.data)
+        .excludes(inputs);
     check.number("--threads", "The default, 0, is one for each core", 0, limits::threads,
                  [this](int64_t threads) { options_.threads = static_cast<int>(threads); });
     add_reading_options(parser, options_.reading);
@@ -35,6 +36,7 @@ class Convert final : public Command {
       throw UsageError("--output: expected a name that ends in .onnx or .tflite, found " + quote(output_));
     ProgressBar bar;
     options_.progress = [&bar](double done) { bar.show(done); };
+    options_.warn = print_warning;
     const Conversion conversion = convert(path_, output_, options_);
     print_result(json_ ? to_json(conversion).pretty() : to_text(conversion, result_style()));
   }

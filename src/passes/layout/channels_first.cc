@@ -1,16 +1,19 @@
-// One walk, producers first. A node that is made channels-first leaves a transpose back behind it. A later node
-// that can work on the operand of such a transpose does so and leaves its own, so that transposes sink until
-// they cancel, vanish into weights or reach an output.
+// One walk, producers first. A node that is made channels-first leaves a transpose back behind it. A later
+// node that can work on the operand of such a transpose does so and leaves its own, so that transposes sink
+// until they cancel, vanish into weights or reach an output.
 #include "passes/layout/channels_first.h"
 
 #include <map>
 
 #include "ir/builder.h"
+#include "ops/math/binary.h"
+#include "ops/math/unary.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/pool.h"
 #include "ops/quant/quantize.h"
 #include "ops/tensor/concat.h"
+#include "ops/tensor/gather.h"
 #include "ops/tensor/reshape.h"
 #include "ops/tensor/transpose.h"
 #include "passes/fold_constants.h"
@@ -38,7 +41,8 @@ bool can_move(const Graph& graph, const Node& node) {
     return type.is_static() && type.element_count() > 0 && !type.quantization.is_blocked();
   };
   const std::vector<ValueId> reads = node.reads();
-  return !node.operands.empty() && node.late.empty() && std::all_of(reads.begin(), reads.end(), is_plain_enough) &&
+  return !node.operands.empty() && node.late.empty() &&
+         std::all_of(reads.begin(), reads.end(), is_plain_enough) &&
          std::all_of(node.results.begin(), node.results.end(), is_plain_enough);
 }
 
@@ -51,11 +55,13 @@ bool is_reshape(const Graph& graph, const Node& node) {
 void simplify_reshapes(Graph& graph) {
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph[id];
-    if (!graph.is_live(id) || !can_move(graph, node) || graph.type(node.result()).quantization.size() > 1) continue;
+    if (!graph.is_live(id) || !can_move(graph, node) || graph.type(node.result()).quantization.size() > 1)
+      continue;
     ValueId source = node.operands[0];
     const Extents shape = graph.type(node.result()).extents();
     const auto* transpose = node.op.as<Transpose>();
-    const bool is_idle = transpose != nullptr && !layout::moves_data(shape, transpose->order_for(shape.size()));
+    const bool is_idle =
+        transpose != nullptr && !layout::moves_data(shape, transpose->order_for(shape.size()));
     if (!is_idle && !is_reshape(graph, node)) continue;
     const Node* earlier = graph.producer(source);
     // A tensor with a name is one that the user may look for.
@@ -63,7 +69,8 @@ void simplify_reshapes(Graph& graph) {
     if (merges) source = earlier->operands[0];
     if (!is_idle && !merges) continue;
     const bool is_same = graph.type(source).extents() == shape && graph[node.result()].name.empty();
-    graph.replace(node.result(), is_same ? source : Builder(graph, node.origins).add(Reshape{shape}, {source}));
+    graph.replace(node.result(),
+                  is_same ? source : Builder(graph, node.origins).add(Reshape{shape}, {source}));
   }
 }
 
@@ -85,6 +92,8 @@ class TransposeWalk {
       sink_through_reshape(node);
     } else if (node.op.is<MatMul>()) {
       fold_into_weights(node);
+    } else if (node.op.is<GatherNd>()) {
+      gather_from_base(node);
     } else {
       sink(node);
     }
@@ -99,7 +108,8 @@ class TransposeWalk {
   Axes transposition_of(ValueId value) const {
     const Node* producer = graph_.producer(value);
     const auto* transpose = producer != nullptr ? producer->op.as<Transpose>() : nullptr;
-    return transpose != nullptr && can_move(graph_, *producer) ? transpose->order_for(rank_of(value)) : Axes();
+    return transpose != nullptr && can_move(graph_, *producer) ? transpose->order_for(rank_of(value))
+                                                               : Axes();
   }
 
   /// The constant itself, or the one that the value is dequantized from. Otherwise `none`.
@@ -115,7 +125,8 @@ class TransposeWalk {
   /// What `value` would be if the weights behind it were `weights`.
   ValueId with_weights(ValueId value, ValueId weights) {
     const Node* dequantize = graph_.producer(value);
-    return dequantize == nullptr ? weights : Builder(graph_, dequantize->origins).add(dequantize->op, {weights});
+    return dequantize == nullptr ? weights
+                                 : Builder(graph_, dequantize->origins).add(dequantize->op, {weights});
   }
 
   /// Merges with a transpose before it, and with an equal one made earlier.
@@ -156,11 +167,13 @@ class TransposeWalk {
     for (const ValueId result : node.results) {
       Type type = graph_.type(result).encoding();
       if (type.quantization.is_per_axis())
-        type.quantization = type.quantization.on_axis(static_cast<int>(permuted.order[type.quantization.axis()]));
+        type.quantization =
+            type.quantization.on_axis(static_cast<int>(permuted.order[type.quantization.axis()]));
       declared.push_back(std::move(type));
     }
     const std::vector<ValueId> old_results = node.results;
-    const std::vector<ValueId> results = Builder(graph_, node.origins).add_multi(permuted.op, operands, declared);
+    const std::vector<ValueId> results =
+        Builder(graph_, node.origins).add_multi(permuted.op, operands, declared);
     for (size_t i = 0; i < results.size(); ++i) replace(old_results[i], results[i], permuted.order);
   }
 
@@ -183,9 +196,11 @@ class TransposeWalk {
     if (order.empty()) return;
     for (size_t i = 0; i < count; ++i) {
       // Such an operand could not be given the missing axes.
-      if (rank_of(node.operands[i]) != order.size() && graph_.type(node.operands[i]).quantization.size() > 1) return;
+      if (rank_of(node.operands[i]) != order.size() && graph_.type(node.operands[i]).quantization.size() > 1)
+        return;
     }
-    const bool maps = is_elementwise || (node.results.size() == 1 && lowering::maps_first_operand(graph_, node));
+    const bool maps =
+        is_elementwise || (node.results.size() == 1 && lowering::maps_first_operand(graph_, node));
     const Permuted permuted = maps ? Permuted{node.op, order} : layout::before_transpose(node.op, order);
     if (permuted.op) rebuild(node, permuted, order, count);
   }
@@ -194,13 +209,14 @@ class TransposeWalk {
     const ValueId x = node.operands[0];
     const Axes order = transposition_of(x);
     if (order.empty()) return;
-    const Permuted permuted = layout::reshape_before_transpose(extents_of(x), order, extents_of(node.result()));
+    const Permuted permuted =
+        layout::reshape_before_transpose(extents_of(x), order, extents_of(node.result()));
     if (!permuted.op) return;
     replace(node.result(), Builder(graph_, node.origins).add(permuted.op, {operand_of(x)}), permuted.order);
   }
 
-  /// A product whose rows are flattened from a transpose reads them as they were before it, with the weights in
-  /// the same order.
+  /// A product whose rows are flattened from a transpose reads them as they were before it, with the weights
+  /// in the same order.
   void fold_into_weights(const Node& node) {
     const ValueId rows = node.operands[0];
     const ValueId weights = weights_behind(node.operands[1]);
@@ -215,7 +231,8 @@ class TransposeWalk {
     const int depth_axis = node.op.as<MatMul>()->transposed_b ? 1 : 0;
     const Quantization& pairs = graph_.type(weights).quantization;
     if (pairs.is_per_axis() && pairs.axis() == depth_axis) return;
-    const std::vector<int64_t> positions = layout::row_before_transpose(extents_of(source), order, extents_of(rows).back());
+    const std::vector<int64_t> positions =
+        layout::row_before_transpose(extents_of(source), order, extents_of(rows).back());
     if (positions.empty()) return;
 
     const ValueId reordered = graph_.add_constant(
@@ -225,7 +242,32 @@ class TransposeWalk {
     std::vector<ValueId> operands = node.operands;
     operands[0] = flat;
     operands[1] = with_weights(operands[1], reordered);
-    graph_.replace(node.result(), Builder(graph_, node.origins).add(node.op, operands, graph_.type(node.result())));
+    graph_.replace(node.result(),
+                   Builder(graph_, node.origins).add(node.op, operands, graph_.type(node.result())));
+  }
+
+  /// A few elements of a transpose are picked from its operand instead, each by all its coordinates there:
+  /// those that the indices give, reordered, and its position within its slice.
+  void gather_from_base(const Node& node) {
+    const ValueId x = node.operands[0];
+    const Axes order = transposition_of(x);
+    const Type& result = graph_.type(node.result());
+    if (order.empty() || node.op.as<GatherNd>()->batch_axes != 0 || result.shape.rank() >= limits::rank ||
+        result.element_count() * order.size() > graph_.type(x).element_count())
+      return;
+    const Extents indices = extents_of(node.operands[1]);
+    const layout::Coordinates moved =
+        layout::coordinates_before_transpose(extents_of(x), order, indices.back());
+    Extents spread = indices.slice(0, indices.size() - 1);
+    while (spread.size() < result.shape.rank()) spread.push_back(1);
+    spread.push_back(indices.back());
+
+    Builder builder(graph_);
+    ValueId all = builder.add(Reshape{spread}, {builder.add(Cast{Element::i64}, {node.operands[1]})});
+    all = builder.add(Gather{-1}, {all, builder.constant(moved.columns)});
+    all = builder.add(Binary{BinaryFunction::mul}, {all, builder.constant(moved.is_given)});
+    all = builder.add(Binary{BinaryFunction::add}, {all, builder.constant(moved.within_slice)});
+    graph_.replace(node.result(), Builder(graph_, node.origins).add(node.op, {operand_of(x), all}));
   }
 
   Graph& graph_;
@@ -236,7 +278,9 @@ class TransposeWalk {
 
 void to_channels_first(Graph& graph) {
   const std::vector<NodeId> nodes = graph.nodes();
-  const auto is_channels_last = [&](NodeId id) { return static_cast<bool>(channels_first_form(graph[id].op)); };
+  const auto is_channels_last = [&](NodeId id) {
+    return static_cast<bool>(channels_first_form(graph[id].op));
+  };
   if (std::none_of(nodes.begin(), nodes.end(), is_channels_last)) return;
   TransposeWalk walk(graph);
   for (const NodeId id : nodes) {

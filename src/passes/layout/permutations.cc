@@ -123,6 +123,23 @@ std::vector<int64_t> row_before_transpose(const Extents& extents, const Axes& or
   return positions;
 }
 
+Coordinates coordinates_before_transpose(const Extents& extents, const Axes& order, int64_t given) {
+  const Axes in_x = inverse_permutation(order);
+  std::vector<int64_t> columns;
+  std::vector<int64_t> is_given;
+  for (const int64_t axis : in_x) {
+    columns.push_back(axis < given ? axis : 0);
+    is_given.push_back(axis < given ? 1 : 0);
+  }
+  Extents slice = extents.slice(given, extents.size());
+  std::vector<int64_t> within;
+  for_each_position(slice, [&](const Extents& position, int64_t /*index*/) {
+    for (const int64_t axis : in_x) within.push_back(axis < given ? 0 : position[axis - given]);
+  });
+  slice.push_back(order.size());
+  return {Tensor::list(columns), Tensor::list(is_given), Tensor::of(within, slice)};
+}
+
 Tensor scattered(const Tensor& matrix, int axis, const std::vector<int64_t>& positions) {
   const ConstView source = matrix.view();
   const int64_t run = axis == 0 ? source.extents()[1] : 1;

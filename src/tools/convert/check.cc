@@ -27,7 +27,7 @@ void add_differences(OutputDifference& total, const ConstView& original, const C
   require(original.extents() == written.extents(), "output {} has shape {} instead of {}", quote(total.name),
           written.extents(), original.extents());
   const auto shift = static_cast<double>(shift_between(written.element(), original.element()));
-  total.is_integer = !is_float(original.element());
+  total.in_steps = is_integer(original.element()) && bits_of(original.element()) <= 16;
   total.values += original.size();
   for (int64_t i = 0; i < original.size(); ++i) {
     const double expected = original.number(i);
@@ -71,7 +71,8 @@ class SideBySide {
   void compare_with(const std::vector<Tensor>& expected, std::vector<Tensor> given) {
     in_written_model([&] {
       given.insert(given.end(), carried_.begin(), carried_.end());
-      for (size_t i = 0; i < given.size(); ++i) given[i] = as_element(given[i], written_.model().inputs()[i].type.element);
+      for (size_t i = 0; i < given.size(); ++i)
+        given[i] = as_element(given[i], written_.model().inputs()[i].type.element);
       const std::vector<Tensor> found = written_.run(given);
       std::copy(found.begin() + std::ssize(expected), found.end(), carried_.begin());
       for (size_t i = 0; i < expected.size(); ++i) {
@@ -101,8 +102,8 @@ class SideBySide {
 };
 
 /// An open batch is 1, and any other open dimension `extent`.
-std::vector<Tensor> completed(std::span<const PortInfo> ports, const std::vector<std::optional<Tensor>>& given,
-                              int64_t extent) {
+std::vector<Tensor> completed(std::span<const PortInfo> ports,
+                              const std::vector<std::optional<Tensor>>& given, int64_t extent) {
   std::vector<Tensor> inputs;
   for (size_t i = 0; i < ports.size(); ++i) {
     PortInfo port = ports[i];
@@ -138,7 +139,8 @@ void run_with_made_up_inputs(SideBySide& models, const std::vector<std::optional
 }  // namespace
 
 ConversionCheck check_conversion(ModelFile original, ModelFile written, const ConvertOptions& options) {
-  SideBySide models(std::move(original), std::move(written), {.threads = options.threads, .shapes = options.shapes});
+  SideBySide models(std::move(original), std::move(written),
+                    {.threads = options.threads, .shapes = options.shapes});
   if (!options.data.empty()) {
     for_each_sample(models.inputs(), options.data, options.reading, [&](const Sample& sample) {
       in_context([&] { return escape(sample.name); }, [&] { models.run(sample.inputs); });
@@ -146,7 +148,8 @@ ConversionCheck check_conversion(ModelFile original, ModelFile written, const Co
     });
     return models.check();
   }
-  const std::vector<std::optional<Tensor>> given = read_inputs(models.inputs(), options.inputs, options.reading);
+  const std::vector<std::optional<Tensor>> given =
+      read_inputs(models.inputs(), options.inputs, options.reading);
   if (std::find(given.begin(), given.end(), std::nullopt) == given.end()) {
     models.run(completed(models.inputs(), given, 1));
   } else {

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "formats/onnx/writer/writer.h"
+#include "formats/tflite/reader.h"
 #include "passes/layout/channels_first.h"
 #include "runtime/normalized_model.h"
 #include "tools/convert/check.h"
@@ -37,12 +38,14 @@ std::vector<MadeRepair> repair(Graph& graph, const Target& target) {
 
 WrittenModel rewritten(const Bytes& bytes, ModelFile model, OutputFormat format, const Target* target,
                        const NamedShapes& shapes, std::vector<MadeRepair>& repairs) {
-  const bool is_onnx = format == OutputFormat::onnx;
-  normalize_model(model, shapes, is_onnx ? FloatWeights::kept_quantized : FloatWeights::folded);
+  const bool to_onnx = format == OutputFormat::onnx;
+  normalize_model(model, shapes, to_onnx ? FloatWeights::kept_quantized : FloatWeights::folded);
   if (target != nullptr) repairs = repair(model.graph, *target);
-  if (!is_onnx) return to_tflite(bytes, model, !repairs.empty(), unsigned_activations_for(target));
+  if (!to_onnx) return to_tflite(bytes, model, !repairs.empty(), unsigned_activations_for(target));
   to_channels_first(model.graph);
-  return write_onnx(model);
+  WrittenModel written = write_onnx(model);
+  if (!is_tflite(bytes)) copy_onnx_metadata(bytes, written);
+  return written;
 }
 
 }  // namespace
@@ -63,6 +66,7 @@ Conversion convert(const std::string& input, const std::string& output, const Co
   const auto place = [&] { return escape(input); };
   const Bytes bytes = in_context(place, [&] { return with_fixed_shapes(file, options.shapes); });
   ModelFile original = in_context(place, [&] { return read_model(bytes, folder_of(input)); });
+  for (const std::string& warning : original.warnings) options.warn(warning);
   conversion.input_format = original.format;
   const WrittenModel written = in_context(place, [&] {
     return rewritten(bytes, original, *format, target.get(), options.shapes, conversion.repairs);

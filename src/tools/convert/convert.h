@@ -34,6 +34,8 @@ struct ConvertOptions {
   int threads = 0;
   /// Is told the share of `data` that has been run. It may throw to give up.
   std::function<void(double)> progress = [](double /*done*/) {};
+  /// Is told what the model asks for that its user may not expect.
+  std::function<void(const std::string&)> warn = [](const std::string& /*sentence*/) {};
 };
 
 /// How far one output of the written model is from the original's, over all runs.
@@ -41,10 +43,10 @@ struct OutputDifference {
   std::string name;
   int64_t values = 0;
   int64_t differing = 0;
-  /// In steps for an integer output. Infinite where only one of the two is NaN or infinite.
+  /// In steps for an integer output of up to 16 bits. Infinite where only one of the two is NaN or infinite.
   double largest = 0;
-  bool is_integer = false;
-  /// The largest magnitude in the original, by which to judge the difference of a float output.
+  bool in_steps = false;
+  /// The largest magnitude in the original, by which to judge the difference of any other output.
   double magnitude = 0;
 };
 

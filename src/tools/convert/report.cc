@@ -48,7 +48,7 @@ std::string departures_text(const std::vector<Departure>& departures, Style styl
 
 std::string largest_difference(const OutputDifference& output) {
   if (output.differing == 0) return "none";
-  if (output.is_integer) return rq::format("{:.0f} step{}", output.largest, output.largest == 1 ? "" : "s");
+  if (output.in_steps) return rq::format("{:.0f} step{}", output.largest, output.largest == 1 ? "" : "s");
   return rq::format("{:.3g}, in values up to {:.3g}", output.largest, output.magnitude);
 }
 

@@ -1,13 +1,15 @@
-// Non-maximum suppression. ONNX lists what it takes class by class and in any number, so that list is sorted by
-// score and brought to the capacity here.
+// Non-maximum suppression.
 #include <cmath>
 
 #include "formats/onnx/writer/translators.h"
 #include "ops/nn/non_max_suppression.h"
+#include "ops/nn/select_boxes.h"
 
 namespace rq::onnx::writer {
 namespace {
 
+/// ONNX lists what it takes class by class and in any number, so that list is sorted by score and brought to
+/// the capacity.
 void write_non_max_suppression(NodeWriter& node, const ops::NonMaxSuppression& op) {
   constexpr float lowest = -std::numeric_limits<float>::infinity();
   const auto list = [&](const Extents& values) { return node.list(values, "constant"); };
@@ -15,10 +17,9 @@ void write_non_max_suppression(NodeWriter& node, const ops::NonMaxSuppression& o
   const Wire scores = batched(node.transpose(node.stored(1), {1, 0}));
   // Rows of (batch, class, box). ONNX takes only the scores above its threshold.
   const Wire taken = node.add_principal(
-      "NonMaxSuppression",
-      {batched(node.stored(0)), scores, list({std::min(op.capacity, op.most_per_class)}),
-       node.constant(Tensor::list<float>({op.overlap})),
-       node.constant(Tensor::list<float>({std::nextafter(op.least_score, lowest)}))});
+      "NonMaxSuppression", {batched(node.stored(0)), scores, list({std::min(op.capacity, op.most_per_class)}),
+                            node.constant(Tensor::list<float>({op.overlap})),
+                            node.constant(Tensor::list<float>({std::nextafter(op.least_score, lowest)}))});
 
   const auto filled_up = [&](Wire values, Element element, double fill) {
     return node.add("Pad", {values, list({0, op.capacity}), node.scalar(element, fill)});
@@ -40,8 +41,17 @@ void write_non_max_suppression(NodeWriter& node, const ops::NonMaxSuppression& o
   node.define(node.cast(count, Element::i64, Element::i32), 3);
 }
 
+void write_select_boxes(NodeWriter& node, const ops::SelectBoxes& op) {
+  node.define(node.add_principal(
+      "NonMaxSuppression", {node.stored(0), node.stored(1), node.stored(2), node.stored(3), node.stored(4)},
+      {{"center_point_box", op.centred}}));
+}
+
 }  // namespace
 
-Translators detection_translators() { return {translator<ops::NonMaxSuppression, write_non_max_suppression>()}; }
+Translators detection_translators() {
+  return {translator<ops::NonMaxSuppression, write_non_max_suppression>(),
+          translator<ops::SelectBoxes, write_select_boxes>()};
+}
 
 }  // namespace rq::onnx::writer

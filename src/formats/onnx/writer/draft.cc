@@ -9,7 +9,8 @@ void make_unique(const std::vector<Name*>& names) {
   // Each name that is taken, with the last number that was put behind it.
   std::unordered_map<std::string, int64_t> taken;
   std::vector<Name*> repeated;
-  for (const Name::Claim claim : {Name::Claim::port, Name::Claim::original, Name::Claim::derived}) {
+  for (const Name::Claim claim :
+       {Name::Claim::port, Name::Claim::state, Name::Claim::original, Name::Claim::derived}) {
     for (Name* name : names) {
       if (name->claim != claim) continue;
       name->text = name->text.empty() ? "unnamed" : valid_text(name->text);

@@ -17,7 +17,7 @@ inline constexpr int more_types_opset = 21;
 
 struct Name {
   /// Of several that want the same text, the one with the strongest claim gets it.
-  enum class Claim : uint8_t { port, original, derived };
+  enum class Claim : uint8_t { port, state, original, derived };
 
   std::string text;
   Claim claim = Claim::derived;

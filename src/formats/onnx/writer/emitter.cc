@@ -60,6 +60,12 @@ Constant transposed(const Constant& constant, const Axes& order) {
   });
 }
 
+// Converters join the names of fused nodes with semicolons, into texts that would outweigh a small layer.
+Emitter::Emitter(Draft& draft, std::string_view stem, Origins origins)
+    : draft_(draft),
+      stem_(stem.substr(0, std::min<size_t>(stem.find(';'), 96))),
+      origins_(std::move(origins)) {}
+
 Name Emitter::name_for(std::string_view op) {
   const auto same = std::find_if(origins_.begin() + (origins_.empty() ? 0 : 1), origins_.end(),
                                  [&](const Origin& origin) { return origin.op == op; });
@@ -87,7 +93,8 @@ void Emitter::name_principal(size_t position) {
 }
 
 Wire Emitter::principal(Wire wire) {
-  if (!draft_.nodes.empty() && draft_.nodes.back().outputs.front() == wire) name_principal(draft_.nodes.size() - 1);
+  if (!draft_.nodes.empty() && draft_.nodes.back().outputs.front() == wire)
+    name_principal(draft_.nodes.size() - 1);
   return wire;
 }
 
@@ -133,7 +140,8 @@ Wire Emitter::clamp(Wire x, Element element, const ops::Clamp& bounds) {
   if (kept == range_of(element)) return x;
   const Element wide = bits_of(element) < 32 ? Element::i32 : element;
   const auto bound = [&](int64_t value) {
-    return constant(Tensor::make({wide, Shape::scalar()}, [&](const View& out) { out.set_integer(0, value); }));
+    return constant(
+        Tensor::make({wide, Shape::scalar()}, [&](const View& out) { out.set_integer(0, value); }));
   };
   return cast(add("Clip", {cast(x, element, wide), bound(kept.min), bound(kept.max)}), wide, element);
 }
@@ -142,12 +150,12 @@ Parameters Emitter::parameters(const Type& type) {
   const Quantization pairs = or_unit_scale(type.quantization);
   const Shape shape = shape_of_parameters(type);
   Parameters parameters{.scale = constant(Tensor::of(pairs.scales(), shape), "scale")};
-  parameters.zero_point = constant(Tensor::make({type.element, shape},
-                                                [&](const View& out) {
-                                                  for (int64_t i = 0; i < out.size(); ++i)
-                                                    out.set_integer(i, pairs.zero_point(i));
-                                                }),
-                                   "zero_point");
+  const auto fill = [&](const View& out) {
+    for (int64_t i = 0; i < out.size(); ++i) out.set_integer(i, pairs.zero_point(i));
+  };
+  // That of int32 can only be 0.
+  if (type.element != Element::i32)
+    parameters.zero_point = constant(Tensor::make({type.element, shape}, fill), "zero_point");
   if (pairs.size() > 1) parameters.attributes.emplace_back("axis", pairs.axis());
   if (pairs.is_blocked()) parameters.attributes.emplace_back("block_size", pairs.block());
   if (pairs.is_blocked() || bits_of(type.element) == 16) need_opset(more_types_opset);
@@ -156,6 +164,10 @@ Parameters Emitter::parameters(const Type& type) {
 
 Wire Emitter::apply(std::string_view op, Wire x, const Parameters& parameters) {
   return add(op, {x, parameters.scale, parameters.zero_point}, parameters.attributes);
+}
+
+Wire Emitter::rounded(Wire real, const Parameters& parameters) {
+  return apply("DequantizeLinear", apply("QuantizeLinear", real, parameters), parameters);
 }
 
 Wire Emitter::broadcast_parameter(const Type& type, const std::vector<float>& values) {

@@ -20,8 +20,7 @@ struct Parameters {
 class Emitter {
  public:
   /// The names of what it adds are derived from `stem`, unless `origins` have a better one.
-  Emitter(Draft& draft, std::string stem, Origins origins = {})
-      : draft_(draft), stem_(std::move(stem)), origins_(std::move(origins)) {}
+  Emitter(Draft& draft, std::string_view stem, Origins origins = {});
 
   Draft& draft() const { return draft_; }
   int opset() const { return draft_.opset; }
@@ -52,7 +51,9 @@ class Emitter {
   /// For a type that DequantizeLinear takes. Plain integers have scale 1.
   Parameters parameters(const Type& type);
   Wire apply(std::string_view op, Wire x, const Parameters& parameters);
-  /// The same in float arithmetic, for the types that ONNX's two operators do not take.
+  /// QuantizeLinear, then DequantizeLinear.
+  Wire rounded(Wire real, const Parameters& parameters);
+  /// The two operators in float arithmetic, for the types that they do not take.
   Wire dequantize_wide(Wire x, const Type& type);
   Wire quantize_wide(Wire x, const Type& type);
 

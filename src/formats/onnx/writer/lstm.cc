@@ -22,14 +22,16 @@ class UnrolledLstm {
 
   void write() {
     const int64_t steps = checked_steps();
-    for (size_t gate = 0; gate < Lstm::gates; ++gate) add_weights(gate);
+    const Wire rows = node_.rounded(node_.add("Flatten", {node_.real(Lstm::x)}, {{"axis", 2}}),
+                                    node_.parameters(node_.type(Lstm::x)));
+    for (size_t gate = 0; gate < Lstm::gates; ++gate) add_weights(gate, rows);
     Wire hidden = node_.real(Lstm::hidden);
     Wire cell = node_.apply("DequantizeLinear", node_.stored(Lstm::cell), of_cell_);
     const Wire time_axis = node_.list(Extents{time_axis_}, "axes");
     std::vector<Wire> sequence;
     for (int64_t step = 0; step < steps; ++step) {
       advance(step, hidden, cell);
-      sequence.push_back(node_.add("Unsqueeze", {hidden, time_axis}));
+      sequence.push_back(node_.rounded(node_.add("Unsqueeze", {hidden, time_axis}), of_hidden_));
     }
     node_.define_real(node_.add_principal("Concat", std::move(sequence), {{"axis", time_axis_}}));
     node_.define_real(hidden, {}, Lstm::last_hidden);
@@ -43,9 +45,11 @@ class UnrolledLstm {
   float cell_step() const { return std::ldexp(1.0F, op_.cell_exponent); }
 
   int64_t checked_steps() const {
-    const Dim steps = node_.rank(Lstm::x) == 3 ? node_.type(Lstm::x).shape[time_axis_] : Dim();
-    if (!steps.known() || steps.is(0)) refuse("an LSTM over an open or empty sequence");
-    if (steps.extent() > limits::nodes / nodes_per_step) refuse("an LSTM with too many steps to unroll");
+    const Type& sequence = node_.result_type();
+    if (!sequence.is_static() || sequence.element_count() == 0)
+      refuse("an LSTM over an open or empty sequence");
+    const int64_t steps = sequence.extents()[time_axis_];
+    if (steps > limits::nodes / nodes_per_step) refuse("an LSTM with too many steps to unroll");
     const auto is_near = [](const ops::Rescale& rescale, double ratio) {
       return std::abs(rescale.at(0).value() / ratio - 1) < 1e-3;
     };
@@ -53,11 +57,7 @@ class UnrolledLstm {
         !is_near(op_.emit, 0x1p-30 / node_.type(Lstm::hidden).quantization.scale())) {
       refuse("an LSTM whose cell has a scale that is no power of two");
     }
-    return steps.extent();
-  }
-
-  Wire rounded(Wire real, const Parameters& parameters) {
-    return node_.apply("DequantizeLinear", node_.apply("QuantizeLinear", real, parameters), parameters);
+    return steps;
   }
 
   Quantization weights_quantization(size_t operand, size_t factor, Multiplier multiplier) const {
@@ -67,12 +67,16 @@ class UnrolledLstm {
   }
 
   /// The products with the input are those of the whole sequence.
-  void add_weights(size_t gate) {
+  void add_weights(size_t gate, Wire rows) {
     const size_t input = Lstm::input_weights + gate;
     const Quantization weights = weights_quantization(input, Lstm::x, op_.input.at(gate));
-    const Quantization bias = Quantization::per_tensor(node_.type(Lstm::x).quantization.scale() * weights.scale(), 0);
-    const Wire product = node_.add("MatMul", {node_.real(Lstm::x), node_.real(input, weights, {1, 0})});
-    from_input_[gate] = rounded(node_.add("Add", {product, real_bias(node_, Lstm::biases + gate, bias)}), of_sums_);
+    const Quantization bias =
+        Quantization::per_tensor(node_.type(Lstm::x).quantization.scale() * weights.scale(), 0);
+    const Wire sums =
+        node_.add("Gemm", {rows, node_.real(input, weights), real_bias(node_, Lstm::biases + gate, bias)},
+                  {{"transB", 1}});
+    from_input_[gate] =
+        node_.rounded(node_.reshape(node_.rounded(sums, of_sums_), node_.result_type().extents()), of_sums_);
 
     const size_t recurrent = Lstm::recurrent_weights + gate;
     recurrent_weights_[gate] =
@@ -83,15 +87,18 @@ class UnrolledLstm {
     const Wire index = node_.constant(Tensor::scalar(step), "step");
     const auto gate = [&](Lstm::Gate which, std::string_view activation) {
       const Wire now = node_.add("Gather", {from_input_[which], index}, {{"axis", time_axis_}});
-      const Wire recurrent = rounded(node_.add("MatMul", {hidden, recurrent_weights_[which]}), of_sums_);
+      const Wire recurrent =
+          node_.rounded(node_.add("MatMul", {hidden, recurrent_weights_[which]}), of_sums_);
       const Wire sum = node_.clamp(node_.add("Add", {now, recurrent}), Element::f32, {-8, 8});
       return node_.add(activation, {sum});
     };
     const Wire kept = node_.add("Mul", {gate(Lstm::forget_gate, "Sigmoid"), cell});
-    const Wire admitted = node_.add("Mul", {gate(Lstm::input_gate, "Sigmoid"), gate(Lstm::cell_gate, "Tanh")});
+    const Wire admitted =
+        node_.add("Mul", {gate(Lstm::input_gate, "Sigmoid"), gate(Lstm::cell_gate, "Tanh")});
     const ops::Clamp bounds{op_.cell_clamp.min * cell_step(), op_.cell_clamp.max * cell_step()};
-    cell = rounded(node_.clamp(node_.add("Add", {kept, admitted}), Element::f32, bounds), of_cell_);
-    hidden = rounded(node_.add("Mul", {gate(Lstm::output_gate, "Sigmoid"), node_.add("Tanh", {cell})}), of_hidden_);
+    cell = node_.rounded(node_.clamp(node_.add("Add", {kept, admitted}), Element::f32, bounds), of_cell_);
+    hidden = node_.rounded(node_.add("Mul", {gate(Lstm::output_gate, "Sigmoid"), node_.add("Tanh", {cell})}),
+                           of_hidden_);
   }
 
   NodeWriter& node_;
@@ -106,9 +113,10 @@ class UnrolledLstm {
 
 void write_lstm(NodeWriter& node, const Lstm& op) {
   UnrolledLstm(node, op).write();
-  node.depart(Departure::Kind::float_island,
-              "ONNX has no integer LSTM, so it is unrolled with integer products and float gates. Differences in "
-              "rounding add up over its steps.");
+  node.depart(
+      Departure::Kind::float_island,
+      "ONNX has no integer LSTM, so it is unrolled with integer products and float gates. Differences in "
+      "rounding add up over its steps.");
 }
 
 }  // namespace

@@ -19,8 +19,8 @@ std::string stem_of(const Graph& graph, const Node& node) {
 /// Whether every stored value survives the way to real numbers and back, and their order too.
 bool survives_dequantizing(const Type& type) {
   const float scale = type.quantization.scale();
-  return can_quantize_linear(type) && type.quantization.is_per_tensor() && std::isnormal(scale) && scale > 0 &&
-         std::isfinite(scale * 0x1p16F);
+  return can_quantize_linear(type) && type.quantization.is_per_tensor() && std::isnormal(scale) &&
+         scale > 0 && std::isfinite(scale * 0x1p16F);
 }
 
 /// Bounds that the type already enforces stay open.
@@ -158,8 +158,8 @@ Wire NodeWriter::real_with_scale(size_t operand, float scale) {
 }
 
 Wire NodeWriter::real_for(size_t operand, double ratio, double slack) {
-  return real_with_scale(
-      operand, scale_for(type(operand).quantization.scale(), ratio, result_type().quantization.scale(), slack));
+  return real_with_scale(operand, scale_for(type(operand).quantization.scale(), ratio,
+                                            result_type().quantization.scale(), slack));
 }
 
 Wire NodeWriter::carried(size_t operand, const Carrier& carrier) {
@@ -207,10 +207,16 @@ void NodeWriter::define_real(Wire wire, const Quantization& quantization, const 
   if (is_float(type.element)) {
     define(Emitter::clamp(wire, type.element, clamp), result);
   } else if (can_quantize_linear(type) && quantization.size() <= 1) {
-    define(quantized(Emitter::clamp(wire, Element::f32, real_bounds(clamp, type)), value, quantization), result);
+    define(quantized(Emitter::clamp(wire, Element::f32, real_bounds(clamp, type)), value, quantization),
+           result);
   } else {
     define(Emitter::clamp(quantized(wire, value, quantization), type.element, clamp), result);
   }
+}
+
+Wire NodeWriter::rounded_like_result(Wire wire, const ops::Clamp& clamp) {
+  return rounded(Emitter::clamp(wire, Element::f32, real_bounds(clamp, result_type())),
+                 parameters_of(node_.result(), result_type()));
 }
 
 void NodeWriter::define_sum(Wire wire, const ops::Clamp& clamp) {
@@ -256,8 +262,15 @@ void NodeWriter::depart(Departure::Kind kind, const std::string& what) {
 
 void NodeWriter::note_rounding(const ops::Rescale& rescale) {
   if (!rescale || rescale.rounding == Rounding::float32) return;
-  depart(Departure::Kind::rounding,
-         "ONNX rescales in float32 with ties to even, not in fixed point, so a result may differ by one step.");
+  depart(
+      Departure::Kind::rounding,
+      "ONNX rescales in float32 with ties to even, not in fixed point, so a result may differ by one step.");
+}
+
+void NodeWriter::note_no_integer_form() {
+  depart(
+      Departure::Kind::float_island,
+      "ONNX has no integer form of the operator, so it runs in float and a result may differ by one step.");
 }
 
 Wire stored_form_of(Scope& scope, ValueId value) {

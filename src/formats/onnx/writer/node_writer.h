@@ -67,8 +67,8 @@ class NodeWriter : public Emitter {
   Wire stored(size_t operand) { return stored_form(node_.operand(operand)); }
   Wire stored_as(size_t operand, Element element);
   Wire real(size_t operand);
-  /// As if it had this quantization, and with its axes in this order. A constant is rearranged here, and so is
-  /// one behind a `Dequantize`, so that weights reach their product straight from a DequantizeLinear.
+  /// As if it had this quantization, and with its axes in this order. A constant is rearranged here, and so
+  /// is one behind a `Dequantize`, so that weights reach their product straight from a DequantizeLinear.
   Wire real(size_t operand, const Quantization& quantization, const Axes& order = {});
   Wire real_with_scale(size_t operand, float scale);
   /// With the scale that makes one step of it `ratio` steps of the result.
@@ -91,6 +91,8 @@ class NodeWriter : public Emitter {
   /// Bounds real numbers and quantizes them, as the result's type says or by `quantization`.
   void define_real(Wire wire, const ops::Clamp& clamp = {}, size_t result = 0);
   void define_real(Wire wire, const Quantization& quantization, const ops::Clamp& clamp, size_t result = 0);
+  /// The same steps, but for an intermediate value that has the encoding of the result.
+  Wire rounded_like_result(Wire wire, const ops::Clamp& clamp);
   /// For whole multiples of the result's scale, which need no rounding unless someone reads the integers.
   void define_sum(Wire wire, const ops::Clamp& clamp);
   void define_carried(Wire wire, const Carrier& carrier, const ops::Clamp& clamp = {}, size_t result = 0);
@@ -101,6 +103,7 @@ class NodeWriter : public Emitter {
   void depart(Departure::Kind kind, const std::string& what);
   /// Lists the node unless it rounds as ONNX does.
   void note_rounding(const ops::Rescale& rescale);
+  void note_no_integer_form();
 
  private:
   Wire stored_form(ValueId value);

@@ -25,13 +25,15 @@ Scaling scaling_of(const NodeWriter& node, const ops::Rescale& rescale, int axis
   const Quantization& weights = node.type(operand::weights).quantization;
   const Quantization& result = node.result_type().quantization;
   const float x = node.type(operand::x).quantization.scale();
-  const int64_t count = std::max({int64_t{1}, weights.size(), result.size(), std::ssize(rescale.multipliers)});
+  const int64_t count =
+      std::max({int64_t{1}, weights.size(), result.size(), std::ssize(rescale.multipliers)});
   std::vector<float> scales;
   std::vector<float> sum_scales;
   for (int64_t i = 0; i < count; ++i) {
     const double ratio = rescale ? rescale.at(i).value() : 1;
     const bool is_exact = !rescale && x * weights.scale(i) == result.scale(i);
-    scales.push_back(is_exact ? weights.scale(i) : scale_for(weights.scale(i), ratio, double{result.scale(i)} / x));
+    scales.push_back(is_exact ? weights.scale(i)
+                              : scale_for(weights.scale(i), ratio, double{result.scale(i)} / x));
     sum_scales.push_back(x * scales.back());
   }
   return {Quantization::per_axis(std::move(scales), weights ? weights.zero_points() : std::vector{0}, axis),
@@ -46,8 +48,9 @@ void define_product(NodeWriter& node, const Product& op, Wire real) {
     return;
   }
   if (!node.result_type().quantization) {
-    node.depart(Departure::Kind::rounding,
-                "The integer sum is written as a float product, which a runtime may round once it passes 2^24.");
+    node.depart(
+        Departure::Kind::rounding,
+        "The integer sum is written as a float product, which a runtime may round once it passes 2^24.");
   }
   node.define_sum(real, op.clamp);
 }
@@ -88,7 +91,8 @@ void add_kernel_and_groups(AttributeList& attributes, const Extents& kernel, int
 void write_conv(NodeWriter& node, const ops::Conv& op) {
   if (op.window.ceil) refuse("a convolution that rounds its output's extents up");
   const Extents kernel = spatial_extents(node.type(operand::weights).shape, op.layout);
-  AttributeList attributes = window_attributes(op.window, spatial_extents(node.type(0).shape, op.layout), kernel);
+  AttributeList attributes =
+      window_attributes(op.window, spatial_extents(node.type(0).shape, op.layout), kernel);
   add_kernel_and_groups(attributes, kernel, op.groups);
   const Axes order = channels_first_order(node, op.layout, operand::weights);
   const Axes back = inverse_permutation(order);
@@ -157,7 +161,8 @@ Wire inputs_first_weights(NodeWriter& node, const ops::ConvTranspose& op, const 
   const Type& type = node.type(operand::weights);
   if (!type.is_static()) refuse("groups with weights of an unknown shape");
   Extents extents = type.extents().permuted(order);
-  const Extents grouped{op.groups, extents[0] / op.groups, extents[1], extents.slice(2, extents.size()).product()};
+  const Extents grouped{op.groups, extents[0] / op.groups, extents[1],
+                        extents.slice(2, extents.size()).product()};
   const Axes swapped{0, 2, 1, 3};
   extents[0] = op.groups * grouped[2];
   extents[1] = grouped[1];
@@ -176,7 +181,8 @@ Wire inputs_first_weights(NodeWriter& node, const ops::ConvTranspose& op, const 
 
 void write_conv_transpose(NodeWriter& node, const ops::ConvTranspose& op) {
   const Extents kernel = spatial_extents(node.type(operand::weights).shape, op.layout);
-  AttributeList attributes = transposed_window_attributes(op, spatial_extents(node.type(0).shape, op.layout), kernel);
+  AttributeList attributes =
+      transposed_window_attributes(op, spatial_extents(node.type(0).shape, op.layout), kernel);
   add_kernel_and_groups(attributes, kernel, op.groups);
   const Axes order = channels_first_order(node, op.layout, operand::weights);
   const Scaling scaling = scaling_of(node, op.rescale, 0);
@@ -198,15 +204,31 @@ void write_matmul(NodeWriter& node, const ops::MatMul& op) {
   const Shape& b = node.type(operand::weights).shape;
   const Scaling scaling = scaling_of(node, op.rescale, b.rank() - (op.transposed_b ? 2 : 1));
   const Wire a = node.real(operand::x);
-  if (node.type(operand::x).shape.rank() == 2 && b.rank() == 2 && node.has(operand::bias)) {
-    const Wire real = node.add_principal(
-        "Gemm", {a, node.real(operand::weights, scaling.weights), real_bias(node, operand::bias, scaling.bias)},
+  const auto gemm = [&](Wire rows) {
+    return node.add_principal(
+        "Gemm",
+        {rows, node.real(operand::weights, scaling.weights), real_bias(node, operand::bias, scaling.bias)},
         {{"transB", op.transposed_b}});
-    define_product(node, op, real);
+  };
+  const Type& x = node.type(operand::x);
+  const bool is_layer = b.rank() == 2 && node.has(operand::bias);
+  if (is_layer && x.shape.rank() == 2) {
+    define_product(node, op, gemm(a));
+    return;
+  }
+  // ONNX Runtime makes a MatMul and its bias a Gemm by itself, but from this opset on it then fails on int8.
+  if (is_layer && op.rescale && x.element == Element::i8 && x.is_static() &&
+      node.opset() >= more_types_opset && can_quantize_linear(node.result_type())) {
+    const Wire rows = node.rounded(node.add("Flatten", {a}, {{"axis", -1}}), node.parameters(x));
+    node.note_rounding(op.rescale);
+    node.define_real(
+        node.reshape(node.rounded_like_result(gemm(rows), op.clamp), node.result_type().extents()));
     return;
   }
   const Wire real = node.add_principal("MatMul", {a, node.real(operand::weights, scaling.weights, order)});
-  define_product(node, op, node.has(operand::bias) ? node.add("Add", {real, real_bias(node, operand::bias, scaling.bias)}) : real);
+  define_product(
+      node, op,
+      node.has(operand::bias) ? node.add("Add", {real, real_bias(node, operand::bias, scaling.bias)}) : real);
 }
 
 }  // namespace
@@ -215,8 +237,10 @@ Wire real_bias(NodeWriter& node, size_t index, const Quantization& quantization)
   const Tensor* bias = node.constant_operand(index);
   if (bias == nullptr || bias->type().element != Element::i64) return node.real(index, quantization);
   const std::vector<int64_t> steps = bias->view().integers();
-  const bool fits = std::all_of(steps.begin(), steps.end(), [](int64_t each) { return std::in_range<int32_t>(each); });
-  const Type type = fits ? Type{Element::i32, bias->type().shape, quantization} : Type{Element::f32, bias->type().shape};
+  const bool fits =
+      std::all_of(steps.begin(), steps.end(), [](int64_t each) { return std::in_range<int32_t>(each); });
+  const Type type =
+      fits ? Type{Element::i32, bias->type().shape, quantization} : Type{Element::f32, bias->type().shape};
   const Wire wire = node.constant(Tensor::make(type, [&](const View& out) {
     for (int64_t i = 0; i < out.size(); ++i)
       out.set_number(i, static_cast<double>(steps[i]) * (fits ? 1 : quantization.scale(i)));

@@ -98,7 +98,13 @@ void write_quantized_add(NodeWriter& node, const ops::QuantizedAdd& op) {
   };
   // The smaller term's multiplier is only as precise as the larger one's.
   const double slack = std::max(std::abs(ratio(op.lhs)), std::abs(ratio(op.rhs))) * 0x1p-22;
-  node.note_rounding(op.rescale);
+  if (node.result_type().quantization || bits_of(node.type(0).element) <= 8) {
+    node.note_rounding(op.rescale);
+  } else {
+    node.depart(Departure::Kind::rounding,
+                "ONNX rounds an intermediate sum once, not term by term, so a 16-bit result may differ by "
+                "several steps.");
+  }
   const Wire sum = node.add_principal(op.subtract ? "Sub" : "Add", {node.real_for(0, ratio(op.lhs), slack),
                                                                     node.real_for(1, ratio(op.rhs), slack)});
   node.define_real(sum, op.clamp);
@@ -118,8 +124,10 @@ void write_quantized_mul(NodeWriter& node, const ops::QuantizedMul& op) {
 }
 
 void write_quantized_div(NodeWriter& node, const ops::QuantizedDiv& op) {
-  node.note_rounding({Rounding::two_step, {op.multiplier}});
-  node.define_real(node.add_principal("Div", {node.real(0), node.real(1)}), op.clamp);
+  node.note_no_integer_form();
+  const double unit = double{node.type(1).quantization.scale()} * node.result_type().quantization.scale();
+  const float scale = scale_for(node.type(0).quantization.scale(), op.multiplier.value(), unit);
+  node.define_real(node.add_principal("Div", {node.real_with_scale(0, scale), node.real(1)}), op.clamp);
 }
 
 void write_quantized_prelu(NodeWriter& node, const ops::QuantizedPrelu& op) {

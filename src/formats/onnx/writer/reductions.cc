@@ -49,11 +49,18 @@ Wire add_reduction(NodeWriter& node, const ops::Reduce& op, Wire x, Element elem
 void write_reduce(NodeWriter& node, const ops::Reduce& op) {
   if (op.rescale) {
     node.note_rounding(op.rescale);
-    node.define_real(add_reduction(node, op, node.real_for(0, op.rescale.at(0).value()), Element::f32), op.clamp);
+    node.define_real(add_reduction(node, op, node.real_for(0, op.rescale.at(0).value()), Element::f32),
+                     op.clamp);
     return;
   }
   const Carrier carrier = Carrier::of(node.type(0), Takes::words);
-  node.define_carried(add_reduction(node, op, node.carried(0, carrier), carrier.element), carrier, op.clamp);
+  // The extreme of no values is an end of the range, which must not be that of a wider type.
+  ops::Clamp clamp = op.clamp;
+  if (!is_float(carrier.element) && node.type(0).shape.element_count().is(0)) {
+    const IntegerRange kept = clamp.range(node.type(0).element);
+    clamp = {static_cast<double>(kept.min), static_cast<double>(kept.max)};
+  }
+  node.define_carried(add_reduction(node, op, node.carried(0, carrier), carrier.element), carrier, clamp);
 }
 
 void write_arg_extreme(NodeWriter& node, const ops::ArgExtreme& op) {
@@ -104,7 +111,8 @@ void write_table_softmax(NodeWriter& node, const ops::TableSoftmax& op) {
   const double decay = table->view().number(1) / table->view().number(0);
   const float declared = node.type(0).quantization.scale();
   const bool agrees = std::abs(std::exp(-double{declared}) - decay) <= 0x1p-21;
-  const Wire x = node.real_with_scale(0, agrees ? declared : static_cast<float>(-std::log(std::max(decay, 0x1p-40))));
+  const Wire x =
+      node.real_with_scale(0, agrees ? declared : static_cast<float>(-std::log(std::max(decay, 0x1p-40))));
   const Quantization& result = node.result_type().quantization;
   const float scale = scale_for(result.scale(), 1, 1 / double{op.multiplier});
   node.define_real(add_softmax(node, "Softmax", x, op.axis, op.through_last),
@@ -114,10 +122,11 @@ void write_table_softmax(NodeWriter& node, const ops::TableSoftmax& op) {
 /// x with the scale that includes the softmax's beta.
 Wire fixed_point_exponents(NodeWriter& node, Multiplier multiplier) {
   const bool is_wide = node.type(0).element == Element::i16;
-  node.depart(Departure::Kind::rounding,
-              is_wide ? "ONNX computes a softmax in float, not from interpolated tables, so a 16-bit result may "
-                        "differ by several steps."
-                      : "ONNX computes a softmax in float, not in fixed point, so a result may differ by one step.");
+  node.depart(
+      Departure::Kind::rounding,
+      is_wide ? "ONNX computes a softmax in float, not from interpolated tables, so a 16-bit result may "
+                "differ by dozens of steps."
+              : "ONNX computes a softmax in float, not in fixed point, so a result may differ by one step.");
   const double unit = is_wide ? 10.0 / 65535 : 0x1p-26;
   return node.real_with_scale(0, scale_for(node.type(0).quantization.scale(), multiplier.value(), unit));
 }
@@ -128,26 +137,22 @@ Quantization fixed_encoding(float scale, int64_t zero_point) {
 
 void write_fixed_point_softmax(NodeWriter& node, const ops::FixedPointSoftmax& op) {
   const Element element = node.result_type().element;
-  const Quantization result = node.type(0).element == Element::i16
-                                  ? fixed_encoding(0x1p-15F, 0)
-                                  : fixed_encoding(std::ldexp(1.0F, -bits_of(element)), range_of(element).min);
-  node.define_real(add_softmax(node, "Softmax", fixed_point_exponents(node, op.multiplier), -1, false), result, {});
-}
-
-void note_no_integer_form(NodeWriter& node) {
-  node.depart(Departure::Kind::float_island,
-              "The operator has no integer form in ONNX, so it runs in float between DequantizeLinear "
-              "and QuantizeLinear.");
+  const Quantization result =
+      node.type(0).element == Element::i16
+          ? fixed_encoding(0x1p-15F, 0)
+          : fixed_encoding(std::ldexp(1.0F, -bits_of(element)), range_of(element).min);
+  node.define_real(add_softmax(node, "Softmax", fixed_point_exponents(node, op.multiplier), -1, false),
+                   result, {});
 }
 
 void write_fixed_point_log_softmax(NodeWriter& node, const ops::FixedPointLogSoftmax& op) {
-  note_no_integer_form(node);
+  node.note_no_integer_form();
   node.define_real(add_softmax(node, "LogSoftmax", fixed_point_exponents(node, op.multiplier), -1, false),
                    fixed_encoding(0x1p-4F, range_of(node.result_type().element).max), {});
 }
 
 void write_fixed_point_l2_normalize(NodeWriter& node, const ops::FixedPointL2Normalize& /*op*/) {
-  note_no_integer_form(node);
+  node.note_no_integer_form();
   node.define_real(node.add_principal("LpNormalization", {node.real(0)}, {{"axis", -1}, {"p", 2}}),
                    fixed_encoding(0x1p-7F, range_of(node.result_type().element).min + 128), {});
 }

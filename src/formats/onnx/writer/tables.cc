@@ -31,7 +31,8 @@ class Samples {
       const float real = candidate.unary ? (*candidate.unary)(argument(i)) : argument(i);
       // Runtimes differ in what they make of NaN.
       if (std::isnan(real)) return std::nullopt;
-      const int64_t error = range.clamp(round_ties_even(real / y.scale()) + y.zero_point()) - table_.integer(i);
+      const int64_t error =
+          range.clamp(round_ties_even(real / y.scale()) + y.zero_point()) - table_.integer(i);
       if (std::abs(error) > 1) return std::nullopt;
       count += std::abs(error);
     }
@@ -61,26 +62,40 @@ class Samples {
 
  private:
   float argument(int64_t index) const {
-    return x_.quantization.scale() * static_cast<float>(range_of(x_.element).min + index - x_.quantization.zero_point());
+    return x_.quantization.scale() *
+           static_cast<float>(range_of(x_.element).min + index - x_.quantization.zero_point());
   }
 
   const Type& x_;
   ConstView table_;
 };
 
+/// The table's own rounding skews the fitted slope a little, so a round number near it is more likely the
+/// true one.
+Candidate leaky_rectifier_for(const Samples& samples) {
+  const auto with_slope = [](double slope) {
+    return Candidate{ops::Unary{ops::UnaryFunction::leaky_relu, static_cast<float>(slope)}};
+  };
+  const double fitted = samples.negative_slope();
+  for (const double unit : {1e1, 1e2, 1e3}) {
+    const double slope = std::round(fitted * unit) / unit;
+    if (std::abs(slope - fitted) <= 0.05 * std::abs(fitted) && samples.misses(with_slope(slope)))
+      return with_slope(slope);
+  }
+  return with_slope(fitted);
+}
+
 /// The simpler ones first.
 std::vector<Candidate> candidates_for(const Samples& samples) {
   using enum ops::UnaryFunction;
   std::vector<Candidate> all = {{}, {.clamp = samples.extremes()}};
-  for (const ops::UnaryFunction function : {sigmoid, tanh, hard_swish, abs, neg, exp, log, rsqrt, gelu, gelu_tanh})
+  for (const ops::UnaryFunction function :
+       {sigmoid, tanh, hard_swish, abs, neg, exp, log, rsqrt, gelu, gelu_tanh})
     all.push_back({ops::Unary{function}});
   all.push_back({ops::Unary{elu, 1}});
   all.push_back({ops::Unary{hard_sigmoid, 1.0F / 6, 0.5F}});
   all.push_back({ops::Unary{hard_sigmoid, 0.2F, 0.5F}});
-  // A slope is most likely a round number.
-  const double slope = samples.negative_slope();
-  for (const double unit : {1e1, 1e2, 1e3, 1e7})
-    all.push_back({ops::Unary{leaky_relu, static_cast<float>(std::round(slope * unit) / unit)}});
+  all.push_back(leaky_rectifier_for(samples));
   return all;
 }
 
@@ -98,8 +113,9 @@ bool write_as_known_function(NodeWriter& node, const Tensor& table) {
   }
   if (!best) return false;
   if (fewest > 0) {
-    node.depart(Departure::Kind::rounding,
-                "A table is written as the function that it samples, which differs from it by at most one step.");
+    node.depart(
+        Departure::Kind::rounding,
+        "A table is written as the function that it samples, which differs from it by at most one step.");
   }
   const Wire x = node.real(0);
   const size_t first = node.draft().nodes.size();

@@ -18,10 +18,10 @@ void write_composite(NodeWriter& node, const ops::Composite& op) {
 const Translators& all_translators() {
   static const Translators all = [] {
     Translators table = {translator<ops::Composite, write_composite>()};
-    for (const auto family : {detection_translators, elementwise_translators, indexing_translators,
-                              lstm_translators, movement_translators, pool_translators, product_translators,
-                              quantized_translators, reduction_translators, resize_translators,
-                              table_translators}) {
+    for (const auto family :
+         {detection_translators, elementwise_translators, indexing_translators, lstm_translators,
+          movement_translators, pool_translators, product_translators, quantized_translators,
+          reduction_translators, resize_translators, table_translators}) {
       for (const Translator& each : family()) table.push_back(each);
     }
     return table;
@@ -31,12 +31,16 @@ const Translators& all_translators() {
 
 }  // namespace
 
+const Translator* find_translator(const Op& op) {
+  for (const Translator& each : all_translators()) {
+    if (each.signature == &op.signature()) return &each;
+  }
+  return nullptr;
+}
+
 void write_node(Scope& scope, const Node& node) {
-  const Translators& all = all_translators();
-  const auto found = std::find_if(all.begin(), all.end(), [&](const Translator& each) {
-    return each.signature == &node.op.signature();
-  });
-  if (found == all.end()) refuse(rq::format("the operator {}", node.op.name()));
+  const Translator* found = find_translator(node.op);
+  if (found == nullptr) refuse(rq::format("the operator {}", node.op.name()));
   NodeWriter writer(scope, node);
   found->write(writer);
 }

@@ -17,6 +17,9 @@ Translator translator() {
   return {&T::signature, [](NodeWriter& node) { Write(node, *node.node().op.as<T>()); }};
 }
 
+/// Null if there is none.
+const Translator* find_translator(const Op& op);
+
 Translators detection_translators();
 Translators elementwise_translators();
 Translators indexing_translators();
@@ -35,7 +38,9 @@ Wire add_unary(Emitter& emitter, const ops::Unary& op, Wire x);
 Wire add_prelu(NodeWriter& node, Wire x, Wire slopes);
 /// DequantizeLinear takes no int64, so such a bias becomes int32 if it fits, and otherwise float.
 Wire real_bias(NodeWriter& node, size_t index, const Quantization& quantization);
-/// Defines the result by an operator that moves the elements of operand 0, and has `others` as further inputs.
-void define_moved(NodeWriter& node, std::string_view op, std::vector<Wire> others, AttributeList attributes = {});
+/// Defines the result by an operator that moves the elements of operand 0, and has `others` as further
+/// inputs.
+void define_moved(NodeWriter& node, std::string_view op, std::vector<Wire> others,
+                  AttributeList attributes = {});
 
 }  // namespace rq::onnx::writer

@@ -7,11 +7,24 @@
 namespace rq::onnx::writer {
 namespace {
 
+/// Whether rounding up would start a window past the input, which ONNX has left out only since opset 22.
+bool drops_last_window(const ops::Window& window, const Extents& image, const Extents& kernel) {
+  for (int i = 0; i < image.size(); ++i) {
+    const ops::WindowAxis axis = window.along(i, image[i], kernel[i]);
+    if ((axis.output - 1) * axis.stride + axis.reach() < axis.before + axis.input + axis.after) return true;
+  }
+  return false;
+}
+
 template <class Pool>
-AttributeList pool_attributes(const NodeWriter& node, const Pool& op) {
-  AttributeList attributes = window_attributes(op.window, spatial_extents(node.type(0).shape, op.layout), op.kernel);
+AttributeList pool_attributes(NodeWriter& node, const Pool& op) {
+  const Extents image = spatial_extents(node.type(0).shape, op.layout);
+  AttributeList attributes = window_attributes(op.window, image, op.kernel);
   attributes.emplace_back("kernel_shape", op.kernel);
-  if (op.window.ceil && op.window.padding == ops::Padding::listed) attributes.emplace_back("ceil_mode", 1);
+  if (op.window.ceil && op.window.padding == ops::Padding::listed) {
+    attributes.emplace_back("ceil_mode", 1);
+    if (drops_last_window(op.window, image, op.kernel)) node.need_opset(22);
+  }
   return attributes;
 }
 
@@ -27,8 +40,10 @@ void write_max_pool(NodeWriter& node, const ops::MaxPool& op) {
     if (bits_of(node.type(0).element) > 16) refuse("a maximum pool of integers wider than 16 bits");
     carrier.element = Element::f32;
   }
-  node.define_carried(add_pool(node, "MaxPool", node.carried(0, carrier), op.layout, pool_attributes(node, op)),
-                      carrier, op.clamp);
+  Wire pooled = add_pool(node, "MaxPool", node.carried(0, carrier), op.layout, pool_attributes(node, op));
+  // Runtimes pool the integers only if a QuantizeLinear follows at once.
+  if (carrier.quantization && !op.clamp.is_open()) pooled = node.rounded_like_result(pooled, {});
+  node.define_carried(pooled, carrier, op.clamp);
 }
 
 void write_average_pool(NodeWriter& node, const ops::AveragePool& op) {
@@ -81,7 +96,8 @@ AttributeList step_attributes(const ops::Window& window) {
 
 void add_stated_padding(AttributeList& attributes, const ops::Window& window) {
   if (window.padding != ops::Padding::listed) {
-    attributes.emplace_back("auto_pad", window.padding == ops::Padding::same_upper ? "SAME_UPPER" : "SAME_LOWER");
+    attributes.emplace_back("auto_pad",
+                            window.padding == ops::Padding::same_upper ? "SAME_UPPER" : "SAME_LOWER");
   } else if (!window.before.empty() || !window.after.empty()) {
     const Extents none = Extents::filled(std::max(window.before.size(), window.after.size()), 0);
     attributes.emplace_back("pads", joined(window.before.empty() ? none : window.before,

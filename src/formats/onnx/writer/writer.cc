@@ -28,20 +28,28 @@ void write_all_nodes(Scope& scope) {
 
 /// What inference left open, from the original's declaration unless the two disagree.
 Shape output_shape(const Shape& inferred, const Shape& declared) {
-  const bool agree = !inferred.ranked() ||
-                     std::equal(inferred.dims().begin(), inferred.dims().end(), declared.dims().begin(),
-                                declared.dims().end(), [](const Dim& a, const Dim& b) { return a.may_equal(b); });
+  const bool agree =
+      !inferred.ranked() ||
+      std::equal(inferred.dims().begin(), inferred.dims().end(), declared.dims().begin(),
+                 declared.dims().end(), [](const Dim& a, const Dim& b) { return a.may_equal(b); });
   return agree ? unify(declared, inferred) : inferred;
 }
 
-void add_output(Scope& scope, const Port& port, const Shape& declared) {
+/// The model's own ports keep their names before those that stand for its state.
+Name name_of_port(const ModelFile& model, const std::vector<Port>& ports, size_t index) {
+  return {ports[index].name,
+          index + model.states.size() < ports.size() ? Name::Claim::port : Name::Claim::state};
+}
+
+void add_output(Scope& scope, const Port& port, const Name& name, const Shape& declared) {
   Draft& draft = scope.draft;
   Wire wire = stored_form_of(scope, port.value);
-  if (draft[wire].constant || draft[wire].name.claim == Name::Claim::port) {
-    const bool passes_input = wire < static_cast<Wire>(draft.inputs.size()) && draft[wire].name.text == port.name;
+  if (draft[wire].constant || draft[wire].name.claim < Name::Claim::original) {
+    const bool passes_input =
+        wire < static_cast<Wire>(draft.inputs.size()) && draft[wire].name.text == port.name;
     if (!passes_input) wire = Emitter(draft, port.name).add("Identity", {wire});
   }
-  draft[wire].name = {port.name, Name::Claim::port};
+  draft[wire].name = name;
   const Type& type = scope.graph.type(port.value);
   draft.outputs.push_back({wire, type.with_shape(output_shape(type.shape, declared))});
 }
@@ -51,13 +59,14 @@ Draft draft_of(const ModelFile& model, int opset) {
   Draft draft{.opset = opset};
   Scope scope{graph, draft};
   for (const Port& input : graph.inputs()) {
-    const Wire wire = draft.add_tensor({input.name, Name::Claim::port});
+    const Wire wire = draft.add_tensor(name_of_port(model, graph.inputs(), draft.inputs.size()));
     scope.forms[input.value].stored = wire;
     draft.inputs.push_back({wire, graph.type(input.value)});
   }
   write_all_nodes(scope);
   for (size_t i = 0; i < graph.outputs().size(); ++i)
-    add_output(scope, graph.outputs()[i], i < model.declared_outputs.size() ? model.declared_outputs[i] : Shape());
+    add_output(scope, graph.outputs()[i], name_of_port(model, graph.outputs(), i),
+               i < model.declared_outputs.size() ? model.declared_outputs[i] : Shape());
   for (const auto* ports : {&draft.inputs, &draft.outputs}) {
     for (const DraftPort& port : *ports) {
       if (bits_of(port.type.element) == 4) draft.need_opset(more_types_opset);
@@ -70,7 +79,7 @@ void note_renamed(Draft& draft, std::string_view role, const std::vector<Port>& 
                   const std::vector<DraftPort>& written) {
   for (size_t i = 0; i < ports.size(); ++i) {
     const std::string& name = draft[written[i].wire].name.text;
-    if (name == ports[i].name) continue;
+    if (name == ports[i].name || draft[written[i].wire].name.claim == Name::Claim::state) continue;
     draft.departures.push_back(
         {Departure::Kind::interface,
          rq::format("{} {} is named {} instead of {}, since ONNX needs unique names in UTF-8.", role, i,
@@ -93,8 +102,9 @@ void note_states(Draft& draft, const std::vector<Constant>& states) {
     };
     draft.departures.push_back(
         {Departure::Kind::interface,
-         rq::format("ONNX has no state: feed output {} of each run to input {} of the next, starting with {}.",
-                    name_in(draft.outputs), name_in(draft.inputs), describe_start(states[i]))});
+         rq::format(
+             "ONNX has no state: feed output {} of each run to input {} of the next, starting with {}.",
+             name_in(draft.outputs), name_in(draft.inputs), describe_start(states[i]))});
   }
 }
 

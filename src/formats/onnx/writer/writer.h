@@ -17,6 +17,9 @@ namespace rq {
 /// of all the nodes that ONNX cannot express.
 WrittenModel write_onnx(const ModelFile& model);
 
+/// Gives a written model the metadata, description, domain and version of the ONNX file that it came from.
+void copy_onnx_metadata(const Bytes& original, WrittenModel& written);
+
 /// Why `write_onnx` would refuse this node, as the form that ONNX lacks: "symmetric padding of an open axis".
 /// Empty if it can be written. The answer depends only on the node, its types and its constant operands.
 std::optional<std::string> onnx_refusal(const Graph& graph, const Node& node);

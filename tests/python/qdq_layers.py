@@ -25,10 +25,13 @@ def with_unsigned_weights(model):
     """The same model, but safe from the uint8 x int8 kernels, which saturate on AVX2 without VNNI."""
     model = copy_of(model)
     signed = {t.name: t for t in model.graph.initializer if t.data_type == onnx.TensorProto.INT8}
+    signed["zero"] = numpy_helper.from_array(np.int8(0))
     shifted = {}
     for node in model.graph.node:
+        if node.op_type.endswith("Integer") and len(node.input) < 4 and node.input[1] in signed:
+            node.input.extend(["", "zero"][len(node.input) - 2 :])
         for position in INTEGER_PRODUCTS.get(node.op_type, ()):
-            name = node.input[position]
+            name = node.input[position] if position < len(node.input) else ""
             if name in signed:
                 values = (numpy_helper.to_array(signed[name]).astype(np.int16) + 128).astype(np.uint8)
                 shifted[name] = numpy_helper.from_array(values, f"{name}/unsigned")

@@ -55,9 +55,9 @@ void Draft::prune() {
     return std::any_of(node.outputs.begin(), node.outputs.end(), is_needed);
   };
   for (const DraftPort& output : outputs) needed[static_cast<size_t>(output.wire)] = true;
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!is_live(*node)) continue;
-    for (const Wire input : node->inputs) {
+  for (size_t i = nodes.size(); i-- > 0;) {
+    if (!is_live(nodes[i])) continue;
+    for (const Wire input : nodes[i].inputs) {
       if (input != Wire::none) needed[static_cast<size_t>(input)] = true;
     }
   }
@@ -70,6 +70,8 @@ void Draft::prune() {
 void Draft::settle_names() {
   std::vector<Name*> of_tensors;
   std::vector<Name*> of_nodes;
+  of_tensors.reserve(tensors.size());
+  of_nodes.reserve(nodes.size());
   for (const DraftPort& input : inputs) of_tensors.push_back(&(*this)[input.wire].name);
   for (DraftNode& node : nodes) {
     of_nodes.push_back(&node.name);

@@ -9,7 +9,8 @@ namespace rq {
 // framing.
 void copy_onnx_metadata(const Bytes& original, WrittenModel& written) {
   enum Field : uint8_t { domain = 4, model_version = 5, doc_string = 6, metadata_props = 14 };
-  protozero::pbf_reader from(original.text().data(), original.size());
+  const std::string_view bytes = original.text();
+  protozero::pbf_reader from(bytes.data(), bytes.size());
   protozero::pbf_writer to(written.bytes);
   while (from.next()) {
     const uint32_t field = from.tag();

@@ -8,9 +8,11 @@ namespace rq::openvino {
 namespace {
 
 /// A product of %x and %w, with random weights unless they are to stay an input.
-Graph product_graph(const std::string& x, const std::string& w, const std::string& op, bool is_constant = true) {
+Graph product_graph(const std::string& x, const std::string& w, const std::string& op,
+                    bool is_constant = true) {
   Graph open = test::graph(rq::format(
-      "input %x: {}\ninput %w: {}\n%y: i8<1:-3> = {} rounding=float32 multipliers=[0.004]\noutput %y", x, w, op));
+      "input %x: {}\ninput %w: {}\n%y: i8<1:-3> = {} rounding=float32 multipliers=[0.004]\noutput %y", x, w,
+      op));
   if (!is_constant) return open;
   const ValueId weights = open.inputs()[1].value;
   open.replace(weights, open.add_constant(test::random_tensor(open.type(weights), 7)));
@@ -29,7 +31,8 @@ void expect_same_results(const Graph& rewritten, const Graph& original) {
 }
 
 TEST(OpenVinoProducts, GetUnsignedInputsAndSignedWeights) {
-  for (const char* weights : {"u8<0.1:128>[4,6]", "i8<0.1:0>[4,6]", "u4<axis=0 0.1:8 0.2:0 0.3:15 0.4:3>[4,6]"}) {
+  for (const char* weights :
+       {"u8<0.1:128>[4,6]", "i8<0.1:0>[4,6]", "u4<axis=0 0.1:8 0.2:0 0.3:15 0.4:3>[4,6]"}) {
     const Graph original = product_graph("i8<0.5:5>[3,6]", weights, "matmul(%x, %w) transposed_b=true");
     Graph graph = original;
     to_kernel_signs(graph);
@@ -55,8 +58,9 @@ TEST(OpenVinoSaturation, StartsPastAWeightOf64) {
       input %x: u8<0.5:0>[1,2]
       const %w: i8<0.1:0>[2,1] = {{{}}}
       %y: u8<1:0> = matmul(%x, %w) rounding=float32 multipliers=[0.05]
-      output %y)", weight));
-    return !products_that_may_saturate(graph, Depthwise::safe).empty();
+      output %y)",
+                                               weight));
+    return !products_that_may_saturate(graph).empty();
   };
   EXPECT_FALSE(is_exposed(64));
   EXPECT_FALSE(is_exposed(-64));
@@ -69,31 +73,34 @@ TEST(OpenVinoSaturation, IsAvoidedInIntegersWithoutChangingAByte) {
       {"u8<0.5:9>[2,4,5,6]", "i8<axis=0 0.1:0 0.2:0>[2,3,3,6]", "conv(%x, %w) padding=same_upper"},
       {"u8<0.5:9>[2,6,4,5]", "i8<0.1:0>[4,3,2,2]", "conv(%x, %w) layout=channels_first groups=2"},
       {"u8<0.5:9>[2,4,5,6]", "i8<0.1:0>[6,2,2,2]", "conv(%x, %w) groups=3"},
-      {"u8<0.5:9>[1,3,4,5]", "i8<0.1:0>[2,3,2,2]", "conv_transpose(%x, %w) layout=channels_first strides=[2, 2]"},
+      {"u8<0.5:9>[1,3,4,5]", "i8<0.1:0>[2,3,2,2]",
+       "conv_transpose(%x, %w) layout=channels_first strides=[2, 2]"},
       {"u8<0.5:9>[2,3,7]", "i8<0.1:0>[2,7,4]", "matmul(%x, %w)"},
       {"u8<0.5:9>[7]", "i8<0.1:0>[4,7]", "matmul(%x, %w) transposed_b=true"},
   };
   for (const auto& [input, weights, op] : cases) {
     SCOPED_TRACE(op);
     const Graph original = product_graph(input, weights, op);
-    ASSERT_EQ(products_that_may_saturate(original, Depthwise::safe).size(), 1);
+    ASSERT_EQ(products_that_may_saturate(original).size(), 1);
     Graph graph = original;
-    avoid_saturation(graph, Depthwise::safe);
-    EXPECT_THAT(products_that_may_saturate(graph, Depthwise::exposed), ::testing::IsEmpty());
+    avoid_saturation(graph);
+    EXPECT_THAT(products_that_may_saturate(graph), ::testing::IsEmpty());
     EXPECT_EQ(factor_type(graph, 1).element, Element::i8);
     expect_same_results(graph, original);
   }
 }
 
-TEST(OpenVinoSaturation, WidensWhatCannotBeSplit) {
-  const Graph depthwise = product_graph("u8<0.5:9>[1,4,4,3]", "i8<0.1:0>[3,3,3,1]", "conv(%x, %w) groups=3");
-  EXPECT_THAT(products_that_may_saturate(depthwise, Depthwise::safe), ::testing::IsEmpty());
-  for (const Graph& original : {depthwise, product_graph("u8<0.5:9>[3,5]", "u8<0.1:7>[5,2]", "matmul(%x, %w)", false)}) {
-    Graph graph = original;
-    avoid_saturation(graph, Depthwise::exposed);
-    EXPECT_EQ(factor_type(graph, 1).element, Element::i16);
-    expect_same_results(graph, original);
-  }
+TEST(OpenVinoSaturation, SparesDepthwiseConvolutions) {
+  const Graph graph = product_graph("u8<0.5:9>[1,4,4,3]", "i8<0.1:0>[3,3,3,1]", "conv(%x, %w) groups=3");
+  EXPECT_THAT(products_that_may_saturate(graph), ::testing::IsEmpty());
+}
+
+TEST(OpenVinoSaturation, WidensAFactorThatIsNotConstant) {
+  const Graph original = product_graph("u8<0.5:9>[3,5]", "u8<0.1:7>[5,2]", "matmul(%x, %w)", false);
+  Graph graph = original;
+  avoid_saturation(graph);
+  EXPECT_EQ(factor_type(graph, 1).element, Element::i16);
+  expect_same_results(graph, original);
 }
 
 }  // namespace

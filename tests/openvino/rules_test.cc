@@ -35,9 +35,9 @@ TEST(OpenVinoRules, AcceptAPadWithAConstantValueOrNone) {
               everywhere("ok"));
 }
 
-TEST(OpenVinoRules, RefuseAComputedPadValueOnTheNpuAlone) {
+TEST(OpenVinoRules, RefuseAComputedPadValue) {
   EXPECT_THAT(broken_rules("input %x: u8<0.5:3>[4]\ninput %v: u8<0.5:3>[]\n%y = pad(%x, %v) pads=[1, 1]"),
-              ElementsAre("ok", "ok", "constant-pad-value"));
+              everywhere("constant-pad-value"));
 }
 
 TEST(OpenVinoRules, RefuseAnEmptyTensor) {
@@ -48,32 +48,57 @@ TEST(OpenVinoRules, RefuseElementTypesThatADeviceLacks) {
   EXPECT_THAT(broken_rules("input %x: f64[2]\n%y = unary(%x)"), everywhere("element-type"));
   EXPECT_THAT(broken_rules("input %x: f32[2]\n%y = cast(%x) to=u64"), everywhere("element-type"));
   EXPECT_THAT(broken_rules("input %x: i4<0.5:0>[2]\n%y = dequantize(%x)"), everywhere("element-type"));
-  EXPECT_THAT(broken_rules("input %x: i16<0.5:0>[2]\n%y = dequantize(%x)"), ElementsAre("ok", "element-type", "ok"));
+  EXPECT_THAT(broken_rules("input %x: i16<0.5:0>[2]\n%y = dequantize(%x)"),
+              ElementsAre("ok", "element-type", "ok"));
 }
 
 TEST(OpenVinoRules, RefuseTooManyAxes) {
   EXPECT_THAT(broken_rules("input %x: f32[2,2,2,2,2]\n%y = unary(%x)"), everywhere("ok"));
   EXPECT_THAT(broken_rules("input %x: f32[2,2,2,2,2,2]\n%y = unary(%x)"), ElementsAre("ok", "ok", "rank"));
-  EXPECT_THAT(broken_rules("input %x: f32[2,2,2,2,2,2,2,2,2]\n%y = unary(%x)"), ElementsAre("ok", "rank", "rank"));
+  EXPECT_THAT(broken_rules("input %x: f32[2,2,2,2,2,2,2,2,2]\n%y = unary(%x)"),
+              ElementsAre("ok", "rank", "rank"));
 }
 
 TEST(OpenVinoRules, RefuseANegativeScaleOfAnActivation) {
-  EXPECT_THAT(broken_rules("input %x: f32[2]\n%y: i8<-0.5:0>[2] = quantize(%x)"), everywhere("positive-scale"));
+  EXPECT_THAT(broken_rules("input %x: f32[2]\n%y: i8<-0.5:0>[2] = quantize(%x)"),
+              everywhere("positive-scale"));
 }
 
-TEST(OpenVinoRepairs, UnrollWrappedPaddingExactly) {
-  const Graph original =
-      test::graph("input %x: u8<0.5:3>[2,3,4]\n%y = pad(%x) pads=[0, 2, 4, 0, 1, 0] mode=wrap\noutput %y");
-  const std::unique_ptr<Target> target = make_target(DeviceKind::npu);
-  EXPECT_EQ(target->judge(original, original[original.nodes()[0]])->rule, "pad-mode");
+TEST(OpenVinoRules, RefuseTheFormsThatOpenVinoLacks) {
+  const std::string image = "input %x: f32[1,2,2,1]\n";
+  EXPECT_THAT(broken_rules(image + "%y = max_pool(%x) kernel=[1, 1] strides=[2, 2] ceil=true"),
+              everywhere("last-window"));
+  EXPECT_THAT(
+      broken_rules("input %x: f32[1,4,4,1]\n%y = max_pool(%x) kernel=[3, 3] strides=[2, 2] ceil=true"),
+      everywhere("ok"));
+  EXPECT_THAT(broken_rules(image + "%y = resize(%x) sizes=[1, 3, 3, 1] coordinates=half_pixel_symmetric"),
+              everywhere("resize-coordinates"));
+  EXPECT_THAT(broken_rules("input %x: f32[4]\n%y: i8<axis=0 block=2 0.5:0 0.25:0>[4] = quantize(%x)"),
+              everywhere("quantization-blocks"));
+}
 
-  Graph repaired = original;
-  const std::vector<MadeRepair> made = fit_to_target(repaired, *target);
-  ASSERT_EQ(made.size(), 1);
-  EXPECT_EQ(made[0].repair.error_bound, "");
-  EXPECT_THAT(partition(repaired, *target, 0).refused, ::testing::IsEmpty());
-  const std::vector<Tensor> inputs = test::random_inputs(original, 1);
-  EXPECT_EQ(interpret(repaired, inputs), interpret(original, inputs));
+TEST(OpenVinoRepairs, MakeEveryPadAcceptableWithoutChangingAByte) {
+  const std::pair<std::string, std::vector<std::string_view>> cases[] = {
+      {"pad(%x) pads=[0, 2, 4, 0, 1, 0] mode=wrap", {"unroll-wrapped-padding"}},
+      {"pad(%x) pads=[0, -1, 2, 0, 1, -1] mode=edge", {"crop-by-slicing"}},
+      {"pad(%x) pads=[0, -1, 0, 0, 0, -1]", {"crop-by-slicing"}},
+      {"pad(%x, %v) pads=[0, 2, 1, 1, 0, 3]", {"join-computed-border"}},
+      {"pad(%x, %v) pads=[0, -2, 1, 1, 0, 3]", {"crop-by-slicing", "join-computed-border"}},
+      {"pad(%x) pads=[0, 2, -1, 0, 1, 2] mode=wrap", {"crop-by-slicing", "unroll-wrapped-padding"}},
+  };
+  const std::unique_ptr<Target> target = make_target(DeviceKind::cpu);
+  for (const auto& [pad, expected] : cases) {
+    SCOPED_TRACE(pad);
+    const Graph original =
+        test::graph("input %x: u8<0.5:3>[2,3,4]\ninput %v: u8[]\n%y = " + pad + "\noutput %y");
+    Graph repaired = original;
+    std::vector<std::string_view> names;
+    for (const MadeRepair& made : fit_to_target(repaired, *target)) names.push_back(made.repair.name);
+    EXPECT_EQ(names, expected);
+    EXPECT_THAT(partition(repaired, *target, 0).refused, ::testing::IsEmpty());
+    const std::vector<Tensor> inputs = test::random_inputs(original, 1);
+    EXPECT_EQ(interpret(repaired, inputs), interpret(original, inputs));
+  }
 }
 
 /// Whether the node between two that are refused is offloaded, at the target's own threshold.

@@ -1,5 +1,6 @@
 #include "backends/openvino/kernel_warnings.h"
 
+#include "backends/openvino/products.h"
 #include "plan/partition.h"
 
 namespace rq::openvino {
@@ -12,10 +13,6 @@ std::string list_products(const Graph& graph, const std::vector<NodeId>& product
 }
 
 }  // namespace
-
-Depthwise depthwise_among(const ProductKernels& kernels) {
-  return kernels.has_groups_as_matrices ? Depthwise::exposed : Depthwise::safe;
-}
 
 void warn_of_float(const Graph& region, const ProductKernels& kernels, Warnings& warnings) {
   const std::vector<NodeId> products = integer_products(region);
@@ -33,11 +30,12 @@ void warn_of_float(const Graph& region, const ProductKernels& kernels, Warnings&
 }
 
 void warn_of_saturation(const Graph& region, const ProductKernels& kernels, Warnings& warnings) {
-  const std::vector<NodeId> exposed = products_that_may_saturate(region, depthwise_among(kernels));
+  const std::vector<NodeId> exposed = products_that_may_saturate(region);
   if (exposed.empty() || kernels.in_8_bits == 0) return;
-  warnings.add(format("this processor has no VNNI, so OpenVINO's 8-bit sums can saturate where weights exceed "
-                      "{}, as in {}; --option saturation=avoid prevents that",
-                      largest_safe_weight, list_products(region, exposed)));
+  warnings.add(
+      format("this processor has no VNNI, so OpenVINO's 8-bit sums can saturate where weights exceed "
+             "{}, as in {}; --option saturation=avoid prevents that",
+             largest_safe_weight, list_products(region, exposed)));
 }
 
 }  // namespace rq::openvino

@@ -1,13 +1,10 @@
 // What a user should know about the kernels that OpenVINO chose for a region.
 #pragma once
 
-#include "backends/openvino/products.h"
 #include "backends/openvino/request.h"
 #include "base/warnings.h"
 
 namespace rq::openvino {
-
-Depthwise depthwise_among(const ProductKernels& kernels);
 
 /// If quantized products run in float: how many, and the first reason that is known.
 void warn_of_float(const Graph& region, const ProductKernels& kernels, Warnings& warnings);

@@ -21,6 +21,8 @@
 namespace rq::openvino {
 namespace {
 
+constexpr std::string_view npu_compiler = "libopenvino_intel_npu_compiler";
+
 class RegionExecutable final : public Executable {
  public:
   /// `requests` is null if the region was compiled for a device that is not here.
@@ -64,7 +66,7 @@ class OpenVino final : public Accelerator {
       : configuration_(Configuration::from(options.settings)),
         device_(Device::named(options.device)),
         target_(make_target(device_.kind)),
-        threads_(options.threads > 0 ? options.threads : available_cores()),
+        threads_(options.threads),
         warnings_(*options.warnings),
         library_(Library::open(find_library(configuration_.library))),
         has_device_(find_device()) {}
@@ -80,10 +82,14 @@ class OpenVino final : public Accelerator {
     Graph graph = region;
     to_channels_first(graph);
     if (is_cpu()) to_kernel_signs(graph);
+    if (saturates() && configuration_.avoids_saturation) avoid_saturation(graph);
 
-    std::unique_ptr<RequestPool> requests =
-        in_context([&] { return describe_region(region); },
-                   [&] { return avoids_saturation() ? load_without_saturation(graph) : load(graph); });
+    std::unique_ptr<RequestPool> requests;
+    try {
+      requests = load(graph);
+    } catch (const Error& error) {
+      report_failure(region, error.what());
+    }
 
     StepInfo step = step_of(region);
     step.kernel = "openvino " + escape(device_.name);
@@ -92,7 +98,7 @@ class OpenVino final : public Accelerator {
     } else if (const ProductKernels kernels = requests->product_kernels(); kernels.count() != 0) {
       step.kernel += format(", {} of {} in 8 bits", kernels.in_8_bits, counted(kernels.count(), "product"));
       warn_of_float(graph, kernels, warnings_);
-      if (saturates() && !configuration_.avoids_saturation) warn_of_saturation(graph, kernels, warnings_);
+      if (saturates()) warn_of_saturation(graph, kernels, warnings_);
     }
     return std::make_unique<RegionExecutable>(std::move(step), std::move(requests));
   }
@@ -100,7 +106,6 @@ class OpenVino final : public Accelerator {
  private:
   bool is_cpu() const { return device_.kind == DeviceKind::cpu; }
   bool saturates() const { return is_cpu() && processor_saturates(); }
-  bool avoids_saturation() const { return configuration_.avoids_saturation && saturates(); }
 
   /// False only for an NPU that is compiled for offline.
   bool find_device() const {
@@ -152,7 +157,7 @@ class OpenVino final : public Accelerator {
                                     settings = properties()] {
       return library.compile(*model, device, settings);
     };
-    Owned<c::CompiledModel> compiled = compile_first(compile);
+    Owned<c::CompiledModel> compiled = compile();
     export_blob(*compiled);
     if (!has_device_) return nullptr;
     const int most_copies = is_cpu() ? std::max(available_cores() / threads_, 1) : 1;
@@ -160,26 +165,14 @@ class OpenVino final : public Accelerator {
                                          most_copies > 1 ? std::move(compile) : nullptr, most_copies);
   }
 
-  Owned<c::CompiledModel> compile_first(const RequestPool::Compile& compile) const {
-    try {
-      return compile();
-    } catch (const Error& error) {
-      if (std::string_view(error.what()).find("libopenvino_intel_npu_compiler") == std::string_view::npos)
-        throw;
-      fail(
-          "this OpenVINO has no NPU compiler of its own, which the option 'platform' needs. Name one that "
-          "has "
-          "libopenvino_intel_npu_compiler with --option library=PATH");
+  [[noreturn]] void report_failure(const Graph& region, std::string_view cause) const {
+    if (cause.find(npu_compiler) != std::string_view::npos) {
+      fail("this OpenVINO has no NPU compiler of its own. With --option library=PATH, name one that has {}",
+           npu_compiler);
     }
-  }
-
-  std::unique_ptr<RequestPool> load_without_saturation(Graph graph) const {
-    avoid_saturation(graph, Depthwise::safe);
-    std::unique_ptr<RequestPool> requests = load(graph);
-    if (products_that_may_saturate(graph, depthwise_among(requests->product_kernels())).empty())
-      return requests;
-    avoid_saturation(graph, Depthwise::exposed);
-    return load(graph);
+    const bool could_fall_back = has_device_ && !configuration_.falls_back_after_failure;
+    fail("{}: {}{}", describe_region(region), cause,
+         could_fall_back ? " (--option on-failure=cpu would leave it to cpu)" : "");
   }
 
   std::string export_path(std::string_view extension) const {

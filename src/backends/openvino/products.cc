@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include <cstdlib>
-#include <unordered_map>
+#include <map>
 
 #include "ir/builder.h"
 #include "ops/nn/conv.h"
@@ -77,15 +77,18 @@ bool is_depthwise(const Graph& graph, const Node& product) {
          filter[depth.weights_axis] == 1;
 }
 
-bool may_saturate(const Graph& graph, const Node& product, Depthwise depthwise) {
+bool may_saturate(const Graph& graph, const Node& product) {
   const ValueId factor = product.operands[weights];
-  if (!has_byte_input_with_fixed_parameters(graph, product) || !is_8_bit(graph.type(factor).element)) return false;
-  if (depthwise == Depthwise::safe && is_depthwise(graph, product)) return false;
+  if (!has_byte_input_with_fixed_parameters(graph, product) || !is_8_bit(graph.type(factor).element))
+    return false;
+  // The kernel for these widens each product before it adds.
+  if (is_depthwise(graph, product)) return false;
   const Tensor* constant = graph.constant(factor);
   if (constant == nullptr) return true;
   if (constant->type().element != Element::i8 || has_zero_point(constant->type())) return false;
   const std::span<const int8_t> values = constant->view().as<int8_t>();
-  return std::any_of(values.begin(), values.end(), [](int8_t w) { return std::abs(w) > largest_safe_weight; });
+  return std::any_of(values.begin(), values.end(),
+                     [](int8_t w) { return std::abs(w) > largest_safe_weight; });
 }
 
 /// Along `axis`, half of each weight and then the rest of each.
@@ -115,8 +118,6 @@ ValueId doubled(Builder& builder, ValueId input, const Depth& depth) {
 }
 
 ValueId widened(Builder& builder, ValueId factor) {
-  if (const Tensor* constant = builder.graph().constant(factor))
-    return builder.constant(centered(*constant, Element::i16));
   const Quantization symmetric = Quantization::per_tensor(builder.type(factor).quantization.scale(), 0);
   return builder.add(ops::Requantize{{Rounding::float32, {Multiplier::exactly(1)}}}, {factor},
                      {Element::i16, {}, symmetric});
@@ -128,7 +129,8 @@ std::vector<NodeId> integer_products(const Graph& graph) {
   std::vector<NodeId> products = graph.nodes();
   std::erase_if(products, [&](NodeId id) {
     const Node& node = graph[id];
-    return !node.op.is<ops::Conv, ops::ConvTranspose, ops::MatMul>() || is_float(graph.type(node.operands[x]).element);
+    return !node.op.is<ops::Conv, ops::ConvTranspose, ops::MatMul>() ||
+           is_float(graph.type(node.operands[x]).element);
   });
   return products;
 }
@@ -138,16 +140,20 @@ void to_kernel_signs(Graph& graph) {
   to_unsigned_throughout(graph);
   graph.tidy();
   fold_constants(graph);
-  std::unordered_map<ValueId, ValueId> signed_forms;
+  std::map<std::pair<ValueId, bool>, ValueId> signed_forms;
   for (const NodeId id : integer_products(graph)) {
     const ValueId factor = graph[id].operands[weights];
     const Type& type = graph.type(factor);
     const bool has_form = type.element == Element::i8 && !has_zero_point(type);
-    if (has_form || !graph[factor].constant || !has_byte_input_with_fixed_parameters(graph, graph[id])) continue;
-    const auto [entry, is_new] = signed_forms.try_emplace(factor, factor);
+    if (has_form || !graph[factor].constant || !has_byte_input_with_fixed_parameters(graph, graph[id]))
+      continue;
+    const bool is_transposed = graph[id].op.is<ops::ConvTranspose>();
+    const auto [entry, is_new] = signed_forms.try_emplace({factor, is_transposed}, factor);
     if (is_new) {
-      if (Constant form = centered(*graph.constant(factor), Element::i8))
-        entry->second = graph.add_constant(std::move(form), graph[factor].name);
+      Constant form = centered(*graph.constant(factor), Element::i8);
+      // A transposed convolution would lose the zero point of its weights. In 16 bits they need none.
+      if (!form && is_transposed) form = centered(*graph.constant(factor), Element::i16);
+      if (form) entry->second = graph.add_constant(std::move(form), graph[factor].name);
     }
     graph.set_operand(id, weights, entry->second);
   }
@@ -157,16 +163,18 @@ void to_kernel_signs(Graph& graph) {
 std::string why_in_float(const Graph& graph, const Node& product) {
   const Type& input = graph.type(product.operands[x]);
   const Type& factor = graph.type(product.operands[weights]);
-  if (bits_of(input.element) > 8 || bits_of(factor.element) > 8)
-    return "it has no kernels for 16 bits; quantize to 8";
-  if (!has_byte_input_with_fixed_parameters(graph, product))
+  if (bits_of(input.element) > 8) return "it has no kernels for 16 bits; quantize to 8";
+  if (!has_byte_input_with_fixed_parameters(graph, product) || !input.quantization)
     return "it has no kernels for dynamic quantization; quantize statically";
-  if (has_zero_point(factor) && graph[product.operands[weights]].constant)
-    return "it has no kernels for weights with a zero point; quantize the weights symmetrically";
+  if (graph[product.operands[weights]].constant && (factor.element != Element::i8 || has_zero_point(factor)))
+    return "it has no kernels for weights with a zero point or in 16 bits; quantize them symmetrically to "
+           "int8";
   if (product.op.is<ops::ConvTranspose>() && has_zero_point(input))
     return "it has no transposed convolution for an input with a zero point";
   if (!graph.type(product.result()).quantization || !is_8_bit(graph.type(product.result()).element))
     return "it needs a result in 8 bits; quantize the result";
+  if (!graph[product.operands[weights]].constant)
+    return "it has few kernels for the product of two activations";
   return "";
 }
 
@@ -183,26 +191,26 @@ bool processor_saturates() {
   if (__builtin_cpu_supports("avx512bw")) return !__builtin_cpu_supports("avx512vnni");
   unsigned eax = 0;
   unsigned unused = 0;
-  const bool has_avx_vnni = __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 && (eax & 1U << 4) != 0;
+  const bool has_avx_vnni =
+      __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 && (eax & 1U << 4) != 0;
   return !has_avx_vnni;
 #else
   return false;
 #endif
 }
 
-std::vector<NodeId> products_that_may_saturate(const Graph& graph, Depthwise depthwise) {
+std::vector<NodeId> products_that_may_saturate(const Graph& graph) {
   std::vector<NodeId> products = integer_products(graph);
-  std::erase_if(products, [&](NodeId id) { return !may_saturate(graph, graph[id], depthwise); });
+  std::erase_if(products, [&](NodeId id) { return !may_saturate(graph, graph[id]); });
   return products;
 }
 
-void avoid_saturation(Graph& graph, Depthwise depthwise) {
-  for (const NodeId id : products_that_may_saturate(graph, depthwise)) {
+void avoid_saturation(Graph& graph) {
+  for (const NodeId id : products_that_may_saturate(graph)) {
     const Node& product = graph[id];
     Builder builder(graph, product.origins);
     const ValueId factor = product.operands[weights];
-    // With two channels to a group a convolution would lose the depthwise kernels, and be slower than in float.
-    if (!graph[factor].constant || is_depthwise(graph, product)) {
+    if (!graph[factor].constant) {
       graph.set_operand(id, weights, widened(builder, factor));
       continue;
     }

@@ -26,14 +26,11 @@ constexpr int64_t largest_safe_weight = 64;
 /// Whether the kernels that OpenVINO picks on this processor are of that kind.
 bool processor_saturates();
 
-/// The kernel for depthwise convolutions widens before it adds, but for some shapes OpenVINO picks another.
-enum class Depthwise : uint8_t { safe, exposed };
-
 /// The products whose weights could make such a sum saturate. It takes the result of `to_kernel_signs`.
-std::vector<NodeId> products_that_may_saturate(const Graph& graph, Depthwise depthwise);
+std::vector<NodeId> products_that_may_saturate(const Graph& graph);
 
 /// Leaves none of those. Each constant weight w becomes two of half its size, which meet two copies of the
-/// input, so the product stays in integers. Other weights become 16-bit, which makes OpenVINO use float.
-void avoid_saturation(Graph& graph, Depthwise depthwise);
+/// input, so the product stays in integers. Computed weights become 16-bit, which makes OpenVINO use float.
+void avoid_saturation(Graph& graph);
 
 }  // namespace rq::openvino

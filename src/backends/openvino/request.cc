@@ -7,7 +7,8 @@ namespace {
 
 Owned<c::InferRequest> create_request(const Library& library, const c::CompiledModel& model) {
   c::InferRequest* request = nullptr;
-  library.check(library.functions().compiled_model_create_infer_request(&model, &request), "create a request");
+  library.check(library.functions().compiled_model_create_infer_request(&model, &request),
+                "create a request");
   return {request, library.functions().infer_request_free};
 }
 
@@ -45,8 +46,8 @@ std::vector<Request::Slot> Request::describe(GetTensor get, const std::vector<Ty
     // OpenVINO infers the shapes anew, and would write past the caller's memory if it disagreed.
     size_t bytes = 0;
     library_.check(ov.tensor_get_byte_size(tensor, &bytes), action);
-    require(std::cmp_equal(bytes, type.byte_count()), "expected OpenVINO to hold {} in {} bytes, found {}", type,
-            type.byte_count(), bytes);
+    require(std::cmp_equal(bytes, type.byte_count()), "expected OpenVINO to hold {} in {} bytes, found {}",
+            type, type.byte_count(), bytes);
     const Extents extents = type.extents();
     slot.extents.assign(extents.begin(), extents.end());
   }
@@ -60,7 +61,8 @@ void Request::point(SetTensor set, size_t index, Slot& slot, const void* memory)
   const c::Shape shape{std::ssize(slot.extents), slot.extents.data()};
   c::Tensor* tensor = nullptr;
   slot.memory = nullptr;
-  library_.check(ov.tensor_create_from_host_ptr(slot.element, shape, const_cast<void*>(memory), &tensor), action);
+  library_.check(ov.tensor_create_from_host_ptr(slot.element, shape, const_cast<void*>(memory), &tensor),
+                 action);
   const Owned<c::Tensor> owner(tensor, ov.tensor_free);
   library_.check(set(request_.get(), index, tensor), action);
   slot.memory = memory;
@@ -87,8 +89,6 @@ ProductKernels Request::product_kernels() const {
     if (!names_product(counter.node_type) || kernel == "undef") continue;
     const bool is_integer = kernel.ends_with("_I8") || kernel.ends_with("_i8") || kernel.ends_with("_u8");
     ++(is_integer ? kernels.in_8_bits : kernels.in_float);
-    if (is_integer && std::string_view(counter.node_type) == "GroupConvolution" && kernel.starts_with("jit_gemm"))
-      kernels.has_groups_as_matrices = true;
   }
   return kernels;
 }

@@ -22,8 +22,6 @@ struct Boundary {
 struct ProductKernels {
   int64_t in_8_bits = 0;
   int64_t in_float = 0;
-  /// Some convolution with groups, perhaps a depthwise one, runs as 8-bit matrix products.
-  bool has_groups_as_matrices = false;
 
   int64_t count() const { return in_8_bits + in_float; }
 };

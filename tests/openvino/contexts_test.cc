@@ -1,0 +1,58 @@
+// These run on OpenVINO's library.
+#include <thread>
+
+#include "backends/openvino/library_search.h"
+#include "ir/interpreter.h"
+#include "runtime/context.h"
+#include "support/graphs.h"
+
+namespace rq::openvino {
+namespace {
+
+/// Its multiplier is 1, so OpenVINO's rounding cannot differ from ours.
+constexpr std::string_view exact_convolution = R"(
+  input %x: u8<1:128>[1,8,24,24]
+  const %w: i8<1:0>[8,8,1,1] = {1}
+  %y: u8<1:128> = conv(%x, %w) layout=channels_first rounding=float32 multipliers=[1]
+  output %y)";
+
+class OnOpenVino : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    const std::string error = test::error_of([] { find_library(""); });
+    if (error != "no error") GTEST_SKIP() << error;
+    model = std::make_shared<const Model>(
+        ModelFile{graph, "text"},
+        Options{.backend = "openvino", .min_partition_macs = 0, .no_fallback = true});
+  }
+
+  const Graph graph = test::graph(exact_convolution);
+  std::shared_ptr<const Model> model;
+};
+
+TEST_F(OnOpenVino, EachRunUsesItsOwnBuffersAndLeavesTheOthersAlone) {
+  std::vector<std::vector<Tensor>> inputs;
+  std::vector<std::vector<Tensor>> outputs;
+  Context context(model);
+  for (uint64_t seed = 0; seed < 3; ++seed)
+    outputs.push_back(context.run(inputs.emplace_back(test::random_inputs(graph, seed))));
+  for (uint64_t seed = 0; seed < 3; ++seed) {
+    EXPECT_EQ(inputs[seed], test::random_inputs(graph, seed));
+    EXPECT_EQ(outputs[seed], interpret(graph, inputs[seed]));
+  }
+}
+
+TEST_F(OnOpenVino, ContextsRunAtTheSameTime) {
+  std::vector<std::jthread> threads;
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    threads.emplace_back([this, seed] {
+      const std::vector<Tensor> inputs = test::random_inputs(graph, seed);
+      const std::vector<Tensor> expected = interpret(graph, inputs);
+      Context context(model);
+      for (int run = 0; run < 200; ++run) ASSERT_EQ(context.run(inputs), expected);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace rq::openvino

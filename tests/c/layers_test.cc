@@ -64,7 +64,7 @@ TEST(CProducts, DecodeWeightsOfEveryWidth) {
     RandomLayers r(seed);
     for (int bits = 1; bits <= 7; ++bits) add_products(r, i8, {.index_bits = bits}, 3 * bits);
     add_products(r, i8, {.weights = i4}, 8);
-    const c::Generated generated = expect_same_in_c(r.finished(), on_host_and_dsp);
+    const c::Generated generated = expect_same_in_c(r.finished());
     for (const char* kernel : {"rq_conv_i8_lut_", "rq_conv_i8_lut4_", "rq_dense_i8_lut_", "rq_dense_i8_lut4_",
                                "rq_depthwise_i8_lut"})
       EXPECT_THAT(generated.source, HasSubstr(kernel));

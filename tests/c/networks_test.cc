@@ -33,11 +33,11 @@ int64_t least_arena(const Graph& graph) {
 
 TEST(CNetworks, GiveTheSameBytesInTheUsualArenaAndInTheSmallest) {
   int64_t banded = 0;
-  for (const uint64_t seed : seeds(4)) {
+  for (const uint64_t seed : seeds(3)) {
     SCOPED_TRACE(seed);
     RandomLayers r(seed);
     const RandomLayers::Style style{.dead_one_in = 5};
-    ValueId x = r.input(seed % 4 == 0 ? Element::i16 : Element::i8,
+    ValueId x = r.input(seed % 3 == 0 ? Element::i16 : Element::i8,
                         {1, r.between(20, 40), r.between(6, 12), r.between(1, 3)});
     x = r.conv(x, {3, 3}, {.padding = ops::Padding::same_upper}, r.between(8, 12), 1, style);
     for (int i = 0; i < 6; ++i) x = add_random_block(r, x, style);

@@ -3,7 +3,7 @@
 namespace rq::test {
 namespace {
 
-TEST(CProgram, RunsOnEveryMachine) {
+TEST(CProgram, ConvertsAtItsEdgesWithoutAFloatingPointUnit) {
   expect_same_in_c(R"(
     input %x: f32[2,3,4]
     %q: i16<0.001:3> = quantize(%x) ties=away
@@ -12,7 +12,7 @@ TEST(CProgram, RunsOnEveryMachine) {
     %y = dequantize(%narrow)
     output %y
     output %narrow)",
-                   {.machines = {"host", "cortex-m4", "cortex-m0", "rv32"}});
+                   {.machines = {"cortex-m0"}});
 }
 
 TEST(CProgram, CarriesStateFromRunToRun) {

@@ -14,6 +14,7 @@ SHARES = 8
 KWS, RESNET, VWW, AD01 = "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8", "ad01_int8"
 #: The most bytes of arena, and the most instructions on a Cortex-M4.
 LIMITS = {KWS: (10_240, 5.2e6), RESNET: (36_864, 19.8e6), VWW: (40_960, 10.7e6), AD01: (1_024, 0.49e6)}
+AT_FOUR_BITS = {KWS: "lut_meta_kws_4bit", RESNET: "lut_decode_resnet_4bit"}
 OTHER_TINY = ["hello_world_int8", "micro_speech_quantized", "person_detect", "str_ww_ref_model"]
 
 
@@ -42,6 +43,11 @@ def test_an_mlperf_tiny_model_is_exact_small_and_quick(check, name):
     assert model.report["arena_bytes"] <= LIMITS[name][0]
     assert model.instructions <= LIMITS[name][1]
     assert name != VWW or model.report["weight_bytes"] < 80_000
+    if name in AT_FOUR_BITS:
+        compressed = check(AT_FOUR_BITS[name], ["cortex-m4"])
+        assert compressed.report["weight_bytes"] < 0.85 * model.report["weight_bytes"]
+        assert compressed.report["arena_bytes"] <= model.report["arena_bytes"] + 1_024
+        assert compressed.instructions <= 1.25 * model.instructions
 
 
 @pytest.mark.parametrize("name", OTHER_TINY)
@@ -57,17 +63,6 @@ def test_resnet_runs_in_24_kib(check):
     report = check(RESNET, ["cortex-m4"], "--max-ram", "24576").report
     assert report["arena_bytes"] <= 24_576
     assert report["banded_layers"] > 0
-
-
-@pytest.mark.parametrize(
-    ("plain", "compressed"), [(KWS, "lut_meta_kws_4bit"), (RESNET, "lut_decode_resnet_4bit")]
-)
-def test_four_bit_weights_save_flash_and_cost_little(check, plain, compressed):
-    before = check(plain, ["cortex-m4"])
-    after = check(compressed, ["cortex-m4"])
-    assert after.report["weight_bytes"] < before.report["weight_bytes"] - 4_000
-    assert after.report["arena_bytes"] <= before.report["arena_bytes"] + 1_024
-    assert after.instructions <= 1.25 * before.instructions
 
 
 @pytest.mark.parametrize("share", range(SHARES))

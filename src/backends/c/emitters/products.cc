@@ -68,8 +68,8 @@ Product prepare_product(Site& site, Filters filters) {
           sum};
 }
 
-// The costs below are instructions of the DSP kernels with plain weights. Compressed weights get the same
-// tiles, and so the same arena.
+// The costs below are instructions of the DSP kernels. They are the same for every format of weights, so that
+// compressed ones get the same tiles, and the same arena.
 
 void emit_tiled_conv(Site& site, const Filters& filters, const ImageWindow& window, int64_t groups) {
   constexpr int64_t most_scratch = 1 << 15;
@@ -126,7 +126,8 @@ void emit_dense(Site& site, const Filters& filters, int64_t vectors) {
   site.set_cost(vectors * filters.count * (filters.depth * 3 / 2 + 40));
 }
 
-/// Three spatial axes, and SVDF's one pixel with one filter in each group, where nothing repays copying a patch.
+/// Three spatial axes, and SVDF's one pixel with one filter in each group, where nothing repays copying a
+/// patch.
 bool is_left_to_plain_conv(const Site& site, const ops::Conv& conv) {
   const Extents x = site.type(0).extents();
   const bool is_one_pixel = x.product() == x.back() && site.result_type().element_count() == conv.groups;

@@ -18,6 +18,13 @@
 #define RQ_INLINE static inline
 #endif
 
+// For a hot loop, which needs all the registers to itself.
+#if defined(__GNUC__)
+#define RQ_OUTLINED static __attribute__((noinline))
+#else
+#define RQ_OUTLINED static
+#endif
+
 // The DSP extension of Cortex-M4, M7 and M33. Define REQUANT_PORTABLE to do without it.
 #if defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_DSP) && \
     defined(__ARM_FEATURE_UNALIGNED) && !defined(__ARM_BIG_ENDIAN) && !defined(REQUANT_PORTABLE)

@@ -4,12 +4,10 @@
 #include "filters.h"
 #include "window.h"
 
-// Weights 0 to 3 of a filter go to places 0, 4, 1 and 5 of eight, and the other filter of the pair fills the
+// Of each eight places in a pair, one filter's four weights take 0, 4, 1 and 5, and the other filter's the
 // rest. That is the order in which the DSP extension takes bytes from a word.
-static void rq_unpack_W(const rq_filters* filters, const int8_t* weights, int32_t index, int16_t* pair) {
-  const rq_filter filter = rq_filter_at(filters, weights, index);
-  const int32_t quads = (filters->depth + 3) >> 2;
-  for (int32_t i = 0; i < quads; ++i, pair += 8) {
+RQ_INLINE void rq_unpack_filter_W(rq_filter filter, int32_t depth, int16_t* pair) {
+  for (int32_t i = 0; i < depth >> 2; ++i, pair += 8) {
     const rq_quad quad = rq_quad_W(filter, i);
     pair[0] = (int16_t)quad.w0;
     pair[4] = (int16_t)quad.w1;
@@ -18,14 +16,37 @@ static void rq_unpack_W(const rq_filters* filters, const int8_t* weights, int32_
   }
 }
 
-// Stand-in.
-#define rq_widen_i8 rq_widen_X
+RQ_INLINE void rq_unpack_W(rq_filter first, rq_filter second, int32_t depth, int16_t* pair) {
+  rq_unpack_filter_W(first, depth, pair);
+  rq_unpack_filter_W(second, depth, pair + 2);
+}
 
-// Unpacks one filter of a pair: weights 0 to 3 go to places 0, 4, 1 and 5 of eight.
-static void rq_unpack_i8(const rq_filters* filters, const int8_t* weights, int32_t index, int16_t* pair) {
-  const int8_t* row = rq_filter_at(filters, weights, index).row;
-  const int8_t* const end = row + filters->depth;
-  for (; row < end; row += 4, pair += 8) rq_widen_i8(row, pair, pair + 4);
+// Stand-in.
+#define rq_unpack_filter_i8 rq_unpack_filter_W
+
+RQ_INLINE void rq_unpack_i8(rq_filter first, rq_filter second, int32_t depth, int16_t* pair) {
+#if RQ_DSP
+  const int8_t* const end = first.row + depth;
+  do {
+    int32_t a, b, t, u;
+    __asm__ volatile(
+        "ldr %[a], [%[first]], #4\n"
+        "ldr %[b], [%[second]], #4\n"
+        "sxtb16 %[t], %[a]\n"
+        "sxtb16 %[u], %[b]\n"
+        "strd %[t], %[u], [%[pair]], #8\n"
+        "sxtb16 %[t], %[a], ror #8\n"
+        "sxtb16 %[u], %[b], ror #8\n"
+        "strd %[t], %[u], [%[pair]], #8\n"
+        : [first] "+r"(first.row), [second] "+r"(second.row), [pair] "+r"(pair), [a] "=r"(a), [b] "=r"(b),
+          [t] "=r"(t), [u] "=r"(u)
+        :
+        : "memory");
+  } while (first.row != end);
+#else
+  rq_unpack_filter_i8(first, depth, pair);
+  rq_unpack_filter_i8(second, depth, pair + 2);
+#endif
 }
 
 // The four sums of two patches and a pair of filters. The depth is a multiple of 4.
@@ -78,7 +99,7 @@ static void rq_dot_X_S(const X* patches, int32_t count, const int16_t* pair, int
 
 // The sums of `count` patches of bytes, rounded up to an even number, and a pair of filters.
 #if RQ_DSP
-RQ_LAYER void rq_dot_X_i32(const X* a, int32_t count, const int16_t* pair, int32_t depth, int32_t* sums) {
+RQ_OUTLINED void rq_dot_X_i32(const X* a, int32_t count, const int16_t* pair, int32_t depth, int32_t* sums) {
   const int32_t* const last = sums + 2 * count;
   const int16_t* const end = pair + 2 * depth;
   // The assembly takes twelve registers, which leaves room for a frame pointer.
@@ -144,8 +165,8 @@ RQ_INLINE int rq_is_one_to_one(const rq_axis* axis) {
 }
 
 // Copies the patches of `count` output pixels, each filled up with zeros to `depth`.
-RQ_LAYER void rq_gather_patches_X(const rq_window* window, const X* x, int32_t x_row, int32_t pixel,
-                                  int32_t count, int32_t width, int32_t depth, X* patches) {
+RQ_OUTLINED void rq_gather_patches_X(const rq_window* window, const X* x, int32_t x_row, int32_t pixel,
+                                     int32_t count, int32_t width, int32_t depth, X* patches) {
   const rq_axis* const rows = &window->rows;
   const rq_axis* const columns = &window->columns;
   const int32_t size = rows->kernel * columns->kernel * width;
@@ -184,8 +205,7 @@ static void rq_conv_X_W_S_R_Y(const rq_window* window, const rq_filters* filters
       rq_gather_patches_X(window, x + channel, x_row, pixel, count, width, depth, patches);
       for (const int32_t group_end = f + group_size; f < group_end;) {
         const int32_t last = rq_min(f + 1, group_end - 1);
-        rq_unpack_W(filters, weights, f, pair);
-        rq_unpack_W(filters, weights, last, pair + 2);
+        rq_unpack_W(rq_filter_at(filters, weights, f), rq_filter_at(filters, weights, last), depth, pair);
         rq_dot_X_S(patches, count, pair, depth, sums);
         for (const S* own = sums; f <= last; ++f, ++own) {
           rq_finish_S_R_Y(own, 2, count, biases[f], multipliers[f * filters->multiplier_step],

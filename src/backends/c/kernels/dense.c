@@ -44,11 +44,10 @@ static void rq_dense_sums_X_W_S(const rq_filters* filters, const int8_t* weights
 // clang-format on
 
 // The sums for up to four filters.
-RQ_LAYER void rq_dense_sums_X_i8_i32(const rq_filters* filters, const int8_t* weights, int32_t first,
-                                     int32_t count, const X* x, int32_t* sums) {
+RQ_OUTLINED void rq_dense_sums_X_i8_i32(const rq_filters* filters, const int8_t* weights, int32_t first,
+                                        int32_t count, const X* x, int32_t* sums) {
   const int32_t depth = filters->depth;
   int32_t done = 0;
-  sums[0] = sums[1] = sums[2] = sums[3] = 0;
 #if RQ_DSP
   if (count == 4) {
     const int8_t* w = rq_filter_at(filters, weights, first).row;
@@ -60,26 +59,34 @@ RQ_LAYER void rq_dense_sums_X_i8_i32(const rq_filters* filters, const int8_t* we
                      [w] "+&r"(w), [even] "=&r"(even), [odd] "=&r"(odd), [t] "=&r"(t), [u] "=&r"(u) \
                    : [row] "r"(depth), [row3] "r"(3 * depth)                                        \
                    : "cc", "memory")
-    for (int32_t left = depth >> 4; left != 0; --left)
-      SUM(RQ_DENSE_STEP_X RQ_DENSE_STEP_X RQ_DENSE_STEP_X RQ_DENSE_STEP_X);
-    for (int32_t left = (depth >> 2) & 3; left != 0; --left) SUM(RQ_DENSE_STEP_X);
+    int32_t left = depth >> 4;
+    if (left != 0) {
+      do {
+        SUM(RQ_DENSE_STEP_X RQ_DENSE_STEP_X RQ_DENSE_STEP_X RQ_DENSE_STEP_X);
+      } while (--left != 0);
+    }
+    for (left = (depth >> 2) & 3; left != 0; --left) SUM(RQ_DENSE_STEP_X);
 #undef SUM
     sums[0] = s0, sums[1] = s1, sums[2] = s2, sums[3] = s3;
     done = depth & ~3;
+    if (done == depth) return;
   }
 #endif
-  for (int32_t i = 0; done < depth && i < count; ++i)
-    sums[i] += rq_dense_sum_X_i8_i32(x, rq_filter_at(filters, weights, first + i), done, depth);
+  for (int32_t i = 0; i < count; ++i) {
+    const int32_t rest = rq_dense_sum_X_i8_i32(x, rq_filter_at(filters, weights, first + i), done, depth);
+    sums[i] = done == 0 ? rest : sums[i] + rest;
+  }
 }
 
 static void rq_dense_X_W_S_R_Y(const rq_filters* filters, const int8_t* weights, const S* biases,
                                const rq_multiplier* multipliers, const X* x, Y* y) {
+  const rq_output bounds = filters->output;
+  const int32_t multiplier_step = filters->multiplier_step;
   for (int32_t first = 0; first < filters->count; first += 4) {
     const int32_t count = rq_min(4, filters->count - first);
     S sums[4];
     rq_dense_sums_X_W_S(filters, weights, first, count, x, sums);
-    for (int32_t i = 0, f = first; i < count; ++i, ++f)
-      rq_finish_S_R_Y(sums + i, 1, 1, biases[f], multipliers[f * filters->multiplier_step], &filters->output,
-                      y + f, 1);
+    for (const S* sum = sums; sum != sums + count; ++sum, multipliers += multiplier_step)
+      *y++ = (Y)rq_result_R(*sum + *biases++, *multipliers, &bounds);
   }
 }

@@ -6,14 +6,39 @@
 
 RQ_INLINE int32_t rq_lane(int32_t channel) { return (channel & 1) * 2 + (channel >> 1); }
 
+// Writes bytes 0 and 2 of four as a pair of 16-bit values, and bytes 1 and 3 as another.
+#if RQ_DSP
+RQ_INLINE void rq_widen_X(const X* bytes, int16_t* even, int16_t* odd) {
+  typedef uint32_t __attribute__((may_alias)) pair;
+  const uint32_t word = *(const rq_word*)bytes;
+  __asm__(RQ_WIDEN_X "%0, %1" : "=r"(*(pair*)even) : "r"(word));
+  __asm__(RQ_WIDEN_X "%0, %1, ror #8" : "=r"(*(pair*)odd) : "r"(word));
+}
+#else
+RQ_INLINE void rq_widen_X(const X* bytes, int16_t* even, int16_t* odd) {
+  even[0] = bytes[0];
+  even[1] = bytes[2];
+  odd[0] = bytes[1];
+  odd[1] = bytes[3];
+}
+#endif
+
+// Writes values 0 and 2 of four as a pair, and values 1 and 3 as another.
+RQ_INLINE void rq_widen_i16(const int16_t* values, int16_t* even, int16_t* odd) {
+  even[0] = values[0];
+  even[1] = values[2];
+  odd[0] = values[1];
+  odd[1] = values[3];
+}
+
 static void rq_fill_cells(int16_t* cells, int32_t count, int16_t value) {
   for (; count > 0; --count, cells += 4) cells[0] = cells[1] = cells[2] = cells[3] = value;
 }
 
 // Copies `lanes` channels of `height` rows of `width` pixels, the first of which is in input row `row`. x
 // starts at input row `x_row`.
-RQ_LAYER void rq_gather_cells_X(const rq_window* window, const X* x, int32_t x_row, int32_t row,
-                                int32_t height, int32_t width, int32_t lanes, int16_t* cells) {
+RQ_OUTLINED void rq_gather_cells_X(const rq_window* window, const X* x, int32_t x_row, int32_t row,
+                                   int32_t height, int32_t width, int32_t lanes, int16_t* cells) {
   const int32_t channels = window->channels;
   const int32_t before = rq_min(window->columns.before, width);
   const int32_t inside = rq_min(window->columns.input, width - before);
@@ -86,8 +111,8 @@ static void rq_slide_taps_S(const rq_window* window, const int16_t* cells, int32
 
 // The sums of one row of output pixels, a cell of them for each. `width` is that of a row of cells.
 #if RQ_DSP
-RQ_LAYER void rq_slide_taps_i32(const rq_window* window, const int16_t* cells, int32_t width,
-                                const int16_t* taps, int32_t* sums) {
+RQ_OUTLINED void rq_slide_taps_i32(const rq_window* window, const int16_t* cells, int32_t width,
+                                   const int16_t* taps, int32_t* sums) {
   const int32_t* const end = sums + 4 * window->columns.output;
   const int32_t down = 4 * width * window->rows.dilation;
   const int32_t step = 4 * window->columns.stride;

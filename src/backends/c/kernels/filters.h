@@ -93,31 +93,6 @@ RQ_INLINE rq_quad rq_quad_lut4(rq_filter filter, int32_t i) {
 // Stand-in.
 #define RQ_WIDEN_X RQ_WIDEN_i8
 
-// Writes bytes 0 and 2 of four as a pair of 16-bit values, and bytes 1 and 3 as another.
-#if RQ_DSP
-RQ_INLINE void rq_widen_X(const X* bytes, int16_t* even, int16_t* odd) {
-  typedef uint32_t __attribute__((may_alias)) pair;
-  const uint32_t word = *(const rq_word*)bytes;
-  __asm__(RQ_WIDEN_X "%0, %1" : "=r"(*(pair*)even) : "r"(word));
-  __asm__(RQ_WIDEN_X "%0, %1, ror #8" : "=r"(*(pair*)odd) : "r"(word));
-}
-#else
-RQ_INLINE void rq_widen_X(const X* bytes, int16_t* even, int16_t* odd) {
-  even[0] = bytes[0];
-  even[1] = bytes[2];
-  odd[0] = bytes[1];
-  odd[1] = bytes[3];
-}
-#endif
-
-// The same from 16 bits.
-RQ_INLINE void rq_widen_i16(const int16_t* values, int16_t* even, int16_t* odd) {
-  even[0] = values[0];
-  even[1] = values[2];
-  odd[0] = values[1];
-  odd[1] = values[3];
-}
-
 RQ_INLINE int32_t rq_saturate_i8(int32_t value) {
 #if RQ_DSP
   __asm__("ssat %0, #8, %1" : "=r"(value) : "r"(value) : "cc");
@@ -139,11 +114,26 @@ RQ_INLINE int32_t rq_saturate_u8(int32_t value) {
 // Stand-in.
 #define rq_saturate_Y rq_saturate_i8
 
+// The stored result for a sum.
+RQ_INLINE int32_t rq_result_R(int64_t sum, rq_multiplier by, const rq_output* output) {
+  return rq_stored(rq_rescale_R(sum, by), output);
+}
+
+// The stored result for a sum.
+RQ_INLINE int32_t rq_result_quick(int32_t sum, rq_multiplier by, const rq_output* output) {
+  return rq_stored_quick(rq_rescale_quick(sum, by), output);
+}
+
+// The stored result for a sum.
+RQ_INLINE int32_t rq_result_quickfloat(int32_t sum, rq_multiplier by, const rq_output* output) {
+  return rq_stored_quick(rq_rescale_quickfloat(sum, by), output);
+}
+
 // Adds one filter's bias to `count` of its sums, rescales them, and stores the results.
 RQ_INLINE void rq_finish_S_R_Y(const S* sums, int32_t sum_step, int32_t count, S bias, rq_multiplier by,
                                const rq_output* output, Y* y, int32_t y_step) {
-  for (int32_t i = 0; i < count; ++i)
-    y[i * y_step] = (Y)rq_stored(rq_rescale_R((int64_t)sums[i * sum_step] + bias, by), output);
+  const rq_output bounds = *output;
+  for (int32_t i = 0; i < count; ++i) y[i * y_step] = (Y)rq_result_R(sums[i * sum_step] + bias, by, &bounds);
 }
 
 // Adds one filter's bias to `count` of its sums, rescales them, and stores the results.
@@ -153,7 +143,7 @@ RQ_INLINE void rq_finish_i32_quick_Y(const int32_t* sums, int32_t sum_step, int3
   if (shift < 1 || shift > 22 || output->max - output->min != 255) {
     const rq_output bounds = *output;
     for (int32_t i = 0; i < count; ++i)
-      y[i * y_step] = (Y)rq_stored_quick(rq_rescale_quick(sums[i * sum_step] + bias, by), &bounds);
+      y[i * y_step] = (Y)rq_result_quick(sums[i * sum_step] + bias, by, &bounds);
     return;
   }
   // The usual case. The zero point goes in before the shift, where it stays below 2^30.
@@ -168,12 +158,4 @@ RQ_INLINE void rq_finish_i32_quick_Y(const int32_t* sums, int32_t sum_step, int3
     const int32_t twice = (int32_t)(2 * (uint32_t)*sums + twice_bias);
     y[at] = (Y)rq_saturate_Y(rq_add_high_product(offset + (twice >> 31), twice, by.mantissa) >> shift);
   }
-}
-
-// Adds one filter's bias to `count` of its sums, rescales them, and stores the results.
-RQ_INLINE void rq_finish_i32_quickfloat_Y(const int32_t* sums, int32_t sum_step, int32_t count, int32_t bias,
-                                          rq_multiplier by, const rq_output* output, Y* y, int32_t y_step) {
-  const rq_output bounds = *output;
-  for (int32_t i = 0; i < count; ++i)
-    y[i * y_step] = (Y)rq_stored_quick(rq_rescale_quickfloat(sums[i * sum_step] + bias, by), &bounds);
 }

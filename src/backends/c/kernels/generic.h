@@ -6,7 +6,7 @@
 //
 // A capital letter between the underscores of a name is a placeholder. Asking for rq_lookup_i8_i16 emits
 // rq_lookup_X_Y with X as int8_t and Y as int16_t, and with _X as _i8 in every name within it. A piece with
-// fewer placeholders is preferred, so rq_unpack_lut4 specializes rq_unpack_W.
+// fewer placeholders is preferred, so rq_unpack_i8 specializes rq_unpack_W.
 //
 // The stand-ins below define no such name, so they are never emitted. They let each file be compiled and
 // linted as it is. So does any piece whose comment starts with "Stand-in".

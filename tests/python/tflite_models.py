@@ -183,8 +183,8 @@ class RandomModel(ModelBuilder):
         return self.input(spec)
 
 
-def run_micro(model: bytes, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    interpreter = micro.Interpreter.from_bytes(model, arena_size=16 << 20)
+def run_micro(model: bytes, inputs: Sequence[np.ndarray], arena_size: int = 16 << 20) -> list[np.ndarray]:
+    interpreter = micro.Interpreter.from_bytes(model, arena_size=arena_size)
     for index, array in enumerate(inputs):
         interpreter.set_input(array, index)
     interpreter.invoke()

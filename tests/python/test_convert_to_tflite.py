@@ -71,7 +71,8 @@ def test_a_network_runs_and_reads_back_with_the_same_bytes(corpus, convert, run_
     assert [each.shape for each in run_with_default_delegate(converted.bytes, inputs)] == [
         each.shape for each in found["LiteRT"]
     ]
-    if "u16" not in name:
+    # Those two compute in float between their integer layers, and the last bit of a float is each runtime's own.
+    if "u16" not in name and "vittrack" not in name:
         assert_near(
             run_model(converted.path, inputs), found.get("TFLite Micro", found["LiteRT"]), "requant", steps=0
         )
@@ -122,7 +123,10 @@ class RandomWindows(RandomGraph):
             ("MaxPool", {}), *[("AveragePool", {"count_include_pad": each}) for each in (0, 0, 1)]
         )
         window = self.window(sizes, dilates=False)
-        return self.with_shape(self.node(op, x, ceil_mode=self.pick(0, 0, 1), **window, **extra))
+        # ONNX Runtime infers a wrong shape where rounding up would start a window in the padding.
+        reaches = zip(window["kernel_shape"], window["pads"][2:], window["strides"], strict=True)
+        ceil = self.pick(0, 1) * all(kernel - after >= stride for kernel, after, stride in reaches)
+        return self.with_shape(self.node(op, x, ceil_mode=ceil, **window, **extra))
 
 
 @pytest.mark.parametrize("generator", [RandomGraph, RandomWindows])

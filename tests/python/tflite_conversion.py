@@ -45,7 +45,7 @@ class Converted:
         """The outputs in LiteRT, and in TFLite Micro unless the report says that it cannot run the model."""
         found = {"LiteRT": run_litert(self.bytes, inputs)}
         if "runtime" not in self.kinds:
-            found["TFLite Micro"] = run_micro(self.bytes, inputs)
+            found["TFLite Micro"] = run_micro(self.bytes, inputs, arena_size=64 << 20)
         return found
 
     def tensor(self, name):

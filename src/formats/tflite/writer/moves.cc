@@ -16,6 +16,12 @@ bool is_written_alike(const Type& a, const Type& b) {
 
 }  // namespace
 
+int64_t listable(int64_t count) {
+  constexpr int64_t most = int64_t{1} << 24;
+  if (count > most) inexpressible("a list of {} positions, where at most {} are written", count, most);
+  return count;
+}
+
 Term int32_list(std::span<const int64_t> values) {
   std::vector<int32_t> narrowed;
   narrowed.reserve(values.size());
@@ -123,7 +129,7 @@ Term sliced(Emitter& out, const Term& x, const ops::Slice::Region& region) {
   Term part = x;
   for (int axis = 0; axis < x.rank(); ++axis) {
     std::vector<int64_t> positions;
-    for (int64_t i = 0; i < region.counts[axis]; ++i)
+    for (int64_t i = 0; i < listable(region.counts[axis]); ++i)
       positions.push_back(region.starts[axis] + i * steps[axis]);
     part = gathered(out, part, axis, positions);
   }

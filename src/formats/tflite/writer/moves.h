@@ -9,6 +9,9 @@
 
 namespace rq::tflite {
 
+/// For a count of positions that are about to be listed. A small model could otherwise ask for gigabytes.
+int64_t listable(int64_t count);
+
 /// An int32 list, such as a shape.
 Term int32_list(std::span<const int64_t> values);
 /// A scalar with the encoding of `like`.

@@ -23,7 +23,8 @@ Term moved_operand(const NodeWriter& node, size_t index = 0) {
 
 /// first, first + 1, and so on.
 Tensor counting(const Extents& extents, int64_t first = 0) {
-  return Tensor::make(validated({Element::i32, extents}), [&](const View& view) {
+  listable(extents.product());
+  return Tensor::make({Element::i32, extents}, [&](const View& view) {
     for (int64_t i = 0; i < view.size(); ++i) view.set_integer(i, first + i);
   });
 }
@@ -34,6 +35,7 @@ Term flattened(Emitter& out, const Term& x) { return reshaped(out, x, {x.type.el
 void write_by_offsets(const NodeWriter& node) {
   Emitter& out = node.out();
   const Term x = moved_operand(node);
+  listable(node.result().element_count());
   std::vector<Tensor> operands = {counting(x.extents())};
   std::vector<Term> sources = {flattened(out, x)};
   if (node.node().operands.size() > 1) {
@@ -128,6 +130,7 @@ void write_pad(const NodeWriter& node) {
                             reflects ? schema::Mirror::reflect : schema::Mirror::symmetric));
   } else {
     for (int axis = 0; axis < x.rank(); ++axis) {
+      listable(kept.counts[axis]);
       const ops::Pad along{.pads = {border.before[axis], border.after[axis]}, .mode = op.mode};
       const Tensor positions = evaluated(along, {counting({extents[axis]})});
       x = gathered(out, x, axis, positions.view().integers());
@@ -151,7 +154,7 @@ void write_tile(const NodeWriter& node) {
   const Extents extents = node.result().extents();
   for (int axis = 0; axis < x.rank(); ++axis) {
     std::vector<int64_t> positions;
-    for (int64_t i = 0; i < extents[axis]; ++i) positions.push_back(i % x.extents()[axis]);
+    for (int64_t i = 0; i < listable(extents[axis]); ++i) positions.push_back(i % x.extents()[axis]);
     x = gathered(node.out(), x, axis, positions);
   }
   node.define_moved(x);

@@ -53,7 +53,7 @@ class Average {
  public:
   Average(Emitter& out, const ops::AveragePool& op, const Plane& plane) : out_(out), op_(op), plane_(plane) {
     for (const ops::WindowAxis& axis : {plane.y, plane.x}) {
-      for (int64_t o = 0; o < axis.output; ++o) {
+      for (int64_t o = 0; o < listable(axis.output); ++o) {
         counts_all_ = counts_all_ && count(axis, o) == axis.kernel;
         counts_inside_ = counts_inside_ && count(axis, o) == axis.taps_inside(o).count();
       }

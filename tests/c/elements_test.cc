@@ -101,7 +101,7 @@ TEST(CElements, AValueForEachChannelRunsInBands) {
   EXPECT_GT(generated.banded_layers, 0);
 }
 
-TEST(CElements, ScalesMayDifferAlongAnAxis) {
+TEST(CElements, ScalesMayDifferAlongAnAxisOrBeComputed) {
   expect_same_in_c(R"(
     input %real: f32[2,3,4]
     input %sums: i32<axis=2 0.5:0 0.001:0 3:0 1e-9:0>[2,3,4]
@@ -109,6 +109,12 @@ TEST(CElements, ScalesMayDifferAlongAnAxis) {
     %back = dequantize(%q)
     %one: u8<1:7> = requantize(%q) rounding=float32 multipliers=[0.4, 1.5, 2]
     %y = dequantize(%sums)
+    input %scales: f32[3]
+    %bytes, %scale, %zero_point = dynamic_quantize(%real)
+    %restored = dequantize(%bytes, %scale, %zero_point)
+    %again: u8 = quantize(%real, %scales, %zero_point) axis=-2
+    output %restored
+    output %again
     output %back
     output %one
     output %y)");

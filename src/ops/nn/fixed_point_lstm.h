@@ -19,7 +19,7 @@ struct FixedPointLstm {
   static constexpr int gates = 4;
   enum Gate : uint8_t { input_gate, forget_gate, cell_gate, output_gate };
   /// The last three are each the first of four, in the order of the gates.
-  enum Operand : uint8_t { x, hidden, cell, input_weights, recurrent_weights = 7, biases = 11 };
+  enum Operand : uint8_t { x = 0, hidden = 1, cell = 2, input_weights = 3, recurrent_weights = 7, biases = 11 };
   enum Result : uint8_t { sequence, last_hidden, last_cell };
 
   static constexpr Signature signature{.name = "fixed_point_lstm",

@@ -8,7 +8,7 @@ void emit(Site& site) {
       emit_view,     emit_quantize,     emit_dequantize, emit_requantize,          emit_product,
       emit_max_pool, emit_average_pool, emit_add,        emit_fixed_point_softmax, emit_table_softmax,
       emit_concat,
-emit_reduce, emit_arg_extreme, emit_cumulative_sum, emit_float_softmax, emit_log_softmax, emit_l2_normalize, emit_suppression, emit_channel_conversion, emit_quantized_pair, emit_binary, emit_where, emit_unary, emit_clip, emit_cast, emit_float_pool, emit_lookup, emit_lstm, emit_strided_copy, emit_pixel_blocks, emit_pad, emit_tile, emit_nearest_resize, emit_gather, emit_gather_elements, emit_gather_nd, emit_scatter_nd, emit_plain_conv, emit_plain_matmul, emit_linear_resize,
+emit_reduce, emit_arg_extreme, emit_cumulative_sum, emit_float_softmax, emit_log_softmax, emit_l2_normalize, emit_suppression, emit_quantize_by_runs, emit_dequantize_by_runs, emit_requantize_by_runs, emit_dynamic_quantize, emit_quantized_pair, emit_binary, emit_where, emit_unary, emit_clip, emit_cast, emit_float_pool, emit_lookup, emit_lstm, emit_strided_copy, emit_pixel_blocks, emit_pad, emit_tile, emit_nearest_resize, emit_gather, emit_gather_elements, emit_gather_nd, emit_scatter_nd, emit_plain_conv, emit_plain_matmul, emit_linear_resize,
   };
   for (const auto emitter : emitters) {
     if (emitter(site)) return;

@@ -149,7 +149,7 @@ bool emit_any_conv(Site& site, const AnyConv& op, const AnyWindow& window, bool 
 Extents factor_strides(const Extents& factor, const Extents& batch, int64_t row_step, int64_t column_step) {
   const int64_t batch_rank = std::max(factor.size() - 2, 0);
   Extents strides = broadcast_strides(factor.slice(0, batch_rank), batch);
-  for (int axis = 0; axis < strides.size(); ++axis) strides[axis] *= factor.slice(batch_rank, factor.size()).product();
+  for (int64_t& stride : strides) stride *= factor.slice(batch_rank, factor.size()).product();
   strides.push_back(row_step);
   strides.push_back(column_step);
   return strides;

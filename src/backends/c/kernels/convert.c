@@ -31,3 +31,23 @@ static void rq_requantize_X_R_Y(const X* x, Y* y, int32_t count, int32_t zero_po
   for (int32_t i = 0; i < count; ++i)
     y[i] = (Y)rq_stored(rq_rescale_R((int64_t)x[i] - zero_point, *by), output);
 }
+
+// Stand-in.
+#define rq_quantize_u8(x, y, ...) rq_quantize_Y(x, (Y*)(y), __VA_ARGS__)
+
+// To bytes, with the range of x widened to hold 0. NaN takes no part in it.
+static void rq_dynamic_quantize(const float* x, uint8_t* y, int32_t count, float* scale, uint8_t* zero_point) {
+  float min = 0;
+  float max = 0;
+  for (int32_t i = 0; i < count; ++i) {
+    min = x[i] < min ? x[i] : min;
+    max = x[i] > max ? x[i] : max;
+  }
+  const float step = (max - min) / 255;
+  const float below = -min;
+  rq_output output = {0, 0, UINT8_MAX};
+  *scale = step > 0 ? step : 1;
+  rq_quantize_u8(&below, zero_point, 1, *scale, 0, &output);
+  output.zero_point = *zero_point;
+  rq_quantize_u8(x, y, count, *scale, 0, &output);
+}

@@ -76,7 +76,7 @@ class LstmRun {
         cell_range_(op_.cell_clamp.range(Element::i16)),
         block_steps_(std::min<int64_t>(g_.steps, 8)),
         division_(site.divide(g_.batch, static_cast<double>(site.result().element_count()) *
-                                            static_cast<double>(100 + (g_.depth + g_.units) / 4))) {
+                                            (100 + static_cast<double>(g_.depth + g_.units) / 4))) {
     for (size_t gate = 0; gate < Lstm::gates; ++gate) {
       for (const int64_t bias : site.constant(Lstm::biases + gate).view().integers()) biases_.push_back(bias);
     }

@@ -175,6 +175,20 @@ def test_an_error_that_the_outputs_hardly_feel_ranks_below_a_smaller_one(compare
     assert report["layers"][0]["node"] == "strong"
 
 
+def test_clipping_that_the_next_activation_would_do_anyway_is_not_the_culprit(compare):
+    rng = np.random.default_rng(0)
+    samples = rng.normal(size=(6, 32)).astype(np.float32)
+    nodes = [
+        node("Gemm", ["x", "w", "b"], "wide", transB=1),
+        node("HardSigmoid", ["wide_out"], "gate"),
+        node("Gemm", ["gate_out", "w", "b"], "last", transB=1),
+    ]
+    constants = {"w": rng.normal(size=(32, 32)).astype(np.float32), "b": np.zeros(32, np.float32)}
+    model = make_model(nodes, {"x": samples[:1]}, constants, ["last_out"])
+    report = compare(model, quantized(model, samples, stretch={"wide": 0.25, "last": 2}), data=samples)
+    assert by_node(report)["wide"]["clipped"] > 0.2 and report["layers"][0]["node"] == "last"
+
+
 def test_a_late_sample_that_clips_is_not_missed(compare):
     samples = np.concatenate([SAMPLES * 0.3] * 4 + [SAMPLES[:1]])
     worst = compare(FLOAT, int8(stretch={"conv3": 0.45}), data=samples)["layers"][0]
@@ -344,6 +358,28 @@ def test_a_16_bit_model_gets_results(compare):
     report = compare(FLOAT, int8(element=np.uint16))
     assert {by_node(report)[name]["cause"] for name in CONVOLUTIONS} == {"weight-rounding"}
     assert by_node(report)["pool"]["own_snr_db"] > 75
+
+
+def test_outputs_of_another_size_are_counted(compare):
+    def model(threshold):
+        nodes = [node("Greater", ["x", "threshold"], "test"), node("NonZero", ["test_out"], "found")]
+        return make_model(
+            nodes, {"x": np.zeros((1, 8), np.float32)}, {"threshold": np.float32(threshold)}, ["found_out"]
+        )
+
+    report = compare(model(2.2), model(2.8), data=np.float32([range(8), range(8)]) + np.float32([[0], [0.5]]))
+    assert (report["outputs"][0]["other_sizes"], report["first_difference"]) == (1, "test")
+
+
+def test_a_long_model_gets_a_bounded_number_of_trials_for_its_worst_layers(compare):
+    rng = np.random.default_rng(0)
+    samples = rng.normal(size=(1, 64)).astype(np.float32)
+    nodes = [node("Add", [f"n{k - 1}_out" if k else "x", f"c{k}"], f"n{k}") for k in range(150)]
+    constants = {f"c{k}": rng.normal(0, 0.1, 64).astype(np.float32) for k in range(150)}
+    model = make_model(nodes, {"x": samples}, constants, ["n149_out"])
+    layers = compare(model, quantized(model, samples, stretch={"n140": 20}), data=samples)["layers"]
+    assert layers[0]["baseline_tensor"] == "n140_out"
+    assert sum(layer["effect_snr_db"] is not None for layer in layers if layer["cause"]) == 128
 
 
 def test_models_with_nothing_in_common_are_refused(attempt):

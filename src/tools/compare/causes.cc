@@ -12,6 +12,7 @@ namespace {
 
 /// Values this many times smaller than those that set the scale lose three bits.
 constexpr double unlike = 8;
+constexpr bool ordinary = true;
 
 /// The largest over the median, among the channels that are not all zero.
 double spread_of(std::vector<double> peaks) {
@@ -108,7 +109,7 @@ std::optional<Cause> rounding_rule_cause(const std::optional<RealRange>& baselin
       "rounding-rule",
       rq::format("from the same operands, {} of {} values differ, by at most one of the baseline's steps",
                  grouped(tally.differing), grouped(tally.elements)),
-      "none is needed; each format rounds in its own way"};
+      "none is needed; each format rounds in its own way", ordinary};
 }
 
 const Constant& weights_of(const Graph& graph, const Node& product) {
@@ -151,7 +152,8 @@ std::optional<Cause> weights_cause(const Graph& graph, const Node& node, const L
   return Cause{"weight-rounding",
                rq::format("its weights are rounded to {} bits{}", bits_of(type.element), scales),
                type.quantization.is_per_tensor() ? "quantize the weights per channel"
-                                                 : "train with quantization, or keep this layer in float"};
+                                                 : "train with quantization, or keep this layer in float",
+               ordinary};
 }
 
 }  // namespace
@@ -232,7 +234,8 @@ Cause CauseFinder::of_rounding(const Layer& layer, const LayerTally& tally) cons
   const int bits = bits_of(candidate_.type(layer.pair.candidate).element);
   return {"rounding",
           rq::format("its result is rounded to {} bits, in steps of {:.3g}", bits, tally.range->step),
-          bits < 16 ? "give this tensor 16 bits, or train with quantization" : "keep this tensor in float"};
+          bits < 16 ? "give this tensor 16 bits, or train with quantization" : "keep this tensor in float",
+          ordinary};
 }
 
 Cause CauseFinder::of_arithmetic(const Layer& layer, const LayerTally& tally) const {
@@ -247,14 +250,14 @@ Cause CauseFinder::of_arithmetic(const Layer& layer, const LayerTally& tally) co
                   [&](NodeId id) { return candidate_[id].op.is<ops::DynamicQuantize>(); })) {
     return {"dynamic-quantization",
             "its operand is quantized by its own extremes, and its weights are rounded",
-            "quantize the weights per channel, or keep this layer in float"};
+            "quantize the weights per channel, or keep this layer in float", ordinary};
   }
   if (has_weights) cause = weights_cause(candidate_, *node, tally);
   if (cause) return *cause;
   const bool in_float = is_float(candidate_.type(layer.pair.candidate).element);
   if (in_float && tally.own_snr() > 60)
     return {"float-rounding", "its floats are rounded differently, or summed in another order",
-            "none is needed"};
+            "none is needed", ordinary};
   return {"arithmetic", "the operator, as it is deployed, errs by more than the rounding of its result",
           "check its constants and the scales on both sides of it, or keep it in float"};
 }
@@ -270,7 +273,8 @@ Cause backend_cause(const LayerTally& tally) {
                      grouped(tally.elements), size),
           is_slight
               ? "none is needed for a difference in rounding; only cpu and reference promise the same bytes"
-              : "run this model on cpu, or report the layer to the makers of the back end"};
+              : "run this model on cpu, or report the layer to the makers of the back end",
+          is_slight};
 }
 
 }  // namespace rq::comparing

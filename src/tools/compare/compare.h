@@ -32,6 +32,8 @@ struct Cause {
   std::string name;
   std::string reason;
   std::string remedy;
+  /// The unavoidable cost of rounding, and not a fault.
+  bool is_ordinary = false;
 };
 
 /// The candidate's nodes between one paired tensor and the paired tensors before it. Ratios of signal to

@@ -22,23 +22,26 @@ LayerError describe_layer(const Graph& candidate, const Graph& baseline, const L
           .range_used = tally.range_used()};
 }
 
-/// The lower, the likelier a culprit. It is the layer's effect, but a layer that errs far more than the
-/// others has a fault, which is worth knowing of before their ordinary rounding, and which a few samples may
-/// understate. So its excess counts against it, up to a limit.
+/// The lower, the likelier a culprit. It is the layer's effect, but a fault is worth knowing of before
+/// ordinary rounding, and a few samples may understate it. So its excess over the usual error counts too, up
+/// to a limit.
 std::vector<double> culprit_scores(const std::vector<LayerError>& layers) {
-  constexpr double ordinary_spread = 6;
   constexpr double most_excess = 15;
   std::vector<double> own;
   for (const LayerError& layer : layers) {
     if (layer.cause) own.push_back(layer.own_snr);
   }
   std::sort(own.begin(), own.end());
-  const double ordinary = own.empty() ? 0 : own[own.size() / 2] - ordinary_spread;
+  const double usual = own.empty() ? 0 : own[own.size() / 2];
   std::vector<double> scores;
   scores.reserve(layers.size());
-  for (const LayerError& layer : layers)
-    scores.push_back(layer.effect_snr.value_or(INFINITY) -
-                     std::clamp(ordinary - layer.own_snr, 0.0, most_excess));
+  for (const LayerError& layer : layers) {
+    // Clipping may be meant, as before an activation that saturates anyway. Where it is not, its effect is
+    // large.
+    const bool is_faulty = layer.cause && !layer.cause->is_ordinary && layer.cause->name != "clipped-range";
+    const double excess = is_faulty ? std::clamp(usual - layer.own_snr, 0.0, most_excess) : 0;
+    scores.push_back(layer.effect_snr.value_or(INFINITY) - excess);
+  }
   return scores;
 }
 

@@ -50,7 +50,7 @@ Benchmark profile_of(const std::shared_ptr<const Model>& model, std::span<const 
 /// A model that cannot run here still gets the rest of its page.
 std::optional<Benchmark> add_profile(Page& page, ReportNote note, FunctionRef<Benchmark()> measure) {
   try {
-    const Benchmark benchmark = measure();
+    Benchmark benchmark = measure();
     page.add_timing(benchmark, rq::format("{}, {}", benchmark.backend, counted(benchmark.threads, "thread")));
     return benchmark;
   } catch (const Error& error) {

@@ -31,7 +31,7 @@ def by_node(report):
 
 
 class Compare:
-    """Calling it gives the JSON report. A model is a path, bytes or a ModelProto, and data a path or an array."""
+    """A call gives the JSON report. It takes paths, models as bytes or ModelProtos, and arrays."""
 
     def __init__(self, requant_cli, folder):
         self.requant_cli, self.folder = requant_cli, folder

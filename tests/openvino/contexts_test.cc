@@ -1,6 +1,7 @@
 // These run on OpenVINO's library.
 #include <thread>
 
+#include "backends/openvino/library.h"
 #include "backends/openvino/library_search.h"
 #include "ir/interpreter.h"
 #include "runtime/context.h"
@@ -16,10 +17,20 @@ constexpr std::string_view exact_convolution = R"(
   %y: u8<1:128> = conv(%x, %w) layout=channels_first rounding=float32 multipliers=[1]
   output %y)";
 
+#if defined(__has_feature)
+constexpr bool checks_addresses = __has_feature(address_sanitizer);
+#elif defined(__SANITIZE_ADDRESS__)
+constexpr bool checks_addresses = true;
+#else
+constexpr bool checks_addresses = false;
+#endif
+
 class OnOpenVino : public ::testing::Test {
  protected:
   void SetUp() override {
-    const std::string error = test::error_of([] { find_library(""); });
+    if (checks_addresses)
+      GTEST_SKIP() << "OpenVINO loads a library with RTLD_DEEPBIND, which AddressSanitizer forbids";
+    const std::string error = test::error_of([] { Library::open(find_library("")); });
     if (error != "no error") GTEST_SKIP() << error;
     model = std::make_shared<const Model>(
         ModelFile{graph, "text"},

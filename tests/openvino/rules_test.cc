@@ -1,6 +1,8 @@
 #include "backends/openvino/rules.h"
 
+#include "backends/offload/offloading_backend.h"
 #include "backends/openvino/openvino_target.h"
+#include "backends/reference/reference_backend.h"
 #include "ir/interpreter.h"
 #include "plan/fit_to_target.h"
 #include "plan/partition.h"
@@ -117,6 +119,46 @@ bool is_offloaded_alone(const std::string& node) {
 TEST(OpenVinoTargets, OffloadALoneConvolutionButNotALoneReshape) {
   EXPECT_TRUE(is_offloaded_alone("%y: u8<1:0> = conv(%x, %w) rounding=float32 multipliers=[0.05]"));
   EXPECT_FALSE(is_offloaded_alone("%y = reshape(%x) shape=[1, -1]"));
+}
+
+/// The NPU's rules, with the reference back end in place of the device.
+class StandInNpu final : public Accelerator {
+ public:
+  std::string description() const override { return "stand-in"; }
+  const Target& target() const override { return *target_; }
+  std::unique_ptr<Executable> compile(const Graph& region) override {
+    return make_reference_backend()->compile(region);
+  }
+
+ private:
+  std::unique_ptr<Target> target_ = make_target(DeviceKind::npu);
+};
+
+TEST(OpenVinoTargets, APadThatTheNpuRefusesFallsBackWithTheRightResult) {
+  const Graph original = test::graph(R"(
+    input %x: u8<0.5:3>[2,3]
+    input %v: u8<0.5:3>[]
+    %turned = transpose(%x)
+    %padded = pad(%turned, %v) pads=[1, 0, 0, 2] from "border" Pad
+    %y = transpose(%padded)
+    output %y)");
+  Warnings warnings;
+  const std::unique_ptr<Backend> backend = make_offloading_backend(
+      std::make_unique<StandInNpu>(), make_reference_backend(), {.min_partition_macs = 0}, warnings);
+  Graph graph = original;
+  backend->lower(graph);
+  const std::unique_ptr<Executable> executable = backend->compile(graph);
+  EXPECT_THAT(warnings.all(), ElementsAre(HasSubstr("Pad 'border'")));
+
+  const std::vector<Tensor> inputs = test::random_inputs(original, 2);
+  const Tensor expected = interpret(original, inputs)[0];
+  Buffer arena(executable->arena_bytes());
+  const Tensor found = Tensor::make(expected.type(), [&](const View& y) {
+    const std::array<const void*, 2> from{inputs[0].bytes().data(), inputs[1].bytes().data()};
+    const std::array<void*, 1> to{y.data()};
+    executable->run({from, to, arena.data()});
+  });
+  EXPECT_EQ(found, expected);
 }
 
 TEST(OpenVinoTargets, CheckTheirSettings) {

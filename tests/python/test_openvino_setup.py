@@ -66,6 +66,13 @@ def test_the_environment_leads_to_the_library(lone_program, model, install_old_l
     assert "pip install --upgrade openvino" in message
 
 
+def test_a_shim_of_pyenv_leads_to_its_versions(lone_program, model, install_old_library, tmp_path):
+    install_old_library(tmp_path / "versions/3.12.1")
+    (tmp_path / "shims").mkdir()
+    (tmp_path / "shims/python3").touch()
+    assert TOO_OLD in load(lone_program, model, PATH=tmp_path / "shims")
+
+
 def test_the_option_comes_before_the_environment(lone_program, model, install_old_library, tmp_path):
     libraries = install_old_library(tmp_path)
     assert (

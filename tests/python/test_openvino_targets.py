@@ -3,8 +3,9 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from onnx_models import make_model
 from openvino_models import OPTIMIZER, padded_convolutions
@@ -39,6 +40,18 @@ def assert_one_partition_with_and_without_the_optimizer(explain, path, target):
 def test_a_pad_whose_value_is_dequantized_does_not_split_the_model(explain, tmp_path, target):
     sketch, y = padded_convolutions()
     assert_one_partition_with_and_without_the_optimizer(explain, sketch.save(tmp_path, y), target)
+
+
+def test_the_model_written_for_the_npu_pads_with_a_scalar_constant(requant_cli, tmp_path):
+    sketch, y = padded_convolutions()
+    done = requant_cli(
+        "convert", sketch.save(tmp_path, y), "-o", tmp_path / "npu.onnx", "--target", "openvino-npu"
+    )
+    assert done.returncode == 0, done.stderr
+    graph = onnx.load(tmp_path / "npu.onnx").graph
+    (pad,) = [node for node in graph.node if node.op_type == "Pad"]
+    (value,) = [numpy_helper.to_array(each) for each in graph.initializer if each.name == pad.input[2]]
+    np.testing.assert_array_equal(value, np.float32(0.75), strict=True)
 
 
 @pytest.mark.parametrize("name", PAD_CASES)

@@ -19,8 +19,8 @@ using Properties = std::vector<std::pair<std::string, std::string>>;
 /// Safe to use from several threads.
 class Library {
  public:
-  /// Fails unless the file is OpenVINO's C library, and recent enough. It stays loaded until the process ends,
-  /// since its worker threads outlive its models.
+  /// Fails unless the file is OpenVINO's C library, and recent enough. It stays loaded until the process
+  /// ends, since its worker threads outlive its models.
   static const Library& open(const std::string& path);
 
   const c::Functions& functions() const { return functions_; }

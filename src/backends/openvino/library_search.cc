@@ -41,11 +41,12 @@ std::string resolved(const char* path) {
 }
 
 bool is_file(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
-/// The highest version first. A relative folder has no entries, since it would depend on the working directory.
+/// The highest version first. A relative folder has no entries, since it would depend on the working
+/// directory.
 Paths entries_starting_with(const std::string& folder, std::string_view start) {
   if (!folder.starts_with('/')) return {};
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
@@ -126,7 +127,7 @@ std::string own_file() {
 }
 
 bool only_user_or_root_can_write(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
          (status.st_mode & S_IWOTH) == 0;
 }
@@ -135,14 +136,16 @@ bool only_user_or_root_can_write(const std::string& path) {
 void search_own_installation(Search& search) {
   const std::string file = own_file();
   for (std::string folder = parent_of(file); !folder.empty(); folder = parent_of(folder)) {
-    if (folder.ends_with("/site-packages") || folder.ends_with("/dist-packages")) search.in_python_packages(folder);
+    if (folder.ends_with("/site-packages") || folder.ends_with("/dist-packages"))
+      search.in_python_packages(folder);
     const std::string checkout = parent_of(folder);
     if (folder.ends_with("/build") && only_user_or_root_can_write(checkout) &&
         only_user_or_root_can_write(checkout + "/.venv"))
       search.in_prefix(checkout + "/.venv");
   }
   // The path by which the program was started, because a virtual environment's python is a link out of it.
-  const auto* started = reinterpret_cast<const char*>(getauxval(AT_EXECFN));  // NOLINT(performance-no-int-to-ptr)
+  const auto* started =
+      reinterpret_cast<const char*>(getauxval(AT_EXECFN));  // NOLINT(performance-no-int-to-ptr)
   if (started != nullptr && only_user_or_root_can_write(parent_of(parent_of(started))))
     search.in_prefix_of_program(started);
 }
@@ -157,14 +160,21 @@ std::string search_everywhere() {
   search.in_prefix(variable("CONDA_PREFIX"));
   if (const std::string home = variable("HOME"); !home.empty()) search.in_prefix(home + "/.local");
   for (const std::string& folder : absolute_entries(variable("PATH"))) {
-    if (is_file(folder + "/python3")) search.in_prefix_of_program(folder + "/python3");
+    if (!is_file(folder + "/python3")) continue;
+    search.in_prefix_of_program(folder + "/python3");
+    // With pyenv it is a script that picks one of these.
+    if (!folder.ends_with("/shims")) continue;
+    for (const std::string& prefix : entries_starting_with(parent_of(folder) + "/versions", "3"))
+      search.in_prefix(prefix);
   }
-  for (const char* folder : {"/usr/local/lib", "/usr/lib", "/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu"})
+  for (const char* folder : {"/usr/local/lib", "/usr/lib", "/usr/lib64", "/usr/lib/x86_64-linux-gnu",
+                             "/usr/lib/aarch64-linux-gnu"})
     search.in_folder(folder);
   return search.found();
 }
 
-/// A virtual environment in or above the working directory may have come with a download. So it is only named.
+/// A virtual environment in or above the working directory may have come with a download. So it is only
+/// named.
 std::string hint_at_nearby_environment() {
   for (std::string folder = resolved("."); !folder.empty(); folder = parent_of(folder)) {
     Search search;
@@ -176,7 +186,7 @@ std::string hint_at_nearby_environment() {
 }
 
 std::string library_at(const std::string& chosen, std::string_view source) {
-  const std::string path = resolved(chosen.c_str());
+  std::string path = resolved(chosen.c_str());
   if (is_file(path)) return path;
   Search search;
   if (!path.empty()) {
@@ -194,12 +204,14 @@ std::string library_at(const std::string& chosen, std::string_view source) {
 
 std::string find_library(const std::string& chosen) {
   if (!chosen.empty()) return library_at(chosen, "the option 'library'");
-  if (const std::string set = variable(library_variable); !set.empty()) return library_at(set, library_variable);
+  if (const std::string set = variable(library_variable); !set.empty())
+    return library_at(set, library_variable);
   std::string found = search_everywhere();
   if (found.empty()) {
-    fail("OpenVINO was not found. Install it with 'pip install openvino', or give the place of {} with "
-         "--option library=PATH or in {}{}",
-         library_stem, library_variable, hint_at_nearby_environment());
+    fail(
+        "OpenVINO was not found. Install it with 'pip install openvino', or give the place of {} with "
+        "--option library=PATH or in {}{}",
+        library_stem, library_variable, hint_at_nearby_environment());
   }
   return found;
 }

@@ -1,8 +1,8 @@
 // Where OpenVINO's C library is.
 //
 // Loading a library runs its code. So the search looks only where the user or the system installs programs,
-// and never where a model was put: not in the working directory, not beside the model, and not along a relative
-// entry of PATH. It starts no program either.
+// and never where a model was put: not in the working directory, not beside the model, and not along a
+// relative entry of PATH. It starts no program either.
 #pragma once
 
 #include <string>

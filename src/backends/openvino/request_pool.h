@@ -11,8 +11,8 @@ namespace rq::openvino {
 /// Safe to use from several threads.
 ///
 /// On the CPU, the requests of one compiled model take turns unless it was compiled for several streams, and
-/// each stream costs time and memory at load. So the model is compiled for one, and again whenever a run finds
-/// every copy busy.
+/// each stream costs time and memory at load. So the model is compiled for one, and again whenever a run
+/// finds every copy busy.
 class RequestPool {
  public:
   using Compile = std::function<Owned<c::CompiledModel>()>;

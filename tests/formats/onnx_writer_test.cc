@@ -18,8 +18,8 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-/// Written, read and normalized again. Its outputs must be within `steps` of the original's.
-Graph through_onnx(std::string_view text, double steps = 0) {
+/// Written, read and normalized again. Its outputs must be the original's.
+Graph through_onnx(std::string_view text) {
   const Graph original = test::graph(text);
   ModelFile file = read_model(Bytes::copy_of(write_onnx({original, "a test"}).bytes), std::nullopt);
   normalize_model(file, {});
@@ -29,8 +29,7 @@ Graph through_onnx(std::string_view text, double steps = 0) {
     const std::vector<Tensor> found = interpret(file.graph, inputs);
     for (size_t i = 0; i < expected.size(); ++i) {
       EXPECT_EQ(found[i].type().shape, expected[i].type().shape);
-      EXPECT_THAT(test::numbers(found[i]),
-                  ::testing::Pointwise(::testing::DoubleNear(steps), test::numbers(expected[i])));
+      EXPECT_EQ(test::numbers(found[i]), test::numbers(expected[i]));
     }
   }
   return std::move(file.graph);

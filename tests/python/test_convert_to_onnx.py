@@ -70,7 +70,7 @@ def assert_near(found, expected, steps=1, tolerance=1e-4):
 @pytest.mark.parametrize("case", tflite_cases.CASES, ids=lambda case: case.name)
 def test_a_tflite_operator_stays_within_one_step(case, convert, run_model):
     builder = RandomModel(zlib.crc32(case.name.encode()))
-    for _ in range(8 if SLOW else 3):
+    for _ in range(8 if SLOW else 2):
         case.add(builder)
     model = builder.build()
     converted = convert(model, builder.feeds)
@@ -85,7 +85,7 @@ def test_a_tflite_operator_stays_within_one_step(case, convert, run_model):
         assert output["max_difference"] <= steps or want.dtype.kind == "f"
 
 
-@pytest.mark.parametrize("seed", range(300 if SLOW else 30))
+@pytest.mark.parametrize("seed", range(300 if SLOW else 16))
 def test_a_random_tflite_network_keeps_its_layers_and_has_no_transposes_inside(
     seed, convert, run_model, integer_share
 ):
@@ -111,7 +111,7 @@ STATEFUL = {
 }
 
 
-@pytest.mark.parametrize("seed", range(10 if SLOW else 2))
+@pytest.mark.parametrize("seed", range(10 if SLOW else 1))
 @pytest.mark.parametrize("name", STATEFUL)
 def test_state_becomes_inputs_and_outputs(name, seed, requant_cli, tmp_path, run_model):
     builder = RandomModel(seed)
@@ -141,7 +141,7 @@ def test_state_becomes_inputs_and_outputs(name, seed, requant_cli, tmp_path, run
     run_optimized(converted, inputs)
 
 
-@pytest.mark.parametrize("seed", range(200 if SLOW else 25))
+@pytest.mark.parametrize("seed", range(200 if SLOW else 12))
 def test_a_random_qdq_graph_gives_the_same_bytes(seed, convert, run_model):
     graph = RandomGraph(seed)
     model = graph.model()

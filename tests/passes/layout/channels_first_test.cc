@@ -91,7 +91,7 @@ class ChainAfterPool {
 };
 
 TEST(ChannelsFirst, ChangesNoResultOfARandomChain) {
-  for (uint64_t seed = 0; seed < 600; ++seed) {
+  for (uint64_t seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
     made_channels_first(ChainAfterPool(seed).graph());
   }

@@ -3,10 +3,11 @@ file(GLOB c_kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/
 file(GLOB c_kernel_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/c/kernels/*.h)
 requant_embed(requant_tools backends/c/kernel_files.inc ${c_kernel_headers} ${c_kernel_sources})
 
-# Nothing links this. It has the compiler and the linter check each file as it stands.
+# Nothing links this. It has the compiler and the linter check each file as it stands, the linter by the
+# folder's own .clang-tidy.
 if(REQUANT_TESTS)
   add_library(requant_c_kernels OBJECT ${c_kernel_sources})
-  set_target_properties(requant_c_kernels PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(requant_c_kernels PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF UNITY_BUILD OFF)
   target_compile_options(requant_c_kernels PRIVATE -O0 -Wconversion -Wshadow -Wdouble-promotion -Wvla
                                                    -Wno-unused-function)
 endif()

@@ -70,7 +70,7 @@ class ChannelPruner {
     const std::vector<NodeId> nodes = graph_.nodes();
     for (const NodeId id : nodes) study(id);
     for (const Port& output : graph_.outputs()) need_all(output.value);
-    for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) find_needs(*id);
+    for (size_t i = nodes.size(); i-- > 0;) find_needs(nodes[i]);
     for (const NodeId id : nodes) rewrite(id);
   }
 

@@ -87,7 +87,7 @@ class BodyWriter {
   std::string move_to_lead() const {
     if (!stage_.overlap) return {};
     const PortLocation& read = placed_.reads[stage_.overlap->read];
-    const std::string note = rq::format("  // y overwrites {} as it goes.\n", read.name);
+    std::string note = rq::format("  // y overwrites {} as it goes.\n", read.name);
     if (offset_of(read) == lead_offset()) return note;
     return note + rq::format("  rq_move_up({}, {}, {});\n", address_at(lead_offset()),
                              address_at(offset_of(read)), read.type.byte_count());
@@ -96,7 +96,7 @@ class BodyWriter {
   std::string read_address(size_t index) const {
     const PortLocation& read = placed_.reads[index];
     if (stage_.overlap && stage_.overlap->read == index) return address_at(lead_offset());
-    const std::string start = address_at(offset_of(read));
+    std::string start = address_at(offset_of(read));
     if (!is_banded() || layer_.step.row_uses[index].rows == 0) return start;
 
     const memory::RowUse& use = layer_.step.row_uses[index];
@@ -110,7 +110,7 @@ class BodyWriter {
   }
 
   std::string write_address(const PortLocation& write) const {
-    const std::string start = address_at(offset_of(write));
+    std::string start = address_at(offset_of(write));
     if (!is_banded()) return start;
     return rq::format("rq_slide({}, {}, &bands[{}])", start, write.type.byte_count() / layer_.step.rows,
                       position_);
@@ -165,7 +165,7 @@ std::string arena_address(const memory::Plan& plan, Location location) {
 }
 
 std::string describe(const Type& type) {
-  const std::string text = rq::format("{}{}", type.element, type.shape);
+  std::string text = rq::format("{}{}", type.element, type.shape);
   const Quantization& quantization = type.quantization;
   if (!quantization.is_per_tensor()) return text;
   return rq::format("{}, scale {}, zero point {}", text, quantization.scale(), quantization.zero_point());

@@ -170,10 +170,10 @@ class ProgramBuilder {
   /// A place in the arena that holds the value after the run, which a constant or an old state has not.
   PortLocation detached(const Port& port) {
     const Type& type = graph_.type(port.value);
-    const PortLocation source{port.name, type, locations_[index_of(port.value)]};
+    PortLocation source{port.name, type, locations_[index_of(port.value)]};
     const bool is_constant = graph_.constant(port.value) != nullptr;
     if (!is_constant && !buffer_of(port.value).is_state) return source;
-    const PortLocation copy = new_buffer(port.name, type);
+    PortLocation copy = new_buffer(port.name, type);
     const std::string heading = "Copies " + comment_text(port.name);
     if (!is_constant) {
       add_copy("copy", heading, source, copy);

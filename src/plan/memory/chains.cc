@@ -87,10 +87,10 @@ class Scheduler {
       const bool sets_pace = !member.is_read || (member.is_whole && cut == cuts_);
       ends.push_back(sets_pace ? floor_div(cut * member.rows, cuts_) : far_off);
     }
-    for (auto link = links_.rbegin(); link != links_.rend(); ++link) {
-      const RowUse& use = link->use;
-      const int64_t needed = (ends[link->reader] - 1) * use.stride - use.before + use.reach;
-      ends[link->writer] = std::max(ends[link->writer], std::min(needed, use.rows));
+    for (size_t i = links_.size(); i-- > 0;) {
+      const auto& [writer, reader, use] = links_[i];
+      const int64_t needed = (ends[reader] - 1) * use.stride - use.before + use.reach;
+      ends[writer] = std::max(ends[writer], std::min(needed, use.rows));
     }
     return ends;
   }

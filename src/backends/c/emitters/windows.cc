@@ -53,7 +53,7 @@ ImageWindow::ImageWindow(const Site& site, const ops::Window& window, const Exte
     rows = std::exchange(columns, {});
 
   // Every offset that a kernel forms is within the image with its padding.
-  double cells = static_cast<double>(channels);
+  auto cells = static_cast<double>(channels);
   for (ops::WindowAxis* axis : {&rows, &columns}) {
     if (axis->output == 1) axis->stride = 1;
     if (axis->kernel == 1) axis->dilation = 1;

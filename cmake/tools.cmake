@@ -3,6 +3,8 @@ add_library(requant_tools STATIC EXCLUDE_FROM_ALL)
 requant_add_layers(requant_tools data tools ${offline_layers})
 target_sources(requant_tools PRIVATE src/data/stb_image.c)
 set_source_files_properties(src/data/stb_image.c PROPERTIES COMPILE_OPTIONS "-fvisibility=hidden;-fwrapv")
+# The tools spend their time in the core, and -O2 would take two thirds longer to compile them.
+target_compile_options(requant_tools PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
 find_package(ZLIB REQUIRED)
 target_link_libraries(requant_tools PUBLIC requant_core PRIVATE ZLIB::ZLIB)
 requant_use_headers(requant_tools stb/stb_image.h libstb-dev)
@@ -10,7 +12,6 @@ requant_use_headers(requant_tools nlohmann/json.hpp nlohmann-json3-dev)
 include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/c_kernels.cmake)
 
-include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
 file(GLOB page_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/tools/report/page/*)
 requant_embed(requant_tools tools/report/page_files.inc ${page_files})
 

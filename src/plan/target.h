@@ -51,8 +51,8 @@ class Target {
 
   /// The target's choice of layout and composites. It changes no byte, and constants are folded after it.
   virtual void prepare(Graph& /*graph*/) const {}
-  /// It may look at the node, its types and its constant operands, and at nothing else: so no verdict depends
-  /// on the node's neighbours, or on what was judged before.
+  /// It keeps no memory, so no verdict depends on what was judged before. What it accepts in a graph it must
+  /// also accept in any region that holds the node.
   virtual Verdict judge(const Graph& graph, const Node& node) const = 0;
   /// In the order in which to try them.
   virtual std::vector<Repair> repairs() const { return {}; }

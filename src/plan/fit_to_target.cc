@@ -12,6 +12,8 @@ namespace rq {
 namespace {
 
 using MadeRepairs = std::vector<MadeRepair>;
+/// Of nodes in the file, each with its operator.
+using Names = std::set<std::pair<std::string, std::string>>;
 
 void settle(Graph& graph) {
   graph.tidy();
@@ -45,7 +47,8 @@ struct Outcome {
 
 class Repairer {
  public:
-  explicit Repairer(const Target& target) : target_(target), repairs_(target.repairs()) {}
+  explicit Repairer(const Target& target, Names kept_exact = {})
+      : target_(target), repairs_(target.repairs()), kept_exact_(std::move(kept_exact)) {}
 
   MadeRepairs repair(Graph& graph) const {
     Outcome best = repair_nodes(graph, {});
@@ -70,7 +73,7 @@ class Repairer {
   using Used = std::vector<const Repair*>;
 
   static Origins rescued(const Outcome& before, const Outcome& after) {
-    std::set<std::pair<std::string, std::string>> passed_over;
+    Names passed_over;
     const auto is_new = [&](const Origin& origin) {
       return passed_over.emplace(origin.name, origin.op).second;
     };
@@ -102,9 +105,12 @@ class Repairer {
   }
 
   void repair_node(Graph& graph, NodeId id, const Used& used, MadeRepairs& made) const {
+    const Origin origin = principal_origin(graph, graph[id]);
+    const bool stays_exact = kept_exact_.contains({origin.name, origin.op});
     Subgraph alone = extract(graph, std::array{id});
     for (const Repair& repair : repairs_) {
       if (repair.of_node == nullptr || std::find(used.begin(), used.end(), &repair) != used.end()) continue;
+      if (stays_exact && !repair.error_bound.empty()) continue;
       Graph trial = alone.graph;
       const Node& node = trial[trial.nodes().front()];
       Builder builder(trial, node.origins);
@@ -117,7 +123,6 @@ class Repairer {
       Outcome outcome = repair_nodes(std::move(trial), now_used);
       if (!outcome.refused.empty()) continue;
 
-      const Origin origin = principal_origin(graph, graph[id]);
       note_repair(made, repair, origin);
       for (const MadeRepair& further : outcome.made) note_repair(made, further.repair, origin);
       alone.graph = std::move(outcome.graph);
@@ -128,7 +133,36 @@ class Repairer {
 
   const Target& target_;
   std::vector<Repair> repairs_;
+  Names kept_exact_;
 };
+
+Names left_behind(const Graph& graph, const Target& target, std::optional<int64_t> min_macs) {
+  Names names;
+  for (const RefusedNode& refused : partition(graph, target, min_macs).refused) {
+    if (refused.refusal.rule != region_size_rule) continue;
+    const Origin origin = principal_origin(graph, graph[refused.node]);
+    names.emplace(origin.name, origin.op);
+  }
+  return names;
+}
+
+MadeRepairs repair_what_is_offloaded(Graph& graph, const Target& target, std::optional<int64_t> min_macs) {
+  const Graph before = graph;
+  MadeRepairs made = Repairer(target).repair(graph);
+  if (made.empty() || min_macs == 0) return made;
+  const Names left = left_behind(graph, target, min_macs);
+  const auto is_left = [&](const Origin& node) { return left.contains({node.name, node.op}); };
+  const auto errs_in_vain = [&](const MadeRepair& each) {
+    return !each.repair.error_bound.empty() && std::any_of(each.nodes.begin(), each.nodes.end(), is_left);
+  };
+  if (std::any_of(made.begin(), made.end(), errs_in_vain)) {
+    graph = before;
+    made = Repairer(target, left).repair(graph);
+  }
+  for (MadeRepair& each : made) std::erase_if(each.nodes, is_left);
+  std::erase_if(made, [](const MadeRepair& each) { return each.nodes.empty(); });
+  return made;
+}
 
 /// A target sees only static types, so where some are open it is given the part before them.
 MadeRepairs on_known_shapes(Graph& graph, FunctionRef<MadeRepairs(Graph&)> edit) {
@@ -148,11 +182,11 @@ std::vector<MadeRepair> repair_for_target(Graph& graph, const Target& target) {
   return on_known_shapes(graph, [&](Graph& part) { return Repairer(target).repair(part); });
 }
 
-std::vector<MadeRepair> fit_to_target(Graph& graph, const Target& target) {
+std::vector<MadeRepair> fit_to_target(Graph& graph, const Target& target, std::optional<int64_t> min_macs) {
   return on_known_shapes(graph, [&](Graph& part) {
     target.prepare(part);
     settle(part);
-    return Repairer(target).repair(part);
+    return repair_what_is_offloaded(part, target, min_macs);
   });
 }
 

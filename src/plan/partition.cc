@@ -100,7 +100,7 @@ class Partitioner {
       const bool is_small = region.macs < min_macs;
       for (const NodeId id : is_small ? region.nodes : strays(region)) {
         verdicts_[index_of(id)] =
-            Refusal{"region-size",
+            Refusal{std::string(region_size_rule),
                     rq::format("its region has {} multiply-adds, and {} are needed to repay the transfer",
                                is_small ? region.macs : 0, min_macs),
                     "repair the refused nodes around it, or lower --min-partition-macs"};
@@ -170,7 +170,7 @@ std::vector<RefusalGroup> grouped_refusals(const Graph& graph, const Partitionin
   // The nodes that cause the cuts come before those that only suffer from them.
   for (const bool is_consequence : {false, true}) {
     for (const auto& [id, refusal] : partitioning.refused) {
-      if ((refusal.rule == "region-size") != is_consequence) continue;
+      if ((refusal.rule == region_size_rule) != is_consequence) continue;
       const auto [place, is_new] = places.try_emplace({refusal.rule, refusal.reason}, groups.size());
       if (is_new) groups.push_back({refusal});
       Origin origin = principal_origin(graph, graph[id]);

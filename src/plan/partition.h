@@ -18,6 +18,9 @@ struct Partition {
   int64_t output_bytes = 0;
 };
 
+/// The rule of a node that the target accepts, but in a region too small to offload.
+inline constexpr std::string_view region_size_rule = "region-size";
+
 struct RefusedNode {
   NodeId node;
   Refusal refusal;

@@ -62,11 +62,12 @@ double offloaded_share(const Partitioning& partitioning) {
   return measure[0] == 0 ? 1 : measure[1] / (measure[0] + measure[1]);
 }
 
-std::vector<FloatOperator> offloaded_float_operators(const Explanation& explanation) {
+std::vector<FloatOperator> offloaded_among(std::vector<FloatOperator> operators,
+                                           const Explanation& explanation) {
   std::set<std::string> refused;
   for (const RefusedNode& each : explanation.partitioning.refused)
     refused.insert(principal_origin(explanation.graph, explanation.graph[each.node]).name);
-  std::vector<FloatOperator> operators = coverage_of(explanation.graph).float_operators;
+
   std::erase_if(operators, [&](const FloatOperator& each) { return refused.contains(each.origin.name); });
   return operators;
 }
@@ -94,8 +95,11 @@ std::string verdict_on(const Explanation& explanation, const Target& target) {
   const auto regions = std::count_if(partitions.begin(), partitions.end(),
                                      [](const Partition& part) { return part.offloaded; });
   if (regions == 0) return rq::format("{} takes none of this model; it all falls back to cpu.", name);
-  return rq::format("{} takes {} of the work in {}; {} back to cpu.", name,
-                    percent(explanation.offloaded_share), counted(regions, "region"),
+  const bool multiplies =
+      std::any_of(partitions.begin(), partitions.end(), [](const Partition& part) { return part.macs > 0; });
+  return rq::format("{} takes {} of the {} in {}; {} back to cpu.", name,
+                    percent(explanation.offloaded_share), multiplies ? "MACs" : "nodes",
+                    counted(regions, "region"),
                     counted(refused.size(), "node") + (refused.size() == 1 ? " falls" : " fall"));
 }
 
@@ -149,9 +153,10 @@ Explanation explain(const ModelFile& model, const Target& target, std::optional<
   Explanation explanation{target.name(), target.backend(), model.graph};
   explanation.unchecked = target.unchecked_rules();
   if (!target.needs_fixed_shapes()) assume_shapes(explanation);
-  explanation.repairs = fit_to_target(explanation.graph, target);
+  std::vector<FloatOperator> in_float = coverage_of(explanation.graph).float_operators;
+  explanation.repairs = fit_to_target(explanation.graph, target, min_partition_macs);
   explanation.partitioning = partition(explanation.graph, target, min_partition_macs);
-  explanation.float_operators = offloaded_float_operators(explanation);
+  explanation.float_operators = offloaded_among(std::move(in_float), explanation);
   explanation.offloaded_share = offloaded_share(explanation.partitioning);
   const std::vector<bool> known = nodes_with_known_shapes(explanation.graph);
   if (target.has_fallback() && std::find(known.begin(), known.end(), false) != known.end()) {

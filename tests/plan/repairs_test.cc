@@ -77,6 +77,15 @@ TEST(Repairs, SplitOffRescaleKeepsItsBoundAndSaysSo) {
   }
 }
 
+TEST(Repairs, AddNoErrorToANodeThatStaysBehind) {
+  const Graph g =
+      graph(std::string(rescaling_mean) + "\n%f = dequantize(%m) from \"f\" Refused\noutput %f as \"f\"");
+  const std::vector<Tensor> inputs = random_inputs(g, 3);
+  const OffloadedRun run = run_offloaded(g, strict_target(true), inputs, {.min_partition_macs = 1});
+  EXPECT_EQ(run.outputs, interpret(g, inputs));
+  EXPECT_THAT(run.warnings, testing::ElementsAre(testing::HasSubstr("2 of 2 nodes stay on cpu")));
+}
+
 TEST(Repairs, AreLeftOutWhereTheyDoNotHelp) {
   PretendTarget target = strict_target(true);
   Graph g = graph(rescaling_mean);

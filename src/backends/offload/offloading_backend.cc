@@ -17,7 +17,7 @@ class OffloadingBackend final : public Backend {
   std::string description() const override { return accelerator_->description(); }
 
   void lower(Graph& graph) override {
-    for (const auto& [repair, nodes] : fit_to_target(graph, target())) {
+    for (const auto& [repair, nodes] : fit_to_target(graph, target(), policy_.min_partition_macs)) {
       if (repair.error_bound.empty()) continue;
       warnings_.add(rq::format("for {}, a repair of {} {}; its error is {}", target().name(),
                                list_nodes(nodes), repair.summary, repair.error_bound));

@@ -42,11 +42,13 @@ class OnOpenVino : public ::testing::Test {
 };
 
 TEST_F(OnOpenVino, EachRunUsesItsOwnBuffersAndLeavesTheOthersAlone) {
-  std::vector<std::vector<Tensor>> inputs;
-  std::vector<std::vector<Tensor>> outputs;
+  std::array<std::vector<Tensor>, 3> inputs;
+  std::array<std::vector<Tensor>, 3> outputs;
   Context context(model);
-  for (uint64_t seed = 0; seed < 3; ++seed)
-    outputs.push_back(context.run(inputs.emplace_back(test::random_inputs(graph, seed))));
+  for (uint64_t seed = 0; seed < 3; ++seed) {
+    inputs[seed] = test::random_inputs(graph, seed);
+    outputs[seed] = context.run(inputs[seed]);
+  }
   for (uint64_t seed = 0; seed < 3; ++seed) {
     EXPECT_EQ(inputs[seed], test::random_inputs(graph, seed));
     EXPECT_EQ(outputs[seed], interpret(graph, inputs[seed]));
@@ -54,9 +56,9 @@ TEST_F(OnOpenVino, EachRunUsesItsOwnBuffersAndLeavesTheOthersAlone) {
 }
 
 TEST_F(OnOpenVino, ContextsRunAtTheSameTime) {
-  std::vector<std::jthread> threads;
-  for (uint64_t seed = 0; seed < 4; ++seed) {
-    threads.emplace_back([this, seed] {
+  std::array<std::jthread, 4> threads;
+  for (uint64_t seed = 0; seed < threads.size(); ++seed) {
+    threads[seed] = std::jthread([this, seed] {
       const std::vector<Tensor> inputs = test::random_inputs(graph, seed);
       const std::vector<Tensor> expected = interpret(graph, inputs);
       Context context(model);

@@ -59,6 +59,14 @@ TEST(CProducts, GiveTheSameBytesWithWideSumsAndEveryRule) {
   }
 }
 
+TEST(CProducts, SumSixteenBitsOnTheDspExtension) {
+  for (const uint64_t seed : seeds()) {
+    RandomLayers r(seed);
+    add_products(r, i16, {.weights = seed % 2 == 0 ? i16 : i8, .rounding = Rounding::wide});
+    expect_same_in_c(r.finished(), {.machines = {"cortex-m4"}});
+  }
+}
+
 TEST(CProducts, DecodeWeightsOfEveryWidth) {
   for (const uint64_t seed : seeds()) {
     RandomLayers r(seed);

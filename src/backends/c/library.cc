@@ -135,7 +135,10 @@ std::string definition_of(std::string_view name) {
   Bindings fewest;
   for (const Definition& definition : definitions()) {
     std::optional<Bindings> bindings = match_name(definition, parts);
-    if (!bindings || (best != nullptr && bindings->size() >= fewest.size())) continue;
+    if (!bindings) continue;
+    if (best != nullptr && best->name == definition.name && best->piece != definition.piece)
+      throw std::logic_error(rq::format("two C kernels define {}", name));
+    if (best != nullptr && bindings->size() >= fewest.size()) continue;
     best = &definition;
     fewest = std::move(*bindings);
   }

@@ -136,6 +136,47 @@ static void rq_dot_X_i32(const X* patches, int32_t count, const int16_t* pair, i
 #endif
 
 // Stand-in.
+void rq_dot_portable_i16_i64(const int16_t* a, const int16_t* b, const int16_t* pair, int32_t depth,
+                             int64_t* sums);
+
+// The sums of `count` patches of 16-bit values, which may be rounded up to an even number, and a pair of
+// filters.
+#if RQ_DSP
+RQ_OUTLINED void rq_dot_i16_i64(const int16_t* x, int32_t count, const int16_t* pair, int32_t depth,
+                                int64_t* sums) {
+  const int16_t* const end = pair + 2 * depth;
+  for (; count > 0; --count, sums += 2) {
+    const int16_t* w = pair;
+    int64_t s0 = 0, s1 = 0;
+    do {
+      int32_t x0, x1, w0, w1, t;
+      __asm__ volatile(
+          "ldrd %[x0], %[x1], [%[x]], #8\n"
+          "ldrd %[w0], %[w1], [%[w]], #8\n"
+          "pkhbt %[t], %[x0], %[x1], lsl #16\n"
+          "smlald %Q[s0], %R[s0], %[t], %[w0]\n"
+          "smlald %Q[s1], %R[s1], %[t], %[w1]\n"
+          "ldrd %[w0], %[w1], [%[w]], #8\n"
+          "pkhtb %[t], %[x1], %[x0], asr #16\n"
+          "smlald %Q[s0], %R[s0], %[t], %[w0]\n"
+          "smlald %Q[s1], %R[s1], %[t], %[w1]\n"
+          : [s0] "+r"(s0), [s1] "+r"(s1), [x] "+r"(x), [w] "+r"(w), [x0] "=r"(x0), [x1] "=r"(x1),
+            [w0] "=r"(w0), [w1] "=r"(w1), [t] "=r"(t)
+          :
+          : "memory");
+    } while (w != end);
+    sums[0] = s0, sums[1] = s1;
+  }
+}
+#else
+static void rq_dot_i16_i64(const int16_t* patches, int32_t count, const int16_t* pair, int32_t depth,
+                           int64_t* sums) {
+  for (; count > 0; count -= 2, patches += 2 * depth, sums += 4)
+    rq_dot_portable_i16_i64(patches, patches + depth, pair, depth, sums);
+}
+#endif
+
+// Stand-in.
 #define rq_fill_X rq_fill_T
 
 // Copies `width` channels of each pixel under the window of one output pixel. x starts at input row `x_row`.

@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 from onnx import TensorProto, helper
 
 from onnx_models import make_model, one_node, run_in_onnx_runtime
-from tflite_conversion import Converted, assert_near
+from tflite_conversion import SLOW, Converted, assert_near
 
 
 class Sketch:
@@ -131,6 +131,54 @@ def test_a_channel_shuffle_is_one_transpose_and_picking_channels_none(written):
 
     assert shuffled(lambda s, y: s.node("Reshape", y, np.int64([1, 6, 4, 4]))) == 3
     assert shuffled(lambda s, y: s.node("Gather", y, np.int64(1), axis=1)) == 2
+
+
+def test_a_change_of_scale_does_not_keep_transposes_apart(written):
+    s = Sketch([1, 4, 5, 5])
+    y = s.node("Reshape", s.rounded(s.node("MaxPool", s.x, kernel_shape=[2, 2])), np.int64([1, 2, 2, 4, 4]))
+    y = s.rounded(s.rounded(s.node("Gather", y, np.int64(1), axis=2)), scale=0.07)
+    converted = written(s, s.node("MaxPool", y, kernel_shape=[2, 2]), scale=0.07)
+    assert converted.counts["TRANSPOSE"] == 2
+
+
+def random_move(s, rng, y, shape):
+    """A move or a change of layout that keeps four axes, and the shape that it gives."""
+    axis, kind = int(rng.integers(4)), rng.integers(6)
+    if kind == 0:
+        order = rng.permutation(4).tolist()
+        return s.node("Transpose", y, perm=order), [shape[each] for each in order]
+    if kind == 1:
+        shape = rng.permutation(shape).tolist()
+        return s.node("Reshape", y, np.int64(shape)), shape
+    if kind == 2 and shape[axis] > 3:
+        start, step = int(rng.integers(2)), int(rng.integers(1, 3))
+        y = s.node("Slice", y, *np.int64([[start], [99], [axis], [step]]))
+        return y, [*shape[:axis], len(range(start, shape[axis], step)), *shape[axis + 1 :]]
+    if kind == 3:
+        picks = rng.integers(shape[axis], size=3)
+        return s.node("Gather", y, picks, axis=axis), [*shape[:axis], 3, *shape[axis + 1 :]]
+    return s.node("MaxPool", y, kernel_shape=[1, 2], pads=[0, 0, 0, 1]), shape
+
+
+@pytest.mark.parametrize("seed", range(200 if SLOW else 20))
+def test_merging_random_moves_changes_no_byte(written, seed):
+    rng, shape = np.random.default_rng(seed), [2, 6, 4, 8]
+    s = Sketch(shape)
+    y = s.x
+    for _ in range(9):
+        y, shape = random_move(s, rng, y, shape)
+        # Another zero point is a rescale that rounds nothing.
+        y = s.rounded(y, zero_point=rng.choice([120, 120, 131]))
+    written(s, y, steps=0)
+
+
+def test_a_sequence_is_transposed_once(written):
+    s = Sketch([1, 6, 10])
+    tokens = s.rounded(s.node("Transpose", s.x, perm=[0, 2, 1]))
+    for _ in range(2):
+        update = s.rounded(s.node("MatMul", tokens, s.weights(6, 6, axis=1)))
+        tokens = s.rounded(s.node("Add", tokens, update))
+    assert written(s, tokens, steps=4).counts["TRANSPOSE"] == 1
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def test_a_network_runs_and_reads_back_with_the_same_bytes(corpus, convert, run_
     assert [each.shape for each in run_with_default_delegate(converted.bytes, inputs)] == [
         each.shape for each in found["LiteRT"]
     ]
-    # Those two compute in float between their integer layers, and the last bit of a float is each runtime's own.
+    # These two compute in float between their integer layers, and a float's last bit is each runtime's own.
     if "u16" not in name and "vittrack" not in name:
         assert_near(
             run_model(converted.path, inputs), found.get("TFLite Micro", found["LiteRT"]), "requant", steps=0

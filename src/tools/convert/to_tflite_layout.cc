@@ -10,11 +10,14 @@
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/pool.h"
+#include "ops/quant/lookup.h"
+#include "ops/quant/quantize.h"
 #include "ops/tensor/blocks.h"
 #include "ops/tensor/gather.h"
 #include "ops/tensor/reshape.h"
 #include "ops/tensor/transpose.h"
 #include "passes/fold_constants.h"
+#include "passes/lowering/editing.h"
 #include "passes/lowering/lowering.h"
 #include "passes/pass.h"
 
@@ -118,7 +121,7 @@ std::optional<MergedMoves> as_one_copy(const Graph& graph, std::span<const Value
   Graph moves;
   Extractor copier(graph, moves);
   copier.add_input(source, "x");
-  for (auto value = chain.rbegin(); value != chain.rend(); ++value) copier.add_node(*graph.producer(*value));
+  for (size_t i = chain.size(); i-- > 0;) copier.add_node(*graph.producer(chain[i]));
   moves.add_output("y", copier.copy_of(chain.front()));
   moves.tidy();
   merge_moves(moves);
@@ -170,6 +173,30 @@ Rule merge_reorderings() {
       }};
 }
 
+// A change of scale between two reorderings would keep them from merging.
+Rule reorder_before_rescaling() {
+  const Pattern x = any_value().where(is_movable);
+  const Pattern rescaled = either({op<Requantize>(x), op<Lookup>(x)});
+  const Pattern transposition = op<Transpose>(rescaled);
+  return {
+      "reorder-before-rescaling", transposition,
+      [=](const Match& m) {
+        return m.graph()[m[rescaled]].use_count() == 1 &&
+               lowering::maps_first_operand(m.graph(), m.node(rescaled)) &&
+               merged_moves(m.graph(), m[x], 1).has_value();
+      },
+      [=](const Match& m, Builder& b) {
+        const Node& node = m.node(rescaled);
+        std::vector<ValueId> operands = node.operands;
+        operands[0] =
+            Builder(b.graph(), m.node(transposition).origins).add(m.get<Transpose>(transposition), {m[x]});
+        const ValueId result =
+            Builder(b.graph(), node.origins).add(node.op, operands, m.type(rescaled).encoding());
+        b.graph().set_name(result, m.graph()[m[rescaled]].name);
+        return result;
+      }};
+}
+
 /// If `copy` only reorders the elements within rows of `depth`, and in each alike: where each element goes.
 std::optional<std::vector<int64_t>> places_within_rows(const StridedCopy& copy, int64_t depth) {
   std::vector<int64_t> places(static_cast<size_t>(depth));
@@ -217,6 +244,25 @@ void simplify(Graph& graph) {
   apply_rules(graph, rules);
 }
 
+// Swapping tokens and features looks like the change of layout of a window on one axis. Without such a window
+// it is none, and as a strided copy it is not carried through the nodes behind it.
+void pin_sequence_transposes(Graph& graph) {
+  const std::vector<NodeId> nodes = graph.nodes();
+  const auto has_three_axes = [&](NodeId id) { return graph.type(graph[id].result()).shape.rank() == 3; };
+  const auto is_line_window = [&](NodeId id) {
+    return graph[id].op.is<Conv, ConvTranspose, AveragePool, MaxPool>() && has_three_axes(id);
+  };
+  if (std::any_of(nodes.begin(), nodes.end(), is_line_window)) return;
+  for (const NodeId id : nodes) {
+    const Node& node = graph[id];
+    const auto* transpose = node.op.as<Transpose>();
+    if (transpose == nullptr || !has_three_axes(id) || !is_movable(graph, node.result())) continue;
+    const Extents extents = graph.type(node.result()).extents();
+    const Extents strides = strides_of(graph.type(node.operands[0]).extents());
+    graph.set_op(id, StridedCopy{0, extents, strides.permuted(transpose->order_for(3)), extents});
+  }
+}
+
 /// Moved weights keep their name.
 void fold_moved_constants(Graph& graph) {
   std::vector<bool> is_moved_constant(graph.value_count());
@@ -242,7 +288,7 @@ void sink_transposes(Graph& graph) {
 }
 
 void merge_transposes(Graph& graph) {
-  static const Rule merging[] = {merge_reorderings()};
+  static const Rule merging[] = {merge_reorderings(), reorder_before_rescaling()};
   static const Rule folding[] = {transpose_into_weights()};
   apply_rules(graph, merging);
   apply_rules(graph, folding);
@@ -254,6 +300,7 @@ void merge_transposes(Graph& graph) {
 void rq::arrange_for_tflite(Graph& graph) {
   using namespace tflite_layout;
   static constexpr Pass passes[] = {{"simplify-for-tflite", simplify},
+                                    {"pin-sequence-transposes", pin_sequence_transposes},
                                     {"channels-last", to_channels_last},
                                     {"sink-transposes", sink_transposes},
                                     {"fold-moved-weights", fold_moved_constants},

@@ -78,6 +78,7 @@ std::optional<Type> type_of(const Document::Tensor& tensor) {
   const Document::Quantization& stored = tensor.quantization;
   if (is_integer(type.element) && !stored.scales.empty() && stored.scales != std::vector{0.0F}) {
     std::vector<int32_t> zero_points;
+    zero_points.reserve(stored.zero_points.size());
     for (const int64_t zero_point : stored.zero_points) zero_points.push_back(narrow<int32_t>(zero_point));
     if (zero_points.empty()) zero_points.push_back(0);
     type.quantization =

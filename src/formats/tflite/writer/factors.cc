@@ -139,7 +139,10 @@ std::string_view Factors::fit_to_kernels(const ops::Rescale& rescale) {
     return "BATCH_MATMUL has neither a bias nor a scale for each column";
   if (has_bias() && !node_.operand(Operand::bias).constant) return "the bias is computed at run time";
   if (!fit_sums(rescale)) return "the sum could overflow in TFLite's integer kernels";
+  return fit_weights();
+}
 
+std::string_view Factors::fit_weights() {
   const bool is_wide = x_.element() == Element::i16;
   if (form_.channel_axis < 0 && is_wide)
     return weights_.element() == Element::i16 && is_regular(weights_.type)
@@ -152,7 +155,7 @@ std::string_view Factors::fit_to_kernels(const ops::Rescale& rescale) {
   std::optional<Tensor> symmetric;
   if (weights_.constant) {
     const bool is_int4 = bits_of(node_.graph().type(node_.node().operands[Operand::weights]).element) == 4;
-    if (is_int4 && !is_wide && pairs.size() <= form_.most_int4_scales)
+    if (is_int4 && !is_wide && weights_.type.quantization.size() <= form_.most_int4_scales)
       symmetric = centred(weights_.constant.tensor(), Element::i4);
     if (!symmetric) symmetric = centred(weights_.constant.tensor(), Element::i8);
   }
@@ -230,7 +233,7 @@ Term Factors::operand_for(const Term& moved) const {
 
 Term Factors::bias(int64_t channels) const {
   Emitter& out = node_.out();
-  const Term given = node_.operand(Operand::bias);
+  Term given = node_.operand(Operand::bias);
   const Term zeros = zero_bias(x_, weights_, channels);
   if (!given) return out.with_parameters(zeros);
   if (rq::is_float(given.element())) return given;

@@ -36,6 +36,7 @@ class Factors {
   void match_scales(const ops::Rescale& rescale);
   /// Brings the operands to the integer kernels' types, or says why it cannot.
   std::string_view fit_to_kernels(const ops::Rescale& rescale);
+  std::string_view fit_weights();
   /// For each channel, a bound on the sum without its bias.
   std::vector<double> largest_sums() const;
   /// Says whether no sum can overflow, if need be with a bias that is cut too little to matter.

@@ -34,8 +34,8 @@ void remove_unused(Document::Subgraph& graph) {
   };
   need(graph.inputs);
   need(graph.outputs);
-  for (auto op = graph.operators.rbegin(); op != graph.operators.rend(); ++op) {
-    if (!is_unused(*op)) need(op->inputs);
+  for (size_t i = graph.operators.size(); i-- > 0;) {
+    if (!is_unused(graph.operators[i])) need(graph.operators[i].inputs);
   }
   std::erase_if(graph.operators, is_unused);
 
@@ -74,6 +74,7 @@ class GraphWriter {
  public:
   GraphWriter(const Graph& graph, Unsigned activations)
       : graph_(graph), out_(document_), terms_(graph.value_count()) {
+    bool weights_are_uint8 = false;
     for (const NodeId id : graph.nodes()) {
       const Node& node = graph[id];
       const Type& result = graph.type(node.result());
@@ -83,7 +84,12 @@ class GraphWriter {
       holding_.byte = Element::u8;
       out_.begin(node.origins, {});
       out_.depart(Departure::Kind::runtime, std::string(stays_uint8));
-      weights_are_uint8_ = true;
+      weights_are_uint8 = true;
+    }
+    if (holding_.byte == Element::u8 && !weights_are_uint8) {
+      out_.begin({}, {});
+      out_.depart(Departure::Kind::runtime,
+                  "The activations are uint8 for the target. LiteRT runs that, and TFLite Micro does not.");
     }
   }
 
@@ -109,11 +115,11 @@ class GraphWriter {
     document_.signatures = {std::move(signature)};
 
     std::vector<Departure> departures = out_.take_departures();
-    // Every operator would say the same again.
-    if (weights_are_uint8_) {
-      std::erase_if(departures, [](const Departure& each) {
-        return each.kind == Departure::Kind::runtime && each.what != stays_uint8;
-      });
+    // The first sentence says why the model is uint8, and every operator would repeat it.
+    if (holding_.byte == Element::u8) {
+      const auto is_of_runtime = [](const Departure& each) { return each.kind == Departure::Kind::runtime; };
+      departures.erase(std::remove_if(departures.begin() + 1, departures.end(), is_of_runtime),
+                       departures.end());
     }
     return {std::move(document_), std::move(departures)};
   }
@@ -209,7 +215,7 @@ class GraphWriter {
   Document document_;
   Emitter out_;
   Holding holding_;
-  bool weights_are_uint8_ = false;
+
   std::vector<Term> terms_;
   std::set<int32_t> ports_;
   std::vector<std::string> refusals_;

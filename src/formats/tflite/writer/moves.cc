@@ -100,7 +100,7 @@ std::optional<Rearrangement> Rearrangement::of(const ops::StridedCopy& copy, int
 }
 
 Term rearranged(Emitter& out, const Term& x, const Rearrangement& how) {
-  const Term part = sliced(out, reshaped(out, x, how.source), how.region);
+  Term part = sliced(out, reshaped(out, x, how.source), how.region);
   if (how.order == Axes::iota(how.order.size())) return part;
   return out.add(Builtin::TRANSPOSE, {part, int32_list(how.order)},
                  x.type.with_shape(part.extents().permuted(how.order)));
@@ -129,7 +129,8 @@ Term sliced(Emitter& out, const Term& x, const ops::Slice::Region& region) {
   Term part = x;
   for (int axis = 0; axis < x.rank(); ++axis) {
     std::vector<int64_t> positions;
-    for (int64_t i = 0; i < listable(region.counts[axis]); ++i)
+    positions.reserve(static_cast<size_t>(listable(region.counts[axis])));
+    for (int64_t i = 0; i < region.counts[axis]; ++i)
       positions.push_back(region.starts[axis] + i * steps[axis]);
     part = gathered(out, part, axis, positions);
   }

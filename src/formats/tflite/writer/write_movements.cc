@@ -154,7 +154,8 @@ void write_tile(const NodeWriter& node) {
   const Extents extents = node.result().extents();
   for (int axis = 0; axis < x.rank(); ++axis) {
     std::vector<int64_t> positions;
-    for (int64_t i = 0; i < listable(extents[axis]); ++i) positions.push_back(i % x.extents()[axis]);
+    positions.reserve(static_cast<size_t>(listable(extents[axis])));
+    for (int64_t i = 0; i < extents[axis]; ++i) positions.push_back(i % x.extents()[axis]);
     x = gathered(node.out(), x, axis, positions);
   }
   node.define_moved(x);

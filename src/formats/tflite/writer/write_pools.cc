@@ -97,9 +97,8 @@ class Average {
     const Term ones = Term::of(Tensor::make(validated(type), [](const View& view) {
       for (int64_t i = 0; i < view.size(); ++i) view.set_number(i, 1);
     }));
-    const Term sums =
-        depthwise_conv(out_, image, plane_, out_.with_parameters(ones),
-                       out_.with_parameters(zero_bias(image, ones, channels)), encoding, activation);
+    Term sums = depthwise_conv(out_, image, plane_, out_.with_parameters(ones),
+                               out_.with_parameters(zero_bias(image, ones, channels)), encoding, activation);
     if (!is_float(type.element)) return sums;
     const Tensor counts =
         Tensor::make({Element::f32, {plane_.y.output, plane_.x.output, 1}}, [&](const View& view) {

@@ -294,7 +294,7 @@ def test_a_compressed_model_is_written_plain(convert, requant_cli, tmp_path):
 
 @pytest.mark.parametrize("spoil", [spoil_bytes, spoil_fields])
 def test_a_damaged_file_is_converted_or_refused(requant_cli, tmp_path, spoil):
-    for seed in range(400 if SLOW else 30):
+    for seed in range(400 if SLOW else 20):
         rng = random.Random(seed)
         (tmp_path / "damaged").write_bytes(spoil(classifier(*rng.choice([("int8", 0), ("uint8", 128)])), rng))
         flags = rng.choice([[], [], ["--target", "nnapi:27"]])

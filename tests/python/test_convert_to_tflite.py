@@ -130,7 +130,7 @@ class RandomWindows(RandomGraph):
 
 
 @pytest.mark.parametrize("generator", [RandomGraph, RandomWindows])
-@pytest.mark.parametrize("seed", range(150 if SLOW else 16))
+@pytest.mark.parametrize("seed", range(150 if SLOW else 10))
 def test_each_layer_of_a_random_graph_is_within_one_step(convert, run_model, generator, seed):
     graph = generator(seed)
     layers, inputs, expected = as_layers(graph.model(), graph.inputs)

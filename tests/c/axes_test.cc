@@ -10,24 +10,28 @@ namespace {
 
 TEST(CAxes, Reductions) {
   Listing listing;
-  constexpr std::array axes = {"[1, 2]", "[3]", "[0, 2]", "[]", "[1, 3] keep_axes=true", "[0]", "[] empty_is_none=true"};
+  constexpr std::array axes = {
+      "[1, 2]", "[3]", "[0, 2]", "[]", "[1, 3] keep_axes=true", "[0]", "[] empty_is_none=true"};
   size_t turn = 0;
   for (const std::string_view element : {"f32", "i8", "i64"}) {
     const std::string x = listing.input(rq::format("{}[2,3,4,19]", element));
     for (const std::string_view function : names_of(ops::Reduction{}))
       listing.add("", rq::format("reduce({}) function={} axes={}", x, function, axes[turn++ % axes.size()]));
     listing.add("", rq::format("reduce({}) function=max axes=[1] min=0 max=3", x));
-    for (const std::string_view how : {"axis=3", "axis=1 smallest=true to=i32", "axis=0 last_of_equals=true", "axis=3 smallest=true last_of_equals=true"})
+    for (const std::string_view how : {"axis=3", "axis=1 smallest=true to=i32", "axis=0 last_of_equals=true",
+                                       "axis=3 smallest=true last_of_equals=true"})
       listing.add("", rq::format("arg_extreme({}) {}", x, how));
     for (const std::string_view how : {"axis=3", "axis=1 exclusive=true reverse=true"})
       listing.add("", rq::format("cumulative_sum({}) {}", x, how));
   }
   const std::string floats = listing.input("f32[2,3,4,19]");
-  for (const std::string_view each : axes) listing.add("", rq::format("reduce({}) function=mean axes={}", floats, each));
+  for (const std::string_view each : axes)
+    listing.add("", rq::format("reduce({}) function=mean axes={}", floats, each));
   for (const std::string_view type : {"i8<1:-9>", "u8<1:120>", "i16<1:0>"}) {
     const std::string x = listing.input(rq::format("{}[2,3,4,19]", type));
-    for (const std::string_view how : {"sum rounding=two_step multipliers=[0.11]", "sum rounding=float32 multipliers=[0.2] min=5",
-                                       "mean rounding=two_step multipliers=[1.7]", "mean rounding=float32 multipliers=[2.1]"})
+    for (const std::string_view how :
+         {"sum rounding=two_step multipliers=[0.11]", "sum rounding=float32 multipliers=[0.2] min=5",
+          "mean rounding=two_step multipliers=[1.7]", "mean rounding=float32 multipliers=[2.1]"})
       listing.add(type, rq::format("reduce({}) function={} axes={}", x, how, axes[turn++ % axes.size()]));
   }
   expect_same_in_c(listing.text());
@@ -35,7 +39,8 @@ TEST(CAxes, Reductions) {
 
 TEST(CAxes, Normalizations) {
   Listing listing;
-  for (const std::string_view how : {"axis=2", "axis=1 beta=0.3", "axis=1 through_last=true", "axis=2 logarithm=true", "axis=0 logarithm=true"})
+  for (const std::string_view how : {"axis=2", "axis=1 beta=0.3", "axis=1 through_last=true",
+                                     "axis=2 logarithm=true", "axis=0 logarithm=true"})
     listing.add("", rq::format("softmax({}) {}", listing.input("f32[3,4,37]"), how));
   for (const std::string_view type : {"i8<1:-3>", "u8<1:128>"}) {
     for (const std::string_view shape : {"[40,1]", "[40,3]", "[9,70]"}) {
@@ -51,27 +56,27 @@ TEST(CAxes, Normalizations) {
 TEST(CAxes, Moves) {
   Listing listing;
   constexpr std::string_view type = "i16<1:-9>";
-    const auto add = [&](std::string_view op, std::string_view rest) {
-      listing.add("", rq::format("{}({}{}", op, listing.input(rq::format("{}[2,8,4,6]", type)), rest));
-    };
-    add("transpose", ") order=[0, 3, 1, 2]");
-    add("transpose", ") order=[1, 0, 2, 3]");
-    add("slice", ") starts=[1] ends=[2]");
-    add("slice", ") starts=[1, 1] ends=[7, 6] axes=[1, 3] steps=[2, 1]");
-    add("slice", ") starts=[-1, -2] ends=[-9, 0] axes=[1, 3] steps=[-1, -2]");
-    add("expand", ") shape=[3, 2, 8, 4, 6]");
-    add("tile", ") repeats=[1, 2, 3, 1]");
-    add("tile", ") repeats=[2, 1, 1, 2]");
-    for (const std::string_view op : {"depth_to_space", "space_to_depth"}) {
-      add(op, ") size=2");
-      add(op, ") size=2 cells_last=true");
-    }
-    for (const std::string_view mode : names_of(ops::PadMode{})) {
-      add("pad", rq::format(") pads=[0, 2, 9, 0, 0, 1, 3, 0] mode={}", mode));
-      add("pad", rq::format(") pads=[-2, 3, 4, -1] axes=[1, 3] mode={}", mode));
-    }
-    add("pad", rq::format(", {}) pads=[1, 1] axes=[2]", listing.input(rq::format("{}[]", type))));
-    add("pad", rq::format(", {}) pads=[1, -4] axes=[2]", listing.constant(rq::format("{}[] = {{-5}}", type))));
+  const auto add = [&](std::string_view op, std::string_view rest) {
+    listing.add("", rq::format("{}({}{}", op, listing.input(rq::format("{}[2,8,4,6]", type)), rest));
+  };
+  add("transpose", ") order=[0, 3, 1, 2]");
+  add("transpose", ") order=[1, 0, 2, 3]");
+  add("slice", ") starts=[1] ends=[2]");
+  add("slice", ") starts=[1, 1] ends=[7, 6] axes=[1, 3] steps=[2, 1]");
+  add("slice", ") starts=[-1, -2] ends=[-9, 0] axes=[1, 3] steps=[-1, -2]");
+  add("expand", ") shape=[3, 2, 8, 4, 6]");
+  add("tile", ") repeats=[1, 2, 3, 1]");
+  add("tile", ") repeats=[2, 1, 1, 2]");
+  for (const std::string_view op : {"depth_to_space", "space_to_depth"}) {
+    add(op, ") size=2");
+    add(op, ") size=2 cells_last=true");
+  }
+  for (const std::string_view mode : names_of(ops::PadMode{})) {
+    add("pad", rq::format(") pads=[0, 2, 9, 0, 0, 1, 3, 0] mode={}", mode));
+    add("pad", rq::format(") pads=[-2, 3, 4, -1] axes=[1, 3] mode={}", mode));
+  }
+  add("pad", rq::format(", {}) pads=[1, 1] axes=[2]", listing.input(rq::format("{}[]", type))));
+  add("pad", rq::format(", {}) pads=[1, -4] axes=[2]", listing.constant(rq::format("{}[] = {{-5}}", type))));
   expect_same_in_c(listing.text());
 }
 
@@ -102,14 +107,16 @@ TEST(CAxes, IndicesComputedAtRunTime) {
 
 TEST(CAxes, Resampling) {
   Listing listing;
-  constexpr std::array sizes = {"axes=[1, 2] sizes=[7, 9]", "axes=[1, 2] sizes=[2, 3]", "axes=[2] sizes=[11]", "axes=[2, 3] scales=[1.5, 2]"};
+  constexpr std::array sizes = {"axes=[1, 2] sizes=[7, 9]", "axes=[1, 2] sizes=[2, 3]", "axes=[2] sizes=[11]",
+                                "axes=[2, 3] scales=[1.5, 2]"};
   const std::string floats = listing.input("f32[2,4,5,3]");
   const std::string bytes = listing.input("u8<1:77>[2,4,5,3]");
   const std::string shorts = listing.input("i16<1:0>[2,4,5,3]");
   size_t turn = 0;
   for (const std::string_view coordinates : names_of(ops::Coordinates{})) {
     const auto add = [&](const std::string& x, std::string_view how, std::string_view type = {}) {
-      listing.add(type, rq::format("resize({}) {} coordinates={} {}", x, sizes[turn++ % sizes.size()], coordinates, how));
+      listing.add(type, rq::format("resize({}) {} coordinates={} {}", x, sizes[turn++ % sizes.size()],
+                                   coordinates, how));
     };
     add(floats, "mode=linear max=3");
     add(bytes, "mode=linear");

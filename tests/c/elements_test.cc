@@ -1,7 +1,7 @@
 // Functions of one, two or three elements, and tables.
 #include <bit>
-#include <functional>
 #include <cmath>
+#include <functional>
 #include <random>
 
 #include "c/harness.h"
@@ -19,12 +19,13 @@ namespace {
 
 /// The values where functions change their ways, then any bits at all, then everyday numbers.
 Tensor awkward_floats(uint32_t seed, const Shape& shape) {
-  std::vector<float> values = {0,     -0.0F,  1,      -1,    2,       3,        -3,        0.5F, -2.5F, 1e-40F,
-                               3e38F, -3e38F, 88.72F, -103, 0.625F, INFINITY, -INFINITY, NAN};
+  std::vector<float> values = {0,      -0.0F, 1,      -1,     2,    3,      -3,       0.5F,      -2.5F,
+                               1e-40F, 3e38F, -3e38F, 88.72F, -103, 0.625F, INFINITY, -INFINITY, NAN};
   std::mt19937 random(seed);
   while (std::ssize(values) < shape.extents().product()) {
     const auto bits = static_cast<uint32_t>(random());
-    values.push_back(values.size() % 2 == 0 ? std::bit_cast<float>(bits) : static_cast<float>(bits) * 0x1p-28F - 8);
+    values.push_back(values.size() % 2 == 0 ? std::bit_cast<float>(bits)
+                                            : static_cast<float>(bits) * 0x1p-28F - 8);
   }
   return Tensor::of(values, shape);
 }
@@ -32,16 +33,21 @@ Tensor awkward_floats(uint32_t seed, const Shape& shape) {
 TEST(CElements, FloatFunctionsGiveTheSameBits) {
   Listing listing("input %x: f32[3000]\ninput %a: f32[60,1]\ninput %b: f32[60]");
   for (const std::string_view function : names_of(ops::UnaryFunction{})) {
-    if (function != "logical_not") listing.add("", rq::format("unary(%x) function={} alpha=0.3 beta=0.6", function));
+    if (function != "logical_not")
+      listing.add("", rq::format("unary(%x) function={} alpha=0.3 beta=0.6", function));
   }
   for (const std::string_view function : names_of(ops::BinaryFunction{})) {
     if (!function.starts_with("logical")) listing.add("", rq::format("binary(%a, %b) function={}", function));
   }
-  for (const std::string_view to : {"bool", "u8", "i16", "i32", "u32", "i64"}) listing.add("", rq::format("cast(%x) to={}", to));
+  for (const std::string_view to : {"bool", "u8", "i16", "i32", "u32", "i64"})
+    listing.add("", rq::format("cast(%x) to={}", to));
   listing.add("", "clip(%x) min=-1 max=6");
   listing.add("", "clip(%x) min=0");
   listing.add("", rq::format("cast({}) to=f32", listing.input("f16[3000]")));
-  expect_same_in_c(listing.text(), {.inputs = {{awkward_floats(1, {3000}), awkward_floats(2, {60, 1}), awkward_floats(3, {60}), random_tensor({Element::u16, {3000}}, 4).retyped({Element::f16, {3000}})}}});
+  expect_same_in_c(
+      listing.text(),
+      {.inputs = {{awkward_floats(1, {3000}), awkward_floats(2, {60, 1}), awkward_floats(3, {60}),
+                   random_tensor({Element::u16, {3000}}, 4).retyped({Element::f16, {3000}})}}});
 }
 
 TEST(CElements, IntegersWrapAsTheirTypesDo) {
@@ -49,15 +55,17 @@ TEST(CElements, IntegersWrapAsTheirTypesDo) {
   for (const std::string_view element : {"u16", "i64"}) {
     const std::string a = listing.input(rq::format("{}[3,1,8]", element));
     const std::string b = listing.input(rq::format("{}[4,8]", element));
-    const std::string divisors =
-        listing.constant(rq::format("{}[5,1] = {{1, 2, 7, {}}}", element, element[0] == 'i' ? "-1, -128" : "255, 100"));
+    const std::string divisors = listing.constant(
+        rq::format("{}[5,1] = {{1, 2, 7, {}}}", element, element[0] == 'i' ? "-1, -128" : "255, 100"));
     for (const std::string_view function : names_of(ops::BinaryFunction{})) {
       const bool divides = function.ends_with("div") || function.ends_with("mod");
       if (!function.starts_with("logical"))
         listing.add("", rq::format("binary({}, {}) function={}", a, divides ? divisors : b, function));
     }
-    for (const std::string_view function : {"abs", "neg", "sign"}) listing.add("", rq::format("unary({}) function={}", a, function));
-    for (const std::string_view to : {"bool", "i8", "u32", "i64", "f32"}) listing.add("", rq::format("cast({}) to={}", a, to));
+    for (const std::string_view function : {"abs", "neg", "sign"})
+      listing.add("", rq::format("unary({}) function={}", a, function));
+    for (const std::string_view to : {"bool", "i8", "u32", "i64", "f32"})
+      listing.add("", rq::format("cast({}) to={}", a, to));
     listing.add("", rq::format("clip({}) min=3", a));
     const std::string less = listing.add("", rq::format("binary({}, {}) function=less", a, b));
     const std::string set = listing.add("", rq::format("cast({}) to=bool", b));
@@ -73,13 +81,17 @@ TEST(CElements, QuantizedPairsUnderEveryRuleAndBroadcast) {
   Listing listing;
   constexpr std::array shapes = {"[2,3,4,5]", "[5]", "[]", "[2,1,4,1]", "[3,1,5]"};
   size_t turn = 0;
-  for (const auto& [type, ratio] : {std::pair{"i8<1:-7>", 0.011}, {"u8<1:255>", 0.004}, {"i16<1:0>", 3e-5}, {"u16<1:9>", 2e-5}}) {
+  for (const auto& [type, ratio] :
+       {std::pair{"i8<1:-7>", 0.011}, {"u8<1:255>", 0.004}, {"i16<1:0>", 3e-5}, {"u16<1:9>", 2e-5}}) {
     const std::string x = listing.input(rq::format("{}[2,3,4,5]", type));
     for (const std::string_view rounding : names_of(Rounding{})) {
       const std::string other = listing.input(type + std::string(shapes[turn++ % shapes.size()]));
-      listing.add(type, rq::format("quantized_mul({}, {}) rounding={} multipliers=[{}] min=2", other, x, rounding, ratio));
-      listing.add(type, rq::format("quantized_prelu({0}, {1}) positive.rounding={2} positive.multipliers=[0.7] "
-                                   "negative.rounding={2} negative.multipliers=[{3}]", x, other, rounding, ratio));
+      listing.add(type, rq::format("quantized_mul({}, {}) rounding={} multipliers=[{}] min=2", other, x,
+                                   rounding, ratio));
+      listing.add(type,
+                  rq::format("quantized_prelu({0}, {1}) positive.rounding={2} positive.multipliers=[0.7] "
+                             "negative.rounding={2} negative.multipliers=[{3}]",
+                             x, other, rounding, ratio));
     }
     ++turn;
   }
@@ -97,7 +109,8 @@ TEST(CElements, AValueForEachChannelRunsInBands) {
     %wide: i16<1:0> = quantized_mul(%x, %slopes) multipliers=[0.9]
     %wider: i32<1:0> = quantized_prelu(%wide, %slopes) positive.multipliers=[1.5] negative.multipliers=[0.1]
     %y: i8<1:0> = requantize(%wider) multipliers=[0.005]
-    output %y)", {.max_ram = 2400});
+    output %y)",
+                                                  {.max_ram = 2400});
   EXPECT_GT(generated.banded_layers, 0);
 }
 
@@ -120,11 +133,13 @@ TEST(CElements, ScalesMayDifferAlongAnAxisOrBeComputed) {
     output %y)");
 }
 
-/// Runs a table of each function, for an input of its scale, on every 16-bit value. Gives their bytes in flash.
+/// Runs a table of each function, for an input of its scale, on every 16-bit value. Gives their bytes in
+/// flash.
 int64_t flash_for_tables(const std::vector<std::pair<float, std::function<int64_t(int32_t)>>>& functions) {
   const auto table_of = [](const std::function<int64_t(int32_t)>& function) {
     return Tensor::make({Element::i16, {65536}}, [&](const View& entries) {
-      for (int32_t x = INT16_MIN; x <= INT16_MAX; ++x) entries.set_integer(x - INT16_MIN, saturate<int16_t>(function(x)));
+      for (int32_t x = INT16_MIN; x <= INT16_MAX; ++x)
+        entries.set_integer(x - INT16_MIN, saturate<int16_t>(function(x)));
     });
   };
   Graph graph;
@@ -155,8 +170,9 @@ TEST(CTables, AFunctionThatTfliteSamplesTakesItsSamples) {
 
 TEST(CTables, AnyOtherStaysExact) {
   // A smooth one takes its samples, and 4 bits for each value.
-EXPECT_EQ(flash_for_tables({{1, [](int32_t x) { return std::lround(30000 * std::sin(x * 1e-4)); }}}), 2 * 513 + 32'768);
-  
+  EXPECT_EQ(flash_for_tables({{1, [](int32_t x) { return std::lround(30000 * std::sin(x * 1e-4)); }}}),
+            2 * 513 + 32'768);
+
   expect_same_in_c(R"(
     input %x: i8[300]
     input %nibbles: i4[30]

@@ -19,8 +19,9 @@ namespace {
 void call_on_lanes(Site& site, const std::string& kernel, const ops::AxisSplit& split, int64_t length,
                    const std::vector<Expression>& extra, int64_t start = 0) {
   write_loops(site, {split.outer, split.inner}, [&](const Position& position) {
-    std::vector<Expression> arguments = {position.address(site.operand(0), {split.length * split.inner, 1}, start),
-                                         position.address(site.result(), {length * split.inner, 1}, start)};
+    std::vector<Expression> arguments = {
+        position.address(site.operand(0), {split.length * split.inner, 1}, start),
+        position.address(site.result(), {length * split.inner, 1}, start)};
     arguments.insert(arguments.end(), extra.begin(), extra.end());
     site.call(kernel, arguments);
   });
@@ -74,8 +75,10 @@ bool emit_reduce(Site& site) {
                                                 {"length", reduced.counts.back()},
                                                 {"step", reduced.strides[0].back()}})};
   if (op->rescale) {
-    kernel = rq::format("rq_reduce_{}_{}_{}_{}", op->function, tag(x.element), tag(op->rescale.rounding), tag(y.element));
-    extra.insert(extra.end(), {x.quantization.zero_point(), site.multipliers("multiplier", op->rescale), site.output(op->clamp)});
+    kernel = rq::format("rq_reduce_{}_{}_{}_{}", op->function, tag(x.element), tag(op->rescale.rounding),
+                        tag(y.element));
+    extra.insert(extra.end(), {x.quantization.zero_point(), site.multipliers("multiplier", op->rescale),
+                               site.output(op->clamp)});
   }
   write_loops(site, kept.counts, [&](const Position& position) {
     std::vector<Expression> arguments = {kept.row(position, 0, site.operand(0)),
@@ -92,8 +95,8 @@ bool emit_arg_extreme(Site& site) {
   if (op == nullptr || (is_float(site.type(0).element) && !is_native(site.type(0).element))) return false;
   const ops::AxisSplit split = split_at(site, op->axis);
   call_on_lanes(site,
-                rq::format("rq_arg_{}{}_{}_{}", op->smallest ? "less" : "greater", op->last_of_equals ? "equal" : "",
-                           tag(site.type(0).element), tag(op->to)),
+                rq::format("rq_arg_{}{}_{}_{}", op->smallest ? "less" : "greater",
+                           op->last_of_equals ? "equal" : "", tag(site.type(0).element), tag(op->to)),
                 split, 1, {split.length, split.inner});
   return true;
 }
@@ -124,7 +127,8 @@ bool emit_log_softmax(Site& site) {
   if (op == nullptr) return false;
   const Element element = site.type(0).element;
   // Further below the largest element, the exponent would not fit its five integer bits.
-  const int64_t reach = std::min<int64_t>(256, 1 + ((int64_t{31} << 26) >> std::max(op->multiplier.exponent, 0)));
+  const int64_t reach =
+      std::min<int64_t>(256, 1 + ((int64_t{31} << 26) >> std::max(op->multiplier.exponent, 0)));
   std::vector<int64_t> weights;
   for (int64_t distance = 0; distance < reach; ++distance) {
     ops::FixedPointSoftmax::Row row({op->multiplier}, element, element);
@@ -132,9 +136,10 @@ bool emit_log_softmax(Site& site) {
     weights.push_back(row.total());
   }
   const ops::AxisSplit split = split_at(site, -1);
-  call_in_place(site, "rq_log_softmax_" + tag(element), split,
-                {split.length, site.array("weights", Element::i32, weights), reach,
-                 site.multipliers("multiplier", {Rounding::two_step, {op->multiplier}}), range_of(element).max});
+  call_in_place(
+      site, "rq_log_softmax_" + tag(element), split,
+      {split.length, site.array("weights", Element::i32, weights), reach,
+       site.multipliers("multiplier", {Rounding::two_step, {op->multiplier}}), range_of(element).max});
   return true;
 }
 
@@ -152,14 +157,16 @@ bool emit_suppression(Site& site) {
   const auto* op = site.op<ops::NonMaxSuppression>();
   if (op == nullptr) return false;
   const Extents scores = site.type(1).extents();
-  const std::string how = site.record("suppression", "rq_suppression",
-                                      {{"boxes", scores[0]},
-                                       {"classes", scores[1]},
-                                       {"capacity", op->capacity},
-                                       {"most_per_class", std::clamp<int64_t>(op->most_per_class, 0, op->capacity)},
-                                       {"least_score", op->least_score},
-                                       {"overlap", op->overlap}});
-  site.call("rq_suppress", {how, site.operand(0), site.operand(1), site.result(0), site.result(1), site.result(2), site.result(3)});
+  const std::string how =
+      site.record("suppression", "rq_suppression",
+                  {{"boxes", scores[0]},
+                   {"classes", scores[1]},
+                   {"capacity", op->capacity},
+                   {"most_per_class", std::clamp<int64_t>(op->most_per_class, 0, op->capacity)},
+                   {"least_score", op->least_score},
+                   {"overlap", op->overlap}});
+  site.call("rq_suppress", {how, site.operand(0), site.operand(1), site.result(0), site.result(1),
+                            site.result(2), site.result(3)});
   return true;
 }
 

@@ -21,17 +21,19 @@ void call_for_each_run(Site& site, const std::string& kernel, std::vector<Expres
   const auto call = [&](const Position& position, const Expression& count) {
     std::vector<Expression> arguments = std::move(before);
     for (size_t i = 0; i < operands.size(); ++i)
-      arguments.insert(arguments.end(), {walk.row(position, i, site.operand(operands[i])), walk.strides[i].back()});
+      arguments.insert(arguments.end(),
+                       {walk.row(position, i, site.operand(operands[i])), walk.strides[i].back()});
     arguments.insert(arguments.end(), {walk.row(position, operands.size(), site.result()), count});
     site.call(kernel, arguments);
   };
   if (walk.counts.size() == 1) return call({}, site.elementwise(whole));
 
   // A value for each channel is the same in every row, so such a layer can still run in bands.
-  const auto repeated = static_cast<size_t>(
-      std::count_if(walk.strides.begin(), walk.strides.end(), [](const Extents& each) { return each[0] == 0; }));
+  const auto repeated = static_cast<size_t>(std::count_if(walk.strides.begin(), walk.strides.end(),
+                                                          [](const Extents& each) { return each[0] == 0; }));
   if (walk.counts.size() == 2 && repeated + whole.size() == operands.size()) {
-    site.line(rq::format("for (int32_t i = 0; i < {} / {}; ++i) {{", site.elementwise(whole), walk.counts[1]));
+    site.line(
+        rq::format("for (int32_t i = 0; i < {} / {}; ++i) {{", site.elementwise(whole), walk.counts[1]));
     call({{"i"}}, walk.counts[1]);
     site.line("}");
     return;

@@ -43,18 +43,21 @@ bool emit_quantized_pair(Site& site) {
                                           {"by", literal(how->rescale.at(0), rounding)},
                                           {"negative_by", literal(how->negative, rounding)},
                                           {"output", output_literal(y, how->clamp)}});
-  call_for_each_run(site,
-                    rq::format("rq_quantized_{}_{}_{}_{}_{}_{}", how->function, tag(a.element), tag(b.element),
-                               tag(sum_element(a.element, b.element, 1)), tag(rounding), tag(y.element)),
-                    {record}, {0, 1});
+  call_for_each_run(
+      site,
+      rq::format("rq_quantized_{}_{}_{}_{}_{}_{}", how->function, tag(a.element), tag(b.element),
+                 tag(sum_element(a.element, b.element, 1)), tag(rounding), tag(y.element)),
+      {record}, {0, 1});
   return true;
 }
 
 bool emit_binary(Site& site) {
   const auto* op = site.op<ops::Binary>();
   if (op == nullptr || !is_native(site.type(0).element)) return false;
-  call_for_each_run(site, rq::format("rq_binary_{}_{}_{}", word_for(op->function), tag(site.type(0).element),
-                                     tag(site.result_type().element)), {}, {0, 1});
+  call_for_each_run(site,
+                    rq::format("rq_binary_{}_{}_{}", word_for(op->function), tag(site.type(0).element),
+                               tag(site.result_type().element)),
+                    {}, {0, 1});
   return true;
 }
 

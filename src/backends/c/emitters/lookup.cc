@@ -22,8 +22,10 @@ struct Curve {
 /// TFLite's logistic or tanh, at the input's scale or at the power of two that it rounds that to.
 bool emit_as_sigmoid(Site& site, const std::vector<int64_t>& table) {
   const Quantization& x = site.type(0).quantization;
-  if (site.type(0).element != Element::i16 || site.result_type().element != Element::i16 || x.scale() <= 0) return false;
-  for (const Curve curve : {Curve{"logistic", fixed_point::logistic_16}, Curve{"tanh", fixed_point::tanh_16}}) {
+  if (site.type(0).element != Element::i16 || site.result_type().element != Element::i16 || x.scale() <= 0)
+    return false;
+  for (const Curve curve :
+       {Curve{"logistic", fixed_point::logistic_16}, Curve{"tanh", fixed_point::tanh_16}}) {
     for (const float scale : {x.scale(), std::exp2(std::round(std::log2(x.scale())))}) {
       const fixed_point::SigmoidUnits units(scale);
       const auto gives = [&](int32_t place) {
@@ -32,8 +34,9 @@ bool emit_as_sigmoid(Site& site, const std::vector<int64_t>& table) {
       int32_t place = 0;
       while (place < wide_entries && gives(place)) ++place;
       if (place < wide_entries) continue;
-      site.call(rq::format("rq_sigmoid_{}", curve.name), {site.operand(0), site.result(), site.elementwise({0}),
-                                                          x.zero_point(), units.factor, units.shift, sigmoid_table(site)});
+      site.call(rq::format("rq_sigmoid_{}", curve.name),
+                {site.operand(0), site.result(), site.elementwise({0}), x.zero_point(), units.factor,
+                 units.shift, sigmoid_table(site)});
       return true;
     }
   }
@@ -50,7 +53,8 @@ class Lines {
     // The last sample lies past the table. It is within a few steps of where the last line points.
     const int64_t guess = table.back() + (table.back() - samples_.back()) / (spacing - 1);
     samples_.push_back(range.clamp(guess));
-    for (int64_t last = guess - 2; last <= guess + 2 && misses_from(wide_entries - spacing) != IntegerRange{}; ++last)
+    for (int64_t last = guess - 2; last <= guess + 2 && misses_from(wide_entries - spacing) != IntegerRange{};
+         ++last)
       samples_.back() = range.clamp(last);
   }
 
@@ -74,8 +78,8 @@ class Lines {
   std::vector<int64_t> samples_;
 };
 
-/// TFLite samples its other functions, so the lines give them exactly. A smooth function from ONNX is within a few
-/// steps of them, and its misses take fewer bits than its values.
+/// TFLite samples its other functions, so the lines give them exactly. A smooth function from ONNX is within
+/// a few steps of them, and its misses take fewer bits than its values.
 bool emit_as_lines(Site& site, const std::vector<int64_t>& table) {
   const Element from = site.type(0).element;
   const Element to = site.result_type().element;
@@ -93,7 +97,8 @@ bool emit_as_lines(Site& site, const std::vector<int64_t>& table) {
       fields[place * bits / 8] |= (lines.miss(place) - misses.min) << (place * bits % 8);
     arguments.insert(arguments.end(), {site.array("misses", Element::u8, fields), bits, misses.min});
   }
-  site.call(rq::format("rq_interpolate_{}{}_{}", needed > 0 ? "exactly_" : "", tag(from), tag(to)), arguments);
+  site.call(rq::format("rq_interpolate_{}{}_{}", needed > 0 ? "exactly_" : "", tag(from), tag(to)),
+            arguments);
   return true;
 }
 
@@ -109,8 +114,9 @@ bool emit_lookup(Site& site) {
     if (emit_as_sigmoid(site, entries) || emit_as_lines(site, entries)) return true;
   }
   const IntegerRange domain = range_of(from);
-  std::vector<Expression> arguments = {site.operand(0), site.result(), site.elementwise({0}),
-                                       table != nullptr ? site.array("table", table->view()) : site.operand(1), domain.min};
+  std::vector<Expression> arguments = {
+      site.operand(0), site.result(), site.elementwise({0}),
+      table != nullptr ? site.array("table", table->view()) : site.operand(1), domain.min};
   const bool fills_bytes = bits_of(from) >= 8;
   if (!fills_bytes) arguments.emplace_back(domain.max);
   site.call(rq::format("rq_lookup_{}{}_{}", fills_bytes ? "bytes_" : "", tag(from), tag(to)), arguments);

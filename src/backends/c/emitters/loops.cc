@@ -16,7 +16,8 @@ std::string Position::offset(const Extents& strides, int64_t start) const {
 std::string Position::address(const std::string& pointer, const Extents& strides, int64_t start) const {
   const std::string sum = offset(strides, start);
   if (sum == "0") return pointer;
-  return sum.find(' ') == std::string::npos ? rq::format("{} + {}", pointer, sum) : rq::format("&{}[{}]", pointer, sum);
+  return sum.find(' ') == std::string::npos ? rq::format("{} + {}", pointer, sum)
+                                            : rq::format("&{}[{}]", pointer, sum);
 }
 
 void write_loops(Site& site, const Extents& counts, FunctionRef<void(const Position&)> body) {
@@ -24,7 +25,8 @@ void write_loops(Site& site, const Extents& counts, FunctionRef<void(const Posit
   int depth = 0;
   for (const int64_t count : counts) {
     position.indices.push_back(count == 1 ? "0" : rq::format("i{}", depth++));
-    if (count != 1) site.line(rq::format("for (int32_t {0} = 0; {0} < {1}; ++{0}) {{", position.indices.back(), count));
+    if (count != 1)
+      site.line(rq::format("for (int32_t {0} = 0; {0} < {1}; ++{0}) {{", position.indices.back(), count));
   }
   body(position);
   for (; depth > 0; --depth) site.line("}");

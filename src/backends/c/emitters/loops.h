@@ -26,7 +26,8 @@ struct Walk {
   /// The counts of all axes but the last, which is left to the kernel.
   Extents outer() const { return counts.slice(0, counts.size() - 1); }
   /// Where a row of one of the tensors starts.
-  std::string row(const Position& position, size_t tensor, const std::string& pointer, int64_t start = 0) const {
+  std::string row(const Position& position, size_t tensor, const std::string& pointer,
+                  int64_t start = 0) const {
     return position.address(pointer, strides[tensor], start);
   }
 

@@ -29,7 +29,8 @@ Filters gate_filters(const Site& site, size_t first_weights) {
     const ConstView weights = site.constant(first_weights + gate)->view();
     for (const int8_t weight : weights.as<int8_t>().subspan(unit * filters.depth, filters.depth))
       filters.weights.push_back(weight - weights.quantization().zero_point());
-    filters.biases.push_back(first_weights == Lstm::input_weights ? site.constant(Lstm::biases + gate)->view().integer(unit) : 0);
+    filters.biases.push_back(
+        first_weights == Lstm::input_weights ? site.constant(Lstm::biases + gate)->view().integer(unit) : 0);
   }
   return filters;
 }
@@ -37,7 +38,8 @@ Filters gate_filters(const Site& site, size_t first_weights) {
 /// The product of one operand with the weights of all gates.
 class GateProduct {
  public:
-  GateProduct(Site& site, const std::string& role, size_t factor, size_t first_weights, ops::Rescale rescale) {
+  GateProduct(Site& site, const std::string& role, size_t factor, size_t first_weights,
+              ops::Rescale rescale) {
     const Filters filters = gate_filters(site, first_weights);
     const Type& x = site.type(factor);
     const int64_t reach = -range_of(x.element).min + std::abs(x.quantization.zero_point());
@@ -95,25 +97,29 @@ bool emit_lstm(Site& site) {
   const Lstm::Geometry g = op->geometry(x.extents(), site.type(Lstm::hidden).extents());
   const GateProduct from_input(site, "input", Lstm::x, Lstm::input_weights, op->input);
   const GateProduct from_hidden(site, "recurrent", Lstm::hidden, Lstm::recurrent_weights, op->recurrent);
-  const std::string rule =
-      rule_for({op->forget.rounding, {op->forget.at(0), op->admit.at(0), op->emit.at(0)}}, int64_t{INT16_MAX} << 15);
+  const std::string rule = rule_for(
+      {op->forget.rounding, {op->forget.at(0), op->admit.at(0), op->emit.at(0)}}, int64_t{INT16_MAX} << 15);
 
   const std::string h = site.result(Lstm::last_hidden);
   const std::string c = site.result(Lstm::last_cell);
   site.call("rq_copy", {h, site.operand(Lstm::hidden), site.type(Lstm::hidden).byte_count()});
   site.call("rq_copy", {c, site.operand(Lstm::cell), site.type(Lstm::cell).byte_count()});
   write_loops(site, {g.batch, g.steps}, [&](const Position& step) {
-    const auto row = [&](int64_t width) { return Extents{g.rows_per_item * width, g.rows_per_step * width, 1}; };
+    const auto row = [&](int64_t width) {
+      return Extents{g.rows_per_item * width, g.rows_per_step * width, 1};
+    };
     Position unit = step;
     unit.indices.emplace_back("unit");
     site.line(rq::format("for (int32_t unit = 0; unit < {}; ++unit) {{", g.units));
     site.line("int32_t gates[4] = {0, 0, 0, 0};");
     from_input.call(site, "unit", step.address(site.operand(Lstm::x), row(g.depth)));
     from_hidden.call(site, "unit", step.address(h, {g.units}));
-    site.call(rq::format("{}[{}] = ({})rq_lstm_advance_{}", site.result(), unit.offset(row(g.units)), type_name(x.element), rule),
+    site.call(rq::format("{}[{}] = ({})rq_lstm_advance_{}", site.result(), unit.offset(row(g.units)),
+                         type_name(x.element), rule),
               {cell_record(site, *op), sigmoid_table(site), "gates", unit.address(c, {g.units, 0, 1})});
     site.line("}");
-    site.call("rq_copy", {step.address(h, {g.units}), step.address(site.result(), row(g.units)), g.units * bytes_of(x.element)});
+    site.call("rq_copy", {step.address(h, {g.units}), step.address(site.result(), row(g.units)),
+                          g.units * bytes_of(x.element)});
   });
   site.set_cost(site.result_type().element_count() * (6 * (g.depth + g.units) + 500));
   return true;

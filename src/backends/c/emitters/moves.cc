@@ -55,7 +55,8 @@ void copy_by_position(Site& site, int rank, FunctionRef<std::string(int, const s
     Position read;
     for (int axis = 0; axis < rank; ++axis) read.indices.push_back(source(axis, position.indices[axis]));
     copy_elements(site, position.address(site.result(), strides_of(out)),
-                  read.address(site.operand(0), strides_of(site.type(0).extents())), out.slice(rank, out.size()).product());
+                  read.address(site.operand(0), strides_of(site.type(0).extents())),
+                  out.slice(rank, out.size()).product());
   });
 }
 
@@ -72,7 +73,8 @@ struct KeptBox {
     for (int axis = 0; axis < in.size(); ++axis) {
       before.push_back(std::max<int64_t>(border.before[axis], 0));
       first.push_back(before.back() - border.before[axis]);
-      counts.push_back(std::max<int64_t>(in[axis] - first.back() + std::min<int64_t>(border.after[axis], 0), 0));
+      counts.push_back(
+          std::max<int64_t>(in[axis] - first.back() + std::min<int64_t>(border.after[axis], 0), 0));
     }
   }
 
@@ -162,7 +164,8 @@ bool emit_pad(Site& site) {
   const auto changes = [&](int axis) { return border.before[axis] != 0 || border.after[axis] != 0; };
   copy_by_position(site, changed_rank(site, changes), [&](int axis, const std::string& index) {
     if (!changes(axis)) return index;
-    const std::string inside = rq::format("rq_border_{}({} - {}, {})", op->mode, index, kept.before[axis], kept.counts[axis]);
+    const std::string inside =
+        rq::format("rq_border_{}({} - {}, {})", op->mode, index, kept.before[axis], kept.counts[axis]);
     return kept.first[axis] == 0 ? inside : rq::format("({} + {})", kept.first[axis], inside);
   });
   return true;
@@ -201,8 +204,8 @@ bool emit_gather(Site& site) {
   const ops::AxisSplit split(site.type(0).extents(), normalize_axis(op->axis, site.type(0).shape.rank()));
   const int64_t picks = site.type(1).element_count();
   write_loops(site, {split.outer, picks}, [&](const Position& position) {
-    const Position read{{position.indices[0],
-                         rq::format("rq_position((int64_t){}[{}], {})", site.operand(1), position.indices[1], split.length)}};
+    const Position read{{position.indices[0], rq::format("rq_position((int64_t){}[{}], {})", site.operand(1),
+                                                         position.indices[1], split.length)}};
     copy_elements(site, position.address(site.result(), {picks * split.inner, split.inner}),
                   read.address(site.operand(0), {split.length * split.inner, split.inner}), split.inner);
   });
@@ -219,7 +222,8 @@ bool emit_gather_elements(Site& site) {
     const std::string nth = position.offset(strides_of(out));
     Position read = position;
     read.indices[axis] = rq::format("rq_position((int64_t){}[{}], {})", site.operand(1), nth, in[axis]);
-    site.line(rq::format("{}[{}] = {}[{}];", site.result(), nth, site.operand(0), read.offset(strides_of(in))));
+    site.line(
+        rq::format("{}[{}] = {}[{}];", site.result(), nth, site.operand(0), read.offset(strides_of(in))));
   });
   return true;
 }
@@ -228,7 +232,8 @@ bool emit_gather_nd(Site& site) {
   const auto* op = site.op<ops::GatherNd>();
   if (op == nullptr || has_empty_operand(site)) return false;
   for_each_slice(site, op->batch_axes, [&](const std::string& named, const std::string& nth, int64_t count) {
-    copy_elements(site, rq::format("&{}[{}]", site.result(), nth), rq::format("&{}[{}]", site.operand(0), named), count);
+    copy_elements(site, rq::format("&{}[{}]", site.result(), nth),
+                  rq::format("&{}[{}]", site.operand(0), named), count);
   });
   return true;
 }
@@ -238,7 +243,8 @@ bool emit_scatter_nd(Site& site) {
   if (op == nullptr || op->combination != ops::Combination::none || has_empty_operand(site)) return false;
   copy_elements(site, site.result(), site.operand(0), site.type(0).element_count());
   for_each_slice(site, 0, [&](const std::string& named, const std::string& nth, int64_t count) {
-    copy_elements(site, rq::format("&{}[{}]", site.result(), named), rq::format("&{}[{}]", site.operand(2), nth), count);
+    copy_elements(site, rq::format("&{}[{}]", site.result(), named),
+                  rq::format("&{}[{}]", site.operand(2), nth), count);
   });
   return true;
 }

@@ -10,7 +10,8 @@ namespace rq::c {
 std::pair<Expression, Expression> bounds_of(const ops::Clamp& clamp, Element element) {
   if (element == Element::f32) return {static_cast<float>(clamp.min), static_cast<float>(clamp.max)};
   const IntegerRange range = clamp.range(element);
-  return {range.min, element == Element::u64 && range.max == INT64_MAX ? Expression("UINT64_MAX") : range.max};
+  return {range.min,
+          element == Element::u64 && range.max == INT64_MAX ? Expression("UINT64_MAX") : range.max};
 }
 
 void clamp_result(Site& site, const ops::Clamp& clamp) {
@@ -47,7 +48,8 @@ bool is_safe_bias(const Site& site, size_t operand) {
   if (site.constant(operand) == nullptr) return false;
   constexpr int64_t limit = int64_t{1} << 62;
   const std::vector<int64_t> values = site.constant(operand)->view().integers();
-  return std::all_of(values.begin(), values.end(), [](int64_t bias) { return bias >= -limit && bias <= limit; });
+  return std::all_of(values.begin(), values.end(),
+                     [](int64_t bias) { return bias >= -limit && bias <= limit; });
 }
 
 }  // namespace rq::c

@@ -1,5 +1,5 @@
-// The products that have no packed form: in float, of two computed tensors, over three axes, or transposed. Each
-// result is one call for its sum, and one statement that finishes it.
+// The products that have no packed form: in float, of two computed tensors, over three axes, or transposed.
+// Each result is one call for its sum, and one statement that finishes it.
 #include <algorithm>
 
 #include "backends/c/emitters/emitters.h"
@@ -28,24 +28,28 @@ class PlainProduct {
   PlainProduct(Site& site, int64_t depth, const ops::Rescale& rescale, const ops::Clamp& clamp)
       : site_(site),
         rescale_(rescale),
-        clamp_(clamp), depth_(depth),
+        clamp_(clamp),
+        depth_(depth),
         sum_(sum_element(site.type(products::x).element, site.type(products::weights).element, depth)) {}
 
   /// "i8_i8_i32", for the name of a kernel.
   std::string tags() const {
-    return rq::format("{}_{}_{}", tag(site_.type(products::x).element), tag(site_.type(products::weights).element), tag(sum_));
+    return rq::format("{}_{}_{}", tag(site_.type(products::x).element),
+                      tag(site_.type(products::weights).element), tag(sum_));
   }
 
   /// Of a factor, where its several zero points are indexed by `index`.
   std::string zero_point(products::Operand factor, const std::string& index) {
     const size_t computed = factor == products::x ? products::x_zero_point : products::weights_zero_point;
     if (site_.has(computed))
-      return rq::format("{}[{}]", site_.operand(computed), site_.type(computed).element_count() == 1 ? "0" : index);
+      return rq::format("{}[{}]", site_.operand(computed),
+                        site_.type(computed).element_count() == 1 ? "0" : index);
     const Quantization& quantization = site_.type(factor).quantization;
     const IntegerRange range = quantization.zero_point_range();
     if (range.min == range.max) return std::to_string(range.min);
     const std::vector<int32_t>& all = quantization.zero_points();
-    return rq::format("{}[{}]", site_.array("zero_points", site_.type(factor).element, {all.begin(), all.end()}), index);
+    return rq::format(
+        "{}[{}]", site_.array("zero_points", site_.type(factor).element, {all.begin(), all.end()}), index);
   }
 
   /// Calls the kernel for a sum, and writes the result at `offset` from it.
@@ -77,8 +81,8 @@ class PlainProduct {
       const std::string rule = rule_for(rescale_, largest_total());
       return rq::format("({})rq_stored(rq_rescale_{}({}, {}[{}]), {})", type_name(element), rule,
                         rule == "quick" ? rq::format("(int32_t)({})", total) : total,
-                        site_.multipliers("multipliers", rescale_), rescale_.multipliers.size() == 1 ? "0" : channel,
-                        site_.output(clamp_));
+                        site_.multipliers("multipliers", rescale_),
+                        rescale_.multipliers.size() == 1 ? "0" : channel, site_.output(clamp_));
     }
     if (element != Element::i32 && clamp_.is_open()) return total;
     const auto [min, max] = bounds_of(clamp_, element);
@@ -121,7 +125,8 @@ bool emit_any_conv(Site& site, const AnyConv& op, const AnyWindow& window, bool 
     return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
   });
   PlainProduct product(site, filter_size, op.rescale, op.clamp);
-  const Extents counts{output.batches(), output.extents[1], output.extents[2], output.extents[3], op.groups, per_group};
+  const Extents counts{output.batches(),  output.extents[1], output.extents[2],
+                       output.extents[3], op.groups,         per_group};
   write_loops(site, counts, [&](const Position& position) {
     const std::vector<std::string>& at = position.indices;
     const std::string channel = position.offset({0, 0, 0, 0, per_group, 1});
@@ -134,12 +139,15 @@ bool emit_any_conv(Site& site, const AnyConv& op, const AnyWindow& window, bool 
     if (is_pointwise) {
       Extents strides = ops::Volume(x, op.layout).strides;
       strides.back() = filter_size;
-      return product.write("rq_add_products_" + product.tags(),
-                           {0, position.address(image, strides), x_zero_point, filter, filter_zero_point, 1, filter_size}, offset, channel);
+      return product.write(
+          "rq_add_products_" + product.tags(),
+          {0, position.address(image, strides), x_zero_point, filter, filter_zero_point, 1, filter_size},
+          offset, channel);
     }
     product.write("rq_convolve_" + product.tags(),
                   {volume_record(site, axes, transposed), at[1], at[2], at[3],
-                   position.address(image, {strides_of(x)[0], 0, 0, 0, weights.back()}), x_zero_point, filter, filter_zero_point},
+                   position.address(image, {strides_of(x)[0], 0, 0, 0, weights.back()}), x_zero_point, filter,
+                   filter_zero_point},
                   offset, channel);
   });
   return true;
@@ -183,7 +191,8 @@ bool emit_plain_matmul(Site& site) {
     product.write("rq_add_products_" + product.tags(),
                   {0, position.address(site.operand(products::x), factor_strides(a, batch, depth, 0)),
                    product.zero_point(products::x, row),
-                   position.address(site.operand(products::weights), factor_strides(b, batch, 0, depth_last ? depth : 1)),
+                   position.address(site.operand(products::weights),
+                                    factor_strides(b, batch, 0, depth_last ? depth : 1)),
                    product.zero_point(products::weights, column), depth_last ? 1 : columns, depth},
                   position.offset(strides_of(counts)), column);
   });

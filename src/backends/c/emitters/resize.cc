@@ -28,7 +28,8 @@ ResizedImages resized_images(const Site& site) {
   }
   if (changed.empty()) return {0, 1};
   if (changed.back() - changed[0] > 1) {
-    site.refuse("resized-axes", rq::format("expected to resample one axis or two adjacent ones, found {}", changed),
+    site.refuse("resized-axes",
+                rq::format("expected to resample one axis or two adjacent ones, found {}", changed),
                 "split the resize into several");
   }
   return {static_cast<int>(changed[0]), static_cast<int>(changed.back()) + 1};
@@ -42,7 +43,8 @@ std::string resize_taps(Site& site, std::string_view role, int axis) {
   std::vector<Expression> taps;
   for (int64_t i = 0; i < site.result_type().extents()[axis]; ++i) {
     const ops::ResizeTap tap = op.tap(in, axis, i);
-    taps.push_back(braced({tap.low * stride, tap.high * stride, is_fixed ? Expression(tap.weight) : tap.fraction}));
+    taps.push_back(
+        braced({tap.low * stride, tap.high * stride, is_fixed ? Expression(tap.weight) : tap.fraction}));
   }
   return site.array(role, is_fixed ? "rq_tap" : "rq_float_tap", taps, 12);
 }
@@ -58,7 +60,8 @@ KernelCall fixed_resampling(Site& site, const ResizedImages& images, const Exten
   const Type& x = site.type(0);
   Type y = site.result_type();
   // Without a rescale, the sum is only shifted down around the origin.
-  const ops::Rescale rescale = op.rescale ? op.rescale : ops::Rescale{Rounding::ties_away, {{1 << 30, 1 - 2 * op.fraction_bits}}};
+  const ops::Rescale rescale =
+      op.rescale ? op.rescale : ops::Rescale{Rounding::ties_away, {{1 << 30, 1 - 2 * op.fraction_bits}}};
   if (!op.rescale) y.quantization = Quantization::per_tensor(1, op.origin);
   const std::string rows = resize_taps(site, "rows", images.rows_axis);
   const std::string columns = images.has_columns() ? resize_taps(site, "columns", images.rows_axis + 1)
@@ -72,8 +75,9 @@ KernelCall fixed_resampling(Site& site, const ResizedImages& images, const Exten
                                        {"by", literal(rescale.at(0), rescale.rounding)},
                                        {"output", output_literal(y, op.clamp)}});
   const Element sum = bits_of(x.element) + 2 * op.fraction_bits <= 30 ? Element::i32 : Element::i64;
-  return {rq::format("rq_resample_{}_{}_{}_{}", tag(x.element), tag(sum), tag(rescale.rounding), tag(y.element)),
-          {rows, columns, how}};
+  return {
+      rq::format("rq_resample_{}_{}_{}_{}", tag(x.element), tag(sum), tag(rescale.rounding), tag(y.element)),
+      {rows, columns, how}};
 }
 
 KernelCall float_resampling(Site& site, const ResizedImages& images, const Extents& image) {
@@ -81,7 +85,8 @@ KernelCall float_resampling(Site& site, const ResizedImages& images, const Exten
   const auto [min, max] = bounds_of(site.op<ops::Resize>()->clamp, element);
   return {"rq_float_resample_" + tag(element),
           {resize_taps(site, "rows", images.rows_axis), image[0],
-           images.has_columns() ? resize_taps(site, "columns", images.rows_axis + 1) : "NULL", image[1], image[2], min, max}};
+           images.has_columns() ? resize_taps(site, "columns", images.rows_axis + 1) : "NULL", image[1],
+           image[2], min, max}};
 }
 
 }  // namespace
@@ -90,8 +95,10 @@ bool is_resampled(const Site& site, int axis) {
   const Extents in = site.type(0).extents();
   const int64_t extent = site.result_type().extents()[axis];
   if (in[axis] != extent && extent > most_taps) {
-    site.refuse("resized-extent", rq::format("expected to resample an axis to at most {} positions, found {}", most_taps, extent),
-                "use smaller shapes");
+    site.refuse(
+        "resized-extent",
+        rq::format("expected to resample an axis to at most {} positions, found {}", most_taps, extent),
+        "use smaller shapes");
   }
   if (in[axis] != extent) return true;
   // A scale near 1 can keep the extent. It moves the last positions most.
@@ -107,17 +114,21 @@ bool emit_linear_resize(Site& site) {
   if (op == nullptr || op->mode == ops::ResizeMode::nearest || site.type(0).shape.rank() == 0) return false;
   const Element element = site.result_type().element;
   const bool is_fixed = op->mode == ops::ResizeMode::linear_fixed;
-  if (is_fixed ? !fits_int32(element) : element != Element::f32 && !(is_integer(element) && bits_of(element) <= 16)) return false;
+  if (is_fixed ? !fits_int32(element)
+               : element != Element::f32 && !(is_integer(element) && bits_of(element) <= 16))
+    return false;
 
   const Extents in = site.type(0).extents();
   const Extents out = site.result_type().extents();
   const ResizedImages images = resized_images(site);
   const Extents image{out[images.rows_axis], images.has_columns() ? out[images.rows_axis + 1] : 1,
                       out.slice(images.end_axis, out.size()).product()};
-  const KernelCall call = is_fixed ? fixed_resampling(site, images, image) : float_resampling(site, images, image);
+  const KernelCall call =
+      is_fixed ? fixed_resampling(site, images, image) : float_resampling(site, images, image);
   write_loops(site, {out.slice(0, images.rows_axis).product()}, [&](const Position& position) {
-    std::vector<Expression> arguments = {position.address(site.operand(0), {in.slice(images.rows_axis, in.size()).product()}),
-                                         position.address(site.result(), {image.product()})};
+    std::vector<Expression> arguments = {
+        position.address(site.operand(0), {in.slice(images.rows_axis, in.size()).product()}),
+        position.address(site.result(), {image.product()})};
     arguments.insert(arguments.end(), call.arguments.begin(), call.arguments.end());
     site.call(call.kernel, arguments);
   });

@@ -6,9 +6,10 @@ static void rq_binary_F_T_Y(const T* a, int32_t a_step, const T* b, int32_t b_st
   for (int32_t i = 0; i < count; ++i) y[i] = rq_pair_F_T(a[i * a_step], b[i * b_step]);
 }
 
-static void rq_where_T(const uint8_t* condition, int32_t condition_step, const T* a, int32_t a_step, const T* b,
-                       int32_t b_step, T* y, int32_t count) {
-  for (int32_t i = 0; i < count; ++i) y[i] = condition[i * condition_step] != 0 ? a[i * a_step] : b[i * b_step];
+static void rq_where_T(const uint8_t* condition, int32_t condition_step, const T* a, int32_t a_step,
+                       const T* b, int32_t b_step, T* y, int32_t count) {
+  for (int32_t i = 0; i < count; ++i)
+    y[i] = condition[i * condition_step] != 0 ? a[i * a_step] : b[i * b_step];
 }
 
 // How two quantized operands become a result. Only a rectifier has a second multiplier, for negative values.
@@ -42,9 +43,11 @@ static int64_t rq_combine_div_S_R(int32_t a, int32_t b, const rq_combination* ho
 // Stand-in.
 #define rq_combine_F_S_R rq_combine_mul_S_R
 
-static void rq_quantized_F_A_B_S_R_Y(const rq_combination* how, const A* a, int32_t a_step, const B* b, int32_t b_step, Y* y, int32_t count) {
+static void rq_quantized_F_A_B_S_R_Y(const rq_combination* how, const A* a, int32_t a_step, const B* b,
+                                     int32_t b_step, Y* y, int32_t count) {
   for (int32_t i = 0; i < count; ++i) {
-    const int64_t steps = rq_combine_F_S_R(a[i * a_step] - how->a_zero_point, b[i * b_step] - how->b_zero_point, how);
+    const int64_t steps =
+        rq_combine_F_S_R(a[i * a_step] - how->a_zero_point, b[i * b_step] - how->b_zero_point, how);
     y[i] = (Y)rq_stored(steps, &how->output);
   }
 }

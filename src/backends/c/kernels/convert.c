@@ -36,7 +36,8 @@ static void rq_requantize_X_R_Y(const X* x, Y* y, int32_t count, int32_t zero_po
 #define rq_quantize_u8(x, y, ...) rq_quantize_Y(x, (Y*)(y), __VA_ARGS__)
 
 // To bytes, with the range of x widened to hold 0. NaN takes no part in it.
-static void rq_dynamic_quantize(const float* x, uint8_t* y, int32_t count, float* scale, uint8_t* zero_point) {
+static void rq_dynamic_quantize(const float* x, uint8_t* y, int32_t count, float* scale,
+                                uint8_t* zero_point) {
   float min = 0;
   float max = 0;
   for (int32_t i = 0; i < count; ++i) {

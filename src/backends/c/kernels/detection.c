@@ -32,8 +32,8 @@ static int rq_comes_before(rq_detection a, rq_detection b) {
 }
 
 // Whether `next` may join the `count` boxes that have been taken.
-static int rq_may_follow(const rq_suppression* how, const float* corners, const int32_t* boxes, const int32_t* labels,
-                         int32_t count, rq_detection next) {
+static int rq_may_follow(const rq_suppression* how, const float* corners, const int32_t* boxes,
+                         const int32_t* labels, int32_t count, rq_detection next) {
   int32_t in_class = 0;
   for (int32_t i = 0; i < count; ++i) {
     if (labels[i] != next.label) continue;
@@ -54,7 +54,8 @@ static void rq_suppress(const rq_suppression* how, const float* corners, const f
     for (int32_t i = 0; place == *count && i < how->boxes * how->classes; ++i) {
       if (!(scores[i] >= how->least_score)) continue;
       const rq_detection next = {scores[i], i % how->classes, i / how->classes};
-      if ((place > 0 && !rq_comes_before(last, next)) || (best.box >= 0 && !rq_comes_before(next, best))) continue;
+      if ((place > 0 && !rq_comes_before(last, next)) || (best.box >= 0 && !rq_comes_before(next, best)))
+        continue;
       if (rq_may_follow(how, corners, boxes, labels, place, next)) best = next;
     }
     boxes[place] = best.box;

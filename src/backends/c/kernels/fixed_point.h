@@ -1,5 +1,5 @@
-// TFLite's fixed-point elementary functions, as src/numerics defines them. "Qk" is a 32-bit number with k integer
-// bits and 31 - k fraction bits.
+// TFLite's fixed-point elementary functions, as src/numerics defines them. "Qk" is a 32-bit number with k
+// integer bits and 31 - k fraction bits.
 #pragma once
 
 #include "rescale.h"
@@ -23,7 +23,9 @@ RQ_INLINE int32_t rq_fixed_raised(int32_t x, int32_t bits) {
 }
 
 // x / 2^bits with ties away from zero, for bits > 0.
-RQ_INLINE int64_t rq_fixed_lowered(int64_t x, int32_t bits) { return (((x - (x < 0)) >> (bits - 1)) + 1) >> 1; }
+RQ_INLINE int64_t rq_fixed_lowered(int64_t x, int32_t bits) {
+  return (((x - (x < 0)) >> (bits - 1)) + 1) >> 1;
+}
 
 #define RQ_ROOT_OF_HALF 1518500250
 
@@ -32,15 +34,20 @@ static int32_t rq_fixed_logarithm(int32_t x) {
   const int32_t centre = 1805811301;
   const int32_t odd_shift = 32 - rq_bit_length((uint64_t)x);
   const int32_t even_shift = 31 - rq_bit_length((uint64_t)rq_fraction_product(x, RQ_ROOT_OF_HALF));
-  const int32_t r = rq_min(rq_fixed_raised(rq_fraction_product(rq_fixed_raised(x, odd_shift - 1), RQ_ROOT_OF_HALF), 1),
-                           rq_fixed_raised(x, even_shift));
-  const int32_t power = rq_max((12 - odd_shift) * (1 << 25) + (1 << 23), (12 - even_shift) * (1 << 25) - (1 << 23));
+  const int32_t r =
+      rq_min(rq_fixed_raised(rq_fraction_product(rq_fixed_raised(x, odd_shift - 1), RQ_ROOT_OF_HALF), 1),
+             rq_fixed_raised(x, even_shift));
+  const int32_t power =
+      rq_max((12 - odd_shift) * (1 << 25) + (1 << 23), (12 - even_shift) * (1 << 25) - (1 << 23));
   const int32_t p = (int32_t)(((int64_t)r + centre + 1) >> 1);
   const int32_t q = 2 * (r - centre);
   const int32_t q2 = rq_fraction_product(q, q);
-  const int32_t above = rq_fraction_product(q, r) + rq_fraction_product(rq_fraction_product(q, q2), 117049297);
-  const int32_t below = rq_fraction_product(p, 1057819769 + q + rq_fraction_product(127690142, q2)) + rq_fraction_product(638450708, q);
-  const int32_t rest = rq_fraction_product((int32_t)rq_fixed_lowered(above, 6), rq_reciprocal_of_one_plus(below));
+  const int32_t above =
+      rq_fraction_product(q, r) + rq_fraction_product(rq_fraction_product(q, q2), 117049297);
+  const int32_t below = rq_fraction_product(p, 1057819769 + q + rq_fraction_product(127690142, q2)) +
+                        rq_fraction_product(638450708, q);
+  const int32_t rest =
+      rq_fraction_product((int32_t)rq_fixed_lowered(above, 6), rq_reciprocal_of_one_plus(below));
   return rq_fixed_raised(rq_fraction_product(power, 1488522236) + rest, 1);
 }
 

@@ -60,8 +60,8 @@ static float rq_polynomial(float x, const float* terms, int32_t count) {
   return sum;
 }
 
-// a * b + c with one rounding. In double the product is exact. A sum that is not gets an odd last bit, so that
-// rounding it again cannot meet a false tie.
+// a * b + c with one rounding. In double the product is exact. A sum that is not gets an odd last bit, so
+// that rounding it again cannot meet a false tie.
 RQ_INLINE float rq_fma(float a, float b, float c) {
 #if defined(__GNUC__) && (defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA)) && defined(__OPTIMIZE__)
   return __builtin_fmaf(a, b, c);
@@ -70,7 +70,8 @@ RQ_INLINE float rq_fma(float a, float b, float c) {
   rq_double_view sum = {product + (double)c};
   const double part = sum.real - product;
   const double error = (product - (sum.real - part)) + ((double)c - part);
-  if ((error > 0 || error < 0) && sum.bits % 2 == 0) sum.bits += (error > 0) == (sum.real > 0) ? 1 : UINT64_MAX;
+  if ((error > 0 || error < 0) && sum.bits % 2 == 0)
+    sum.bits += (error > 0) == (sum.real > 0) ? 1 : UINT64_MAX;
   return (float)sum.real;
 #endif
 }
@@ -173,7 +174,8 @@ static float rq_sin(float x, uint32_t quarter_turns) {
 }
 
 static float rq_erf(float x) {
-  static const float above[] = {1.12837911F, 0.187559962F, 0.0524445772F, 0.00366178341F, 0.000285825721F, 2.11674728e-06F};
+  static const float above[] = {1.12837911F,    0.187559962F,    0.0524445772F,
+                                0.00366178341F, 0.000285825721F, 2.11674728e-06F};
   static const float below[] = {1, 0.499553591F, 0.112997979F, 0.0147605659F, 0.00114332F, 3.88266744e-05F};
   if (rq_abs(x) > 3.84F) return rq_copysign(1, x);
   return rq_bounded(x * rq_polynomial(x * x, above, 6) / rq_polynomial(x * x, below, 6), -1, 1);
@@ -183,7 +185,8 @@ static float rq_tanh(float x) {
   static const float terms[] = {-0.333332837F, 0.133314908F, -0.0537435003F, 0.020650588F, -0.00571704609F};
   const float a = rq_abs(x);
   const float t = a * a;
-  return rq_copysign(a < 0.625F ? a + rq_times(a * t, rq_polynomial(t, terms, 5)) : 1 - 2 / (rq_exp(2 * a) + 1), x);
+  return rq_copysign(
+      a < 0.625F ? a + rq_times(a * t, rq_polynomial(t, terms, 5)) : 1 - 2 / (rq_exp(2 * a) + 1), x);
 }
 
 static float rq_sigmoid(float x) {

@@ -9,8 +9,8 @@ typedef struct {
 } rq_float_pooling;
 
 // x is at one channel of input row `x_row`.
-static float rq_float_pooled(const rq_window* window, const rq_float_pooling* how, const float* x, int32_t x_row,
-                             int32_t row, int32_t column) {
+static float rq_float_pooled(const rq_window* window, const rq_float_pooling* how, const float* x,
+                             int32_t x_row, int32_t row, int32_t column) {
   float result = how->averages ? 0 : -RQ_INFINITY;
   int32_t count = 0;
   for (int32_t i = 0; i < window->rows.kernel; ++i) {
@@ -32,7 +32,8 @@ static void rq_float_pool(const rq_window* window, const rq_float_pooling* how, 
   const int32_t x_row = rq_first_input_row(window, first_row);
   for (int32_t row = first_row; row < end_row; ++row) {
     for (int32_t column = 0; column < window->columns.output; ++column) {
-      for (int32_t c = 0; c < window->channels; ++c) *y++ = rq_float_pooled(window, how, x + c, x_row, row, column);
+      for (int32_t c = 0; c < window->channels; ++c)
+        *y++ = rq_float_pooled(window, how, x + c, x_row, row, column);
     }
   }
 }

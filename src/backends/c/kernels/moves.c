@@ -29,6 +29,7 @@ RQ_INLINE int32_t rq_position(int64_t index, int32_t length) {
 // Which slice of a tensor these coordinates name.
 static int32_t rq_slice_A(const A* coordinates, const int32_t* extents, int32_t depth) {
   int32_t slice = 0;
-  for (int32_t k = 0; k < depth; ++k) slice = slice * extents[k] + rq_position((int64_t)coordinates[k], extents[k]);
+  for (int32_t k = 0; k < depth; ++k)
+    slice = slice * extents[k] + rq_position((int64_t)coordinates[k], extents[k]);
   return slice;
 }

@@ -15,14 +15,15 @@ static int64_t rq_total_X(const X* x, const rq_terms* terms, int32_t zero_point)
   return sum;
 }
 
-static void rq_reduce_sum_X_R_Y(const X* x, Y* y, const rq_terms* terms, int32_t zero_point, const rq_multiplier* by,
-                                const rq_output* output) {
+static void rq_reduce_sum_X_R_Y(const X* x, Y* y, const rq_terms* terms, int32_t zero_point,
+                                const rq_multiplier* by, const rq_output* output) {
   *y = (Y)rq_stored(rq_rescale_R(rq_total_X(x, terms, zero_point), *by), output);
 }
 
-static void rq_reduce_mean_X_R_Y(const X* x, Y* y, const rq_terms* terms, int32_t zero_point, const rq_multiplier* by,
-                                 const rq_output* output) {
-  *y = (Y)rq_stored(rq_rescale_mean_R(rq_total_X(x, terms, zero_point), terms->runs * terms->length, *by), output);
+static void rq_reduce_mean_X_R_Y(const X* x, Y* y, const rq_terms* terms, int32_t zero_point,
+                                 const rq_multiplier* by, const rq_output* output) {
+  *y = (Y)rq_stored(rq_rescale_mean_R(rq_total_X(x, terms, zero_point), terms->runs * terms->length, *by),
+                    output);
 }
 
 static void rq_fold_F_T(const T* x, T* y, const rq_terms* terms) {
@@ -55,7 +56,9 @@ static void rq_float_start(rq_float_sum* sum, int adjacent) {
   sum->count = 0;
 }
 
-RQ_INLINE void rq_float_add(rq_float_sum* sum, float term) { sum->lanes[sum->count++ & sum->last_lane] += term; }
+RQ_INLINE void rq_float_add(rq_float_sum* sum, float term) {
+  sum->lanes[sum->count++ & sum->last_lane] += term;
+}
 
 static float rq_float_finish(rq_float_sum* sum) {
   for (int32_t half = (sum->last_lane + 1) / 2; half > 0; half /= 2) {
@@ -68,7 +71,8 @@ static void rq_fold_add_f32(const float* x, float* y, const rq_terms* terms) {
   rq_float_sum sum;
   rq_float_start(&sum, terms->runs == 1 && terms->step == 1);
   for (int32_t run = 0; run < terms->runs; ++run) {
-    for (int32_t i = 0; i < terms->length; ++i) rq_float_add(&sum, x[run * terms->run_step + i * terms->step]);
+    for (int32_t i = 0; i < terms->length; ++i)
+      rq_float_add(&sum, x[run * terms->run_step + i * terms->step]);
   }
   *y = rq_float_finish(&sum);
 }
@@ -98,7 +102,8 @@ static void rq_accumulate_T(const T* x, T* y, int32_t length, int32_t step, int 
 }
 
 // With `logarithm`, the peak's 1 stays out of the sum, which keeps small terms from being lost.
-static void rq_float_softmax(const float* x, float* y, int32_t length, int32_t step, float beta, int logarithm) {
+static void rq_float_softmax(const float* x, float* y, int32_t length, int32_t step, float beta,
+                             int logarithm) {
   const int32_t end = length * step;
   int32_t peak = 0;
   for (int32_t i = 0; i < end; i += step) peak = x[i] > x[peak] ? i : peak;
@@ -132,11 +137,13 @@ static void rq_log_softmax_T(const T* x, T* y, int32_t length, const int32_t* we
 }
 
 // To unit length, in steps of 1/128 from the middle of the type's range.
-static void rq_normalize_T(const T* x, T* y, int32_t length, int32_t zero_point, int32_t headroom, int32_t middle) {
+static void rq_normalize_T(const T* x, T* y, int32_t length, int32_t zero_point, int32_t headroom,
+                           int32_t middle) {
   int64_t squares = 0;
   for (int32_t i = 0; i < length; ++i) squares += (int64_t)(x[i] - zero_point) * (x[i] - zero_point);
   rq_multiplier by = rq_fixed_rsqrt(squares);
   by.exponent += 7 - headroom;
   for (int32_t i = 0; i < length; ++i)
-    y[i] = (T)(middle + rq_clamp(rq_rescale_twostep((int64_t)(x[i] - zero_point) * (1 << headroom), by), -128, 127));
+    y[i] = (T)(middle +
+               rq_clamp(rq_rescale_twostep((int64_t)(x[i] - zero_point) * (1 << headroom), by), -128, 127));
 }

@@ -19,7 +19,8 @@ typedef struct {
   rq_output output;
 } rq_resampling;
 
-static void rq_resample_X_S_R_Y(const X* x, Y* y, const rq_tap* rows, const rq_tap* columns, const rq_resampling* how) {
+static void rq_resample_X_S_R_Y(const X* x, Y* y, const rq_tap* rows, const rq_tap* columns,
+                                const rq_resampling* how) {
   const S one = (S)1 << how->fraction_bits;
   for (const rq_tap* row = rows; row != rows + how->rows; ++row) {
     for (const rq_tap* column = columns; column != columns + how->columns; ++column) {
@@ -49,16 +50,20 @@ static float rq_blend_X(const X* x, const rq_float_tap* row, const rq_float_tap*
 }
 
 // An integer result adds one half and truncates.
-RQ_INLINE X rq_blended_X(float sum, X min, X max) { return (X)rq_bounded(sum + 0.5F, (float)min, (float)max); }
+RQ_INLINE X rq_blended_X(float sum, X min, X max) {
+  return (X)rq_bounded(sum + 0.5F, (float)min, (float)max);
+}
 
 RQ_INLINE float rq_blended_f32(float sum, float min, float max) { return rq_bounded(sum, min, max); }
 
-static void rq_float_resample_X(const X* x, X* y, const rq_float_tap* rows, int32_t row_count, const rq_float_tap* columns,
-                                int32_t column_count, int32_t channels, X min, X max) {
+static void rq_float_resample_X(const X* x, X* y, const rq_float_tap* rows, int32_t row_count,
+                                const rq_float_tap* columns, int32_t column_count, int32_t channels, X min,
+                                X max) {
   for (int32_t row = 0; row < row_count; ++row) {
     for (int32_t column = 0; column < column_count; ++column) {
       for (int32_t c = 0; c < channels; ++c)
-        *y++ = rq_blended_X(rq_blend_X(x + c, rows + row, columns != NULL ? columns + column : NULL), min, max);
+        *y++ =
+            rq_blended_X(rq_blend_X(x + c, rows + row, columns != NULL ? columns + column : NULL), min, max);
     }
   }
 }

@@ -5,8 +5,8 @@
 #include "window.h"
 
 // Adds the products of values less their zero points. The generator has checked that the total fits S.
-static S rq_add_products_A_B_S(S sum, const A* a, int32_t a_zero_point, const B* b, int32_t b_zero_point, int32_t b_step,
-                               int32_t count) {
+static S rq_add_products_A_B_S(S sum, const A* a, int32_t a_zero_point, const B* b, int32_t b_zero_point,
+                               int32_t b_step, int32_t count) {
   for (int32_t i = 0; i < count; ++i) sum += (S)(a[i] - a_zero_point) * (b[i * b_step] - b_zero_point);
   return sum;
 }
@@ -20,7 +20,8 @@ static float rq_add_products_f32_f32_f32(float sum, const float* a, int32_t a_ze
   return sum;
 }
 
-// A convolution over three axes. A filter has `depth` weights for each tap, and a pixel has `channels` values.
+// A convolution over three axes. A filter has `depth` weights for each tap, and a pixel has `channels`
+// values.
 typedef struct {
   rq_axis axes[3];
   int32_t transposed, depth, channels;

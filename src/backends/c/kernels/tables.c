@@ -14,8 +14,8 @@ static void rq_lookup_bytes_X_Y(const X* x, Y* y, int32_t count, const Y* table,
 #define rq_curve_F rq_curve_tanh
 
 // Logistic or tanh of (x - zero point) * factor / 2^shift.
-static void rq_sigmoid_F(const int16_t* x, int16_t* y, int32_t count, int32_t zero_point, int64_t factor, int32_t shift,
-                         const uint16_t* table) {
+static void rq_sigmoid_F(const int16_t* x, int16_t* y, int32_t count, int32_t zero_point, int64_t factor,
+                         int32_t shift, const uint16_t* table) {
   for (int32_t i = 0; i < count; ++i) {
     const int32_t value = rq_curve_F(table, rq_fixed_argument((x[i] - zero_point) * factor, shift));
     y[i] = (int16_t)rq_min(rq_max(value, INT16_MIN), INT16_MAX);

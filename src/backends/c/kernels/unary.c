@@ -36,21 +36,31 @@ RQ_INLINE float rq_function_tanh(rq_argument a) { return rq_tanh(a.x); }
 
 RQ_INLINE float rq_function_sigmoid(rq_argument a) { return rq_sigmoid(a.x); }
 
-RQ_INLINE float rq_function_hardsigmoid(rq_argument a) { return rq_bounded(rq_times(a.alpha, a.x) + a.beta, 0, 1); }
+RQ_INLINE float rq_function_hardsigmoid(rq_argument a) {
+  return rq_bounded(rq_times(a.alpha, a.x) + a.beta, 0, 1);
+}
 
-RQ_INLINE float rq_function_hardswish(rq_argument a) { return a.x * rq_bounded(rq_times(1.0F / 6, a.x) + 0.5F, 0, 1); }
+RQ_INLINE float rq_function_hardswish(rq_argument a) {
+  return a.x * rq_bounded(rq_times(1.0F / 6, a.x) + 0.5F, 0, 1);
+}
 
 RQ_INLINE float rq_function_leakyrelu(rq_argument a) { return a.x < 0 ? a.alpha * a.x : a.x; }
 
 RQ_INLINE float rq_function_gelu(rq_argument a) { return a.x * (rq_erf(a.x / 1.41421354F) + 1) * 0.5F; }
 
-RQ_INLINE float rq_function_gelutanh(rq_argument a) { return a.x * rq_sigmoid(a.x * (1.59576912F + rq_times(0.0713548163F, a.x * a.x))); }
+RQ_INLINE float rq_function_gelutanh(rq_argument a) {
+  return a.x * rq_sigmoid(a.x * (1.59576912F + rq_times(0.0713548163F, a.x * a.x)));
+}
 
 RQ_INLINE float rq_function_sign(rq_argument a) { return rq_abs(a.x) > 0 ? rq_copysign(1, a.x) : a.x; }
 
-RQ_INLINE float rq_function_softplus(rq_argument a) { return (a.x > 0 ? a.x : 0.0F) + rq_log1p(rq_exp(-rq_abs(a.x))); }
+RQ_INLINE float rq_function_softplus(rq_argument a) {
+  return (a.x > 0 ? a.x : 0.0F) + rq_log1p(rq_exp(-rq_abs(a.x)));
+}
 
-RQ_INLINE float rq_function_elu(rq_argument a) { return a.x < 0 ? a.alpha * (a.x > -0.34F ? rq_expm1(a.x) : rq_exp(a.x) - 1) : a.x; }
+RQ_INLINE float rq_function_elu(rq_argument a) {
+  return a.x < 0 ? a.alpha * (a.x > -0.34F ? rq_expm1(a.x) : rq_exp(a.x) - 1) : a.x;
+}
 
 // Stand-in.
 #define rq_function_F rq_function_abs

@@ -63,6 +63,7 @@ std::vector<NodeId> Graph::nodes() const {
 }
 
 ValueId Graph::add_value(Value value) {
+  note_edit();
   values_.push_back(std::move(value));
   return static_cast<ValueId>(values_.size() - 1);
 }
@@ -81,6 +82,7 @@ ValueId Graph::add_constant(Constant constant, std::string name) {
 NodeId Graph::add_node(Node node, const std::vector<Type>& declared) {
   require(std::ssize(nodes_) < limits::nodes, "the graph is past the limit of {} nodes", limits::nodes);
   const auto id = static_cast<NodeId>(nodes_.size());
+  note_edit();
   node.results.clear();
   for (const Type& type : declared)
     node.results.push_back(add_value({.name = {}, .type = validated(type), .producer = id}));
@@ -90,11 +92,23 @@ NodeId Graph::add_node(Node node, const std::vector<Type>& declared) {
 }
 
 void Graph::add_output(std::string name, ValueId value) {
+  note_edit();
   ++edit(value).output_uses;
   outputs_.push_back({std::move(name), value});
 }
 
+void Graph::set_type(ValueId id, Type type) {
+  is_solved_ = false;
+  edit(id).type = std::move(type);
+}
+
+void Graph::set_op(NodeId id, Op op) {
+  note_edit();
+  nodes_[index_of(id)].op = std::move(op);
+}
+
 void Graph::set_operand(NodeId id, size_t index, ValueId value) {
+  note_edit();
   std::vector<ValueId>& operands = nodes_[index_of(id)].operands;
   if (index >= operands.size()) operands.resize(index + 1, ValueId::none);
   const ValueId old = std::exchange(operands[index], value);
@@ -105,6 +119,7 @@ void Graph::set_operand(NodeId id, size_t index, ValueId value) {
 }
 
 void Graph::set_output(size_t index, ValueId value) {
+  note_edit();
   const ValueId old = std::exchange(outputs_[index].value, value);
   ++edit(value).output_uses;
   --edit(old).output_uses;
@@ -119,6 +134,7 @@ void Graph::bind_late_attributes(NodeId id) {
     if (is_ready(late)) bound.push_back(attribute_from(late.name, constant(late.value)->view()));
   }
   if (bound.empty()) return;
+  note_edit();
   node.op = in_context([&] { return describe(node); }, [&] { return node.op.with(bound); });
   for (const LateAttribute& late : node.late) {
     if (is_ready(late)) drop_use(late.value, id);
@@ -128,6 +144,7 @@ void Graph::bind_late_attributes(NodeId id) {
 
 void Graph::replace(ValueId from, ValueId to) {
   if (from == to) return;
+  note_edit();
   Value& old = edit(from);
   Value& replacement = edit(to);
   if (replacement.name.empty()) replacement.name = old.name;
@@ -210,6 +227,7 @@ std::vector<NodeId> Graph::needed_nodes_in_order() const {
 }
 
 void Graph::tidy() {
+  if (is_tidy_) return;
   const std::vector<NodeId> order = needed_nodes_in_order();
   Graph result;
   std::vector<ValueId> renamed(values_.size(), ValueId::none);
@@ -237,6 +255,7 @@ void Graph::tidy() {
   for (Port& output : outputs_) carry(output.value);
   values_ = std::move(result.values_);
   nodes_ = std::move(result.nodes_);
+  is_tidy_ = true;
 }
 
 }  // namespace rq

@@ -102,10 +102,10 @@ class Graph {
 
   void set_name(ValueId id, std::string name) { values_[index_of(id)].name = std::move(name); }
   /// Overwrites. `refine` is for adding knowledge.
-  void set_type(ValueId id, Type type) { values_[index_of(id)].type = std::move(type); }
+  void set_type(ValueId id, Type type);
   void refine(ValueId id, const Type& type) { set_type(id, unify(this->type(id), type)); }
   void set_origins(NodeId id, Origins origins) { nodes_[index_of(id)].origins = std::move(origins); }
-  void set_op(NodeId id, Op op) { nodes_[index_of(id)].op = std::move(op); }
+  void set_op(NodeId id, Op op);
   void set_operand(NodeId id, size_t index, ValueId value);
   void set_output(size_t index, ValueId value);
   /// Turns the late attributes whose values are constant into ordinary ones.
@@ -118,7 +118,13 @@ class Graph {
   /// Drops what no output needs, sorts the nodes and renumbers everything. Fails on a cycle.
   void tidy();
 
+  /// Whether the solver has had the last word, so that running it again would learn nothing. Most passes
+  /// change nothing in a given model, and this and `is_tidy_` keep them from costing a walk each.
+  bool is_solved() const { return is_solved_; }
+  void mark_solved() { is_solved_ = true; }
+
  private:
+  void note_edit() { is_tidy_ = is_solved_ = false; }
   Value& edit(ValueId id) { return values_[index_of(id)]; }
   ValueId add_value(Value value);
   void drop_use(ValueId value, NodeId reader);
@@ -129,6 +135,8 @@ class Graph {
   std::deque<Node> nodes_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  bool is_tidy_ = false;
+  bool is_solved_ = false;
 };
 
 }  // namespace rq

@@ -100,6 +100,7 @@ std::vector<ValueId> infer_node(Graph& graph, NodeId id) {
 
 // Types only gain knowledge, and each can gain a bounded amount, so this ends.
 void infer_types(Graph& graph) {
+  if (graph.is_solved()) return;
   const std::vector<NodeId> all = graph.nodes();
   std::deque<NodeId> queue(all.begin(), all.end());
   std::vector<bool> queued(graph.node_count(), true);
@@ -112,6 +113,7 @@ void infer_types(Graph& graph) {
       }
     }
   }
+  graph.mark_solved();
 }
 
 void require_static_types(const Graph& graph, const Node& node) {

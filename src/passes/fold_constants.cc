@@ -86,7 +86,7 @@ void fold_node(Graph& graph, const Node& node) {
 void fold_where(Graph& graph, bool (*wanted)(const Graph&, const Node&)) {
   for (const NodeId id : graph.nodes()) {
     if (!graph.is_live(id)) continue;
-    infer_node(graph, id);
+    if (!graph.is_solved()) infer_node(graph, id);
     if (wanted(graph, graph[id]) && is_foldable(graph, graph[id])) fold_node(graph, graph[id]);
   }
   graph.tidy();

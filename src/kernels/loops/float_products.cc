@@ -12,7 +12,7 @@ REQUANT_INLINE F32 clamp_floats(F32 x, float low, float high) {
 }
 
 template <int Height>
-void float_tile(const FloatGemm& job, RowCursor& cursor, float* out) {
+[[gnu::noinline]] void float_tile(const FloatGemm& job, RowCursor& cursor, float* out) {
   const uint8_t* rows[Height];
   cursor.next(rows);
   const float* weights = job.weights;
@@ -26,10 +26,10 @@ void float_tile(const FloatGemm& job, RowCursor& cursor, float* out) {
     for_each_sum([&](F32& sum, int, int) REQUANT_LAMBDA { sum = F32{}; });
     const float* biases = weights;
     weights += float_columns;
-    for (int64_t k = 0; k < job.words; ++k, weights += float_columns) {
+    const int32_t* const end = job.offsets + job.words;
+    for (const int32_t* offset = job.offsets; offset != end; ++offset, weights += float_columns) {
       for_each_sum([&](F32& sum, int r, int column) REQUANT_LAMBDA {
-        sum =
-            multiply_add(splat<F32>(load<float>(rows[r] + job.offsets[k])), load<F32>(weights + column), sum);
+        sum = multiply_add(splat<F32>(load<float>(rows[r] + *offset)), load<F32>(weights + column), sum);
         pin(sum);
       });
     }

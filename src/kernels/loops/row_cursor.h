@@ -17,6 +17,8 @@ class RowCursor {
         rows_.first_line += rows_.line_step;
       }
       starts[r] = rows_.first_line + column_++ * rows_.step;
+      // Otherwise GCC keeps the two terms apart, runs out of registers, and adds them for each load.
+      asm("" : "+r"(starts[r]));
     });
   }
 

@@ -9,6 +9,7 @@
 #include "kernels/elementwise.h"
 #include "kernels/floats.h"
 #include "kernels/gemm.h"
+#include "kernels/packing.h"
 #include "kernels/resampling.h"
 #include "kernels/windows.h"
 #include "kernels/winograd.h"
@@ -18,6 +19,9 @@
   KERNEL(gemm, const Gemm&)                                                                                  \
   KERNEL(wide_gemm, const WideGemm&)                                                                         \
   KERNEL(float_gemm, const FloatGemm&)                                                                       \
+  /* For each column, the total of its weights and that of the positive ones. Up to 2^21 words. */           \
+  KERNEL(sum_panel, const StoredPanel&, int32_t* totals, int32_t* positives)                                 \
+  KERNEL(survey_panel, const PanelSurvey&)                                                                   \
   KERNEL(winograd_input, const WinogradInput&)                                                               \
   KERNEL(winograd_output, const WinogradOutput&)                                                             \
   KERNEL(depthwise, const Depthwise&)                                                                        \

@@ -1,7 +1,9 @@
-// Winograd's F(2x2, 3x3): four results of a 3x3 convolution from 16 products instead of 36.
+// Winograd's F(2x2, 3x3) and F(4x4, 3x3): a tile of 4 results of a 3x3 convolution from 16 products instead
+// of 36, or one of 16 results from 36 products instead of 144.
 //
-// With the weights' transform doubled on each axis, every number is an integer and the result is exactly four
-// times the sum. Inputs grow to 11 bits and weights to 13, so the 16 products run on `wide_gemm`.
+// With the weights' transform scaled by 2 or by 24 on each axis, every number is an integer that fits in 16
+// bits, so the products run on `wide_gemm`. They then give 4 or 576 times the sum, modulo 2^32. Since 576 is
+// 64 * 9 and 9 has an inverse, that decides any sum of up to 30 or 26 bits.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +12,14 @@
 
 namespace rq::kernels {
 
-inline constexpr int winograd_positions = 16;
+/// `tile`, here and below, is 2 or 4.
+[[gnu::always_inline]] constexpr int winograd_positions(int tile) { return (tile + 2) * (tile + 2); }
+/// The low bits of a result that the scaling takes.
+[[gnu::always_inline]] constexpr int winograd_lost_bits(int tile) { return tile == 2 ? 2 : 6; }
 
-/// A line of tiles, two pixels apart. Channels are read and written in whole vectors of 16-bit values.
+/// A line of tiles. Channels are read and written in whole vectors of 16-bit values.
 struct WinogradInput {
+  int tile = 2;
   const uint8_t* in = nullptr;
   int64_t in_row_bytes = 0;
   int64_t channels = 0;
@@ -23,8 +29,9 @@ struct WinogradInput {
   int64_t tile_step = 0;
 };
 
-/// Some channels of one or two rows of the result.
+/// Some channels of up to `tile` rows of the result.
 struct WinogradOutput {
+  int tile = 2;
   const int32_t* in = nullptr;  ///< [position][tile][channel], in whole vectors.
   int64_t position_step = 0;
   int64_t tile_step = 0;

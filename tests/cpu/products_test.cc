@@ -83,6 +83,16 @@ TEST(CpuConv, WinogradMatchesTheReference) {
   });
 }
 
+TEST(CpuConv, WinogradOnLargeTilesMatchesTheReference) {
+  const bool used = !kernels::select_kernels("").has_dot_product;
+  check_random_graphs(12, {used ? "winograd" : "gemm"}, [](Sketch& s) {
+    const Extents image = {s.pick({1, 1, 2}), s.between(18, 21), s.between(18, 23), s.between(24, 27)};
+    const ops::Conv conv{.window = {.before = {s.between(0, 2), s.between(0, 1)},
+                                    .after = {s.between(0, 1), s.between(0, 2)}}};
+    return add_product(s, conv, s.input(s.byte_encoding(), image), {s.between(16, 19), 3, 3, image.back()});
+  });
+}
+
 TEST(CpuConv, DepthwiseMatchesTheReference) {
   check_random_graphs(150, {"depthwise"}, [](Sketch& s) {
     const Extents image = random_image(s, s.pick<int64_t>({16, 32, s.between(2, 40)}));

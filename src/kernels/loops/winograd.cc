@@ -1,78 +1,129 @@
+// The transforms interpolate at 0, 1, -1 and infinity, and for the larger tile at 2 and -2 as well.
 #include "kernels/loops/stage.h"
 
 namespace rq::kernels::REQUANT_ISA {
 namespace {
 
-/// One axis of each transform.
-REQUANT_INLINE void spread_inputs(I16& a, I16& b, I16& c, I16& d) {
-  const I16 sum = b + c;
-  a -= c;
-  d = b - d;
-  c -= b;
-  b = sum;
+/// One axis of each transform, in place.
+REQUANT_INLINE void spread_inputs(I16 (&d)[4]) {
+  const I16 sum = d[1] + d[2];
+  d[0] -= d[2];
+  d[3] = d[1] - d[3];
+  d[2] -= d[1];
+  d[1] = sum;
+}
+
+/// The magnitudes in a row of this matrix total at most 10, so bytes grow to at most 25,500.
+REQUANT_INLINE void spread_inputs(I16 (&d)[6]) {
+  const I16 even = d[4] - d[2];
+  const I16 odd = d[3] - d[1];
+  const I16 steep_even = d[4] - 4 * d[2];
+  const I16 steep_odd = d[3] - 4 * d[1];
+  d[0] = 4 * (d[0] - d[2]) + even;
+  d[5] = d[5] - d[3] - 4 * odd;
+  d[1] = steep_even + steep_odd;
+  d[2] = steep_even - steep_odd;
+  d[3] = even + 2 * odd;
+  d[4] = even - 2 * odd;
 }
 
 /// Unsigned, since only the finished sums are sure to fit.
-REQUANT_INLINE void gather_products(U32 a, U32 b, U32 c, U32 d, U32& first, U32& second) {
-  first = a + b + c;
-  second = b - c - d;
+REQUANT_INLINE void gather_products(const U32 (&m)[4], U32 (&y)[2]) {
+  y[0] = m[0] + m[1] + m[2];
+  y[1] = m[1] - m[2] - m[3];
 }
 
-}  // namespace
+/// The weights at infinity are scaled by 6 and not by 24, to fit in 16 bits, and this makes up for it.
+REQUANT_INLINE void gather_products(const U32 (&m)[6], U32 (&y)[4]) {
+  const U32 near_sum = m[1] + m[2];
+  const U32 near_difference = m[1] - m[2];
+  const U32 far_sum = m[3] + m[4];
+  const U32 far_difference = 2 * (m[3] - m[4]);
+  y[0] = m[0] + near_sum + far_sum;
+  y[1] = near_difference + far_difference;
+  y[2] = near_sum + 4 * far_sum;
+  y[3] = near_difference + 4 * (far_difference + m[5]);
+}
 
-void winograd_input(const WinogradInput& shared_job) {
-  const WinogradInput job = shared_job;
+template <int Tile>
+void transform_inputs(const WinogradInput job) {
+  constexpr int side = Tile + 2;
   for (int64_t tile = 0; tile < job.tiles; ++tile) {
     for (int64_t c = 0; c < job.channels; c += 2 * lanes) {
-      I16 d[4][4];
-      unroll<4>([&](int y) REQUANT_LAMBDA {
-        unroll<4>([&](int x) REQUANT_LAMBDA {
-          d[y][x] = load_bytes_as_i16(job.in + y * job.in_row_bytes + (2 * tile + x) * job.channels + c);
-        });
-        spread_inputs(d[y][0], d[y][1], d[y][2], d[y][3]);
-      });
-      unroll<4>([&](int x) REQUANT_LAMBDA {
-        spread_inputs(d[0][x], d[1][x], d[2][x], d[3][x]);
-        unroll<4>([&](int y) REQUANT_LAMBDA {
-          store(job.out + (4 * y + x) * job.position_step + tile * job.tile_step + c, d[y][x]);
-        });
-      });
+      I16 rows[side][side];
+      for (int y = 0; y < side; ++y) {
+        const uint8_t* in = job.in + y * job.in_row_bytes + Tile * tile * job.channels + c;
+        unroll<side>([&](int x) REQUANT_LAMBDA { rows[y][x] = load_bytes_as_i16(in + x * job.channels); });
+        spread_inputs(rows[y]);
+      }
+      for (int x = 0; x < side; ++x) {
+        I16 column[side];
+        unroll<side>([&](int y) REQUANT_LAMBDA { column[y] = rows[y][x]; });
+        spread_inputs(column);
+        int16_t* out = job.out + x * job.position_step + tile * job.tile_step + c;
+        unroll<side>([&](int y) REQUANT_LAMBDA { store(out + y * side * job.position_step, column[y]); });
+      }
     }
   }
 }
 
-void winograd_output(const WinogradOutput& shared_job) {
-  const WinogradOutput job = shared_job;
+/// The sums of one tile, row after row and still scaled.
+template <int Tile>
+REQUANT_INLINE void gather_tile(const int32_t* in, int64_t position_step, U32 (&sums)[Tile][Tile]) {
+  constexpr int side = Tile + 2;
+  U32 columns[side][Tile];
+  for (int x = 0; x < side; ++x) {
+    U32 products[side];
+    unroll<side>([&](int y) REQUANT_LAMBDA { products[y] = load<U32>(in + (side * y + x) * position_step); });
+    gather_products(products, columns[x]);
+  }
+  for (int y = 0; y < Tile; ++y) {
+    U32 row[side];
+    unroll<side>([&](int x) REQUANT_LAMBDA { row[x] = columns[x][y]; });
+    gather_products(row, sums[y]);
+  }
+}
+
+template <int Tile, Stage Kind>
+void transform_outputs(const WinogradOutput job) {
+  constexpr uint32_t inverse_of_odd_factor = Tile == 2 ? 1 : 0x38e38e39;
   const Narrower narrower(job.stage.range);
-  with_byte_stage(job.stage.kind, [&](auto tag) REQUANT_LAMBDA {
-    constexpr Stage kind = decltype(tag)::kind;
-    for (int64_t x = 0; x < job.width; x += 2) {
-      for (int64_t c = 0; c < job.channels; c += lanes) {
-        U32 rows[4][2];
-        unroll<4>([&](int y) REQUANT_LAMBDA {
-          const auto product = [&](int i) REQUANT_LAMBDA {
-            return load<U32>(job.in + (4 * y + i) * job.position_step + x / 2 * job.tile_step + c);
-          };
-          gather_products(product(0), product(1), product(2), product(3), rows[y][0], rows[y][1]);
-        });
-        U32 sums[4];
-        unroll<2>([&](int i) REQUANT_LAMBDA {
-          gather_products(rows[0][i], rows[1][i], rows[2][i], rows[3][i], sums[i], sums[2 + i]);
-        });
-        const int32_t* block = job.stage.blocks + c * rows_of(kind);
+  for (int64_t x = 0; x < job.width; x += Tile) {
+    for (int64_t c = 0; c < job.channels; c += lanes) {
+      U32 sums[Tile][Tile];
+      gather_tile(job.in + x / Tile * job.tile_step + c, job.position_step, sums);
+      const int32_t* block = job.stage.blocks + c * rows_of(Kind);
+      for (int y = 0; y < job.rows; y += 4 / Tile) {
         const U8 bytes = narrower.of_quarters([&](int i) REQUANT_LAMBDA {
-          return apply_stage<kind>(
-              as<I32>(as<U32>(as<I32>(sums[i]) >> 2) + stage_values<U32>(block, stage_row::bias)), block);
+          const I32 sum =
+              as<I32>(sums[y + i / Tile][i % Tile] * inverse_of_odd_factor) >> winograd_lost_bits(Tile);
+          return apply_stage<Kind>(as<I32>(as<U32>(sum) + stage_values<U32>(block, stage_row::bias)), block);
         });
+        uint8_t* out = job.out + y * job.out_row_bytes + x * job.out_pixel_bytes + c;
         unroll<4>([&](auto i) REQUANT_LAMBDA {
-          if (i / 2 >= job.rows || x + i % 2 >= job.width) return;
-          store_part<lanes, i.value>(
-              job.out + i / 2 * job.out_row_bytes + (x + i % 2) * job.out_pixel_bytes + c, bytes,
-              job.channels - c);
+          if (y + i / Tile >= job.rows || x + i % Tile >= job.width) return;
+          store_part<lanes, i.value>(out + i / Tile * job.out_row_bytes + i % Tile * job.out_pixel_bytes,
+                                     bytes, job.channels - c);
         });
       }
     }
-  });
+  }
+}
+
+}  // namespace
+
+// A dot product is faster than this method, so those instruction sets go without.
+
+void winograd_input([[maybe_unused]] const WinogradInput& job) {
+  if constexpr (!has_dot_product) job.tile == 2 ? transform_inputs<2>(job) : transform_inputs<4>(job);
+}
+
+void winograd_output([[maybe_unused]] const WinogradOutput& job) {
+  if constexpr (!has_dot_product) {
+    with_byte_stage(job.stage.kind, [&](auto stage) {
+      job.tile == 2 ? transform_outputs<2, stage.kind>(job) : transform_outputs<4, stage.kind>(job);
+    });
+  }
 }
 
 }  // namespace rq::kernels::REQUANT_ISA

@@ -1,6 +1,6 @@
 #include "backends/cpu/packing/filters.h"
 
-#include <numeric>
+#include <cstring>
 
 namespace rq::cpu {
 namespace {
@@ -15,10 +15,10 @@ class FilterReader {
         site_(layer.site),
         rescale_(layer.rescale),
         range_(byte_range(site_.result(), layer.clamp)),
-        weights_(site_.constant(layer.weights)) {
+        weights_(site_.constant(layer.weights)),
+        depth_(weights_.type().element_count() / layer.channels()) {
     if (site_.has(layer.bias)) biases_ = site_.constant(layer.bias).view().integers();
-    if (site_.has(layer.weights_zero_point))
-      zero_points_ = site_.constant(layer.weights_zero_point).view().integers();
+    read_zero_points();
     if (!layer.channels_last) return;
     const Extents extents = weights_.type().extents();
     weights_ = Tensor::make({weights_.type().element, {extents[1], extents[0]}}, [&](const View& transposed) {
@@ -27,29 +27,41 @@ class FilterReader {
     });
   }
 
-  /// The weights, less their zero point.
-  ChannelSum read(int64_t channel, std::span<int16_t> weights) const {
-    const int offset = is_signed(weights_.type().element) ? 128 : 0;
-    const auto zero_point = zero_points_.empty()
-                                ? weights_.type().quantization.zero_point(channel)
-                                : static_cast<int32_t>(zero_points_[zero_points_.size() == 1 ? 0 : channel]);
-    const auto* stored =
-        reinterpret_cast<const uint8_t*>(weights_.bytes().data()) + channel * std::ssize(weights);
-    site_.kernels().widen(stored, static_cast<uint8_t>(offset), zero_point + offset, weights.data(),
-                          std::ssize(weights));
+  StoredColumns columns(int64_t first, int64_t count) const {
+    return {reinterpret_cast<const uint8_t*>(weights_.bytes().data()) + first * depth_, flip(),
+            std::span(zero_points_).subspan(first, count)};
+  }
 
+  /// Sets what the channel's sum can be, and returns whether its weights matter.
+  bool describe(int64_t channel, WeightTotals totals, ChannelSum& sum) const {
     const int64_t bias = biases_.empty() ? 0 : biases_[channel];
-    const bool zero_point_is_known = !site_.has(layer_.x_zero_point);
-    ChannelSum sum =
-        sum_of_products(weights, zero_point_is_known ? site_.type(operand::x).quantization.zero_point() : 0,
-                        bias, rescale_ ? rescale_.at(channel) : Multiplier());
-    if (!zero_point_is_known && std::abs(bias) <= INT32_MAX) {
+    sum = sum_of_products(totals, x_zero_point_.value_or(0), bias,
+                          rescale_ ? rescale_.at(channel) : Multiplier());
+    if (!x_zero_point_ && std::abs(bias) <= INT32_MAX) {
       const int64_t spread = sum.range.max - sum.range.min;
       sum.range = {bias - spread, bias + spread};
     }
-    if (rescale_ && simplify_if_constant(sum, rescale_.rounding, range_))
-      std::fill(weights.begin(), weights.end(), 0);
-    return sum;
+    return !rescale_ || !simplify_if_constant(sum, rescale_.rounding, range_);
+  }
+
+  /// Writes the weights, less their zero point, and returns their totals.
+  WeightTotals read(int64_t channel, std::span<int16_t> weights, ChannelSum& sum) const {
+    const StoredColumns stored = columns(channel, 1);
+    site_.kernels().widen(stored.bytes, stored.flip, stored.zero_points[0], weights.data(), depth_);
+    WeightTotals totals;
+    for (const int16_t weight : weights) {
+      totals.all += weight;
+      totals.positive += std::max<int16_t>(weight, 0);
+    }
+    if (describe(channel, totals, sum)) return totals;
+    std::fill(weights.begin(), weights.end(), 0);
+    return {};
+  }
+
+  /// Whether the zero points keep any weight's magnitude to this.
+  bool stays_within(int most) const {
+    return std::all_of(zero_points_.begin(), zero_points_.end(),
+                       [&](int zero_point) { return std::max(zero_point, 255 - zero_point) <= most; });
   }
 
   std::optional<StageBlocks> stage(std::span<const ChannelSum> slots) const {
@@ -59,13 +71,32 @@ class FilterReader {
   }
 
  private:
+  uint8_t flip() const { return is_signed(weights_.type().element) ? 128 : 0; }
+
+  void read_zero_points() {
+    std::vector<int64_t> given;
+    if (site_.has(layer_.weights_zero_point))
+      given = site_.constant(layer_.weights_zero_point).view().integers();
+    const Quantization& quantization = weights_.type().quantization;
+    zero_points_.resize(layer_.channels(), flip());
+    for (int64_t channel = 0; int16_t& zero_point : zero_points_) {
+      const int64_t own =
+          given.empty() ? quantization.zero_point(channel) : given[given.size() == 1 ? 0 : channel];
+      zero_point = static_cast<int16_t>(zero_point + own);
+      ++channel;
+    }
+    if (!site_.has(layer_.x_zero_point)) x_zero_point_ = site_.type(operand::x).quantization.zero_point();
+  }
+
   const Layer& layer_;
   const Site& site_;
   const ops::Rescale& rescale_;
   kernels::ByteRange range_;
   Tensor weights_;
+  int64_t depth_;
   std::vector<int64_t> biases_;
-  std::vector<int64_t> zero_points_;
+  std::vector<int16_t> zero_points_;  ///< Of the bytes after `flip`.
+  std::optional<int32_t> x_zero_point_;
 };
 
 PackedKey arithmetic_key(std::string_view kind, const Layer& layer) {
@@ -93,15 +124,22 @@ void for_each_float_weight(const Site& site, const Place& place) {
   }
 }
 
-/// Twice Winograd's transform of three taps, for all the channels of each. The steps are between taps.
-void spread_taps(const int16_t* __restrict taps, int64_t tap_step, int16_t* __restrict out, int64_t out_step,
+/// One axis of Winograd's scaled transform of three taps, for all the channels of each. The steps are between
+/// taps.
+void spread_taps(int tile, const int16_t* taps, int64_t tap_step, int16_t* out, int64_t out_step,
                  int64_t channels) {
-  for (int64_t c = 0; c < channels; ++c) {
-    const int ends = taps[c] + taps[2 * tap_step + c];
-    out[c] = static_cast<int16_t>(2 * taps[c]);
-    out[out_step + c] = static_cast<int16_t>(ends + taps[tap_step + c]);
-    out[2 * out_step + c] = static_cast<int16_t>(ends - taps[tap_step + c]);
-    out[3 * out_step + c] = static_cast<int16_t>(2 * taps[2 * tap_step + c]);
+  using Row = std::array<int16_t, 3>;
+  static constexpr Row for_two[] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
+  static constexpr Row for_four[] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
+  using Eight [[gnu::vector_size(16)]] = int16_t;
+  for (int64_t c = 0; c < channels; c += 8) {
+    std::array<Eight, 3> g{};
+    for (int i = 0; i < 3; ++i) std::memcpy(&g[i], taps + i * tap_step + c, sizeof(Eight));
+    for (int i = 0; i < tile + 2; ++i) {
+      const Row& row = tile == 2 ? for_two[i] : for_four[i];
+      const Eight spread = row[0] * g[0] + row[1] * g[1] + row[2] * g[2];
+      std::memcpy(out + i * out_step + c, &spread, sizeof spread);
+    }
   }
 }
 
@@ -140,14 +178,15 @@ std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_
     for (int64_t group = 0; group < groups; ++group) {
       std::vector<ChannelSum> sums(columns);
       std::vector<int32_t> weight_sums;
-      PackedPanels panels(site.kernels(), columns, segments, [&](int64_t column, std::span<int16_t> weights) {
-        sums[column] = reader.read(group * columns + column, weights);
-        const int origin = site.kernels().gemm_origin;
-        if (origin == 0 && !site.has(layer.x_zero_point)) return;
-        const int64_t total = std::accumulate(weights.begin(), weights.end(), int64_t{0});
-        sums[column].start = static_cast<uint32_t>(sums[column].start) + origin * total;
-        if (site.has(layer.x_zero_point)) weight_sums.push_back(static_cast<int32_t>(total));
-      });
+      const bool zero_point_is_late = site.has(layer.x_zero_point);
+      const auto keeps = [&](int64_t column, WeightTotals totals) {
+        const bool matters = reader.describe(group * columns + column, totals, sums[column]);
+        const int64_t total = matters ? totals.all : 0;
+        sums[column].start = static_cast<uint32_t>(sums[column].start) + site.kernels().gemm_origin * total;
+        if (zero_point_is_late) weight_sums.push_back(static_cast<int32_t>(total));
+        return matters;
+      };
+      PackedPanels panels(site.kernels(), reader.columns(group * columns, columns), segments, keeps);
       std::optional<StageBlocks> stage = reader.stage(sums);
       if (!stage) return nullptr;
       filters->push_back({std::move(panels), std::move(*stage), std::move(weight_sums)});
@@ -177,7 +216,7 @@ std::shared_ptr<const WideFilters> pack_depthwise_filters(const Layer& layer, in
           const int64_t vector = slot / lanes;
           const int64_t channel = kernels::depthwise_channel(lanes, vector, static_cast<int>(slot % lanes));
           if (channel >= channels) continue;
-          slots[slot] = reader.read(channel, filter);
+          reader.read(channel, filter, slots[slot]);
           int16_t* pair =
               packed.as<int16_t>() + 2 * ((vector / 2 * pairs * 2 + vector % 2) * lanes + slot % lanes);
           for (const auto& [first, second] : taps) {
@@ -190,41 +229,48 @@ std::shared_ptr<const WideFilters> pack_depthwise_filters(const Layer& layer, in
       });
 }
 
-std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer) {
+std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer, int tile) {
   if (!layer.rescale) return nullptr;
-  return layer.site.packed<WideFilters>(
-      arithmetic_key("winograd", layer), [&]() -> std::shared_ptr<const WideFilters> {
-        const FilterReader reader(layer);
-        const kernels::Kernels& kernels = layer.site.kernels();
-        const int64_t width = kernels.panel_columns;
-        const int64_t depth = layer.site.extents(layer.weights).back();
-        const int64_t words = ceil_div(depth, 2);
-        const int64_t columns = round_up(layer.channels(), width);
-        Buffer packed(kernels::winograd_positions * columns * words * 4);
-        std::vector<ChannelSum> sums(layer.channels());
-        std::vector<int16_t> filter(9 * depth);
-        std::vector<int16_t> halfway(12 * depth);
-        std::vector<int16_t> panel(kernels::winograd_positions * width * 2 *
-                                   words);  // [position][column][channel]
-        const int64_t position_step = width * 2 * words;
-        for (int64_t first = 0; first < columns; first += width) {
-          for (int64_t column = first; column < std::min(first + width, layer.channels()); ++column) {
-            sums[column] = reader.read(column, filter);
-            if (sums[column].range.max / 2 - sums[column].range.min / 2 > INT32_MAX / 16) return nullptr;
-            spread_taps(filter.data(), 3 * depth, halfway.data(), 3 * depth, 3 * depth);
-            for (int64_t y = 0; y < 4; ++y) {
-              spread_taps(&halfway[3 * y * depth], depth,
-                          &panel[4 * y * position_step + (column - first) * 2 * words], position_step, depth);
-            }
-          }
-          for (int64_t position = 0; position < kernels::winograd_positions; ++position) {
-            kernels.transpose(&panel[position * position_step], words,
-                              packed.as<int32_t>() + (position * columns + first) * words, width, words,
-                              width, 4);
-          }
+  PackedKey key = arithmetic_key("winograd", layer);
+  key.add(tile);
+  return layer.site.packed<WideFilters>(std::move(key), [&]() -> std::shared_ptr<const WideFilters> {
+    const FilterReader reader(layer);
+    const kernels::Kernels& kernels = layer.site.kernels();
+    const int64_t width = kernels.panel_columns;
+    const int64_t depth = layer.site.extents(layer.weights).back();
+    const int64_t padded = round_up(depth, 8);
+    const int64_t words = ceil_div(depth, 2);
+    const int64_t columns = round_up(layer.channels(), width);
+    const int64_t side = tile + 2;
+    // The larger transform multiplies a weight by up to 144.
+    if (tile == 4 && !reader.stays_within(INT16_MAX / 144)) return nullptr;
+    Buffer packed(side * side * columns * words * 4);
+    std::vector<ChannelSum> sums(layer.channels());
+    std::vector<int16_t> filter(9 * depth);
+    std::vector<int16_t> taps(9 * padded);
+    std::vector<int16_t> halfway(3 * side * padded);
+    std::vector<int16_t> panel(side * side * width * padded);  // [position][column][channel]
+    for (int64_t first = 0; first < columns; first += width) {
+      for (int64_t column = first; column < std::min(first + width, layer.channels()); ++column) {
+        const WeightTotals totals = reader.read(column, filter, sums[column]);
+        if (255 * std::max(totals.positive, totals.positive - totals.all) > INT32_MAX >>
+            kernels::winograd_lost_bits(tile))
+          return nullptr;
+        for (int64_t tap = 0; tap < 9; ++tap) std::copy_n(&filter[tap * depth], depth, &taps[tap * padded]);
+        spread_taps(tile, taps.data(), 3 * padded, halfway.data(), 3 * padded, 3 * padded);
+        for (int64_t y = 0; y < side; ++y) {
+          spread_taps(tile, &halfway[3 * y * padded], padded,
+                      &panel[(side * y * width + column - first) * padded], width * padded, padded);
         }
-        return with_stage(std::move(packed), reader.stage(sums));
-      });
+      }
+      for (int64_t position = 0; position < side * side; ++position) {
+        kernels.transpose(&panel[position * width * padded], padded / 2,
+                          packed.as<int32_t>() + (position * columns + first) * words, width, words, width,
+                          4);
+      }
+    }
+    return with_stage(std::move(packed), reader.stage(sums));
+  });
 }
 
 std::shared_ptr<const Buffer> pack_float_filters(const Site& site, int64_t groups) {

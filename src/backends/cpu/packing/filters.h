@@ -53,8 +53,9 @@ struct WideFilters {
 std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_t groups, Segments segments);
 std::shared_ptr<const WideFilters> pack_depthwise_filters(const Layer& layer, int height, int width);
 
-/// For each position of the transform, the panels of a `WideGemm`.
-std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer);
+/// For each position of the transform, the panels of a `WideGemm`. Null too if a weight or a sum is too large
+/// for that tile.
+std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer, int tile);
 
 /// As `FloatGemm` and `FloatDepthwise` take them.
 std::shared_ptr<const Buffer> pack_float_filters(const Site& site, int64_t groups);

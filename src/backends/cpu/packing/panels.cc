@@ -22,91 +22,111 @@ struct Excess {
 /// Packs one panel at a time, reusing its buffers.
 class PanelPacker {
  public:
-  PanelPacker(const kernels::Kernels& kernels, Segments segments)
-      : segments_(segments),
+  PanelPacker(const kernels::Kernels& kernels, const StoredColumns& source, Segments segments)
+      : kernels_(kernels),
+        source_(source),
+        segments_(segments),
         columns_(kernels.panel_columns),
         word_count_(segments.words()),
         bounded_(!kernels.has_dot_product),
-        column_(4 * round_up(word_count_, 4)),
-        unpadded_(segments.count * segments.length),
-        rows_(columns_ * std::ssize(column_)) {}
+        padded_((segments.length | reinterpret_cast<intptr_t>(source.bytes)) % 4 == 0
+                    ? 0
+                    : word_count_ * columns_),
+        stored_(4 * word_count_ * columns_),
+        rows_(stored_.size()),
+        totals_(bounded_ ? stored_.size() : 0),
+        unsafe_(ceil_div(2 * word_count_ * columns_, 64)) {}
 
   /// Appends the panel's weights and words. The pointers in the result are not set.
-  kernels::Panel pack(int64_t first, int64_t count, PackedPanels::ReadColumn read,
-                      std::vector<int8_t>& weights, std::vector<int32_t>& words) {
+  kernels::Panel pack(int64_t first, int64_t count, PackedPanels::Keeps keeps, std::vector<int8_t>& weights,
+                      std::vector<int32_t>& words) {
+    transpose_columns(first, count);
+    choose_live_columns(first, count, keeps);
+    kernels_.survey_panel({stored_words(0, word_count_), live_.data(), rows_.data(), totals_.data(),
+                           reinterpret_cast<uint8_t*>(unsafe_.data())});
     excesses_.clear();
-    if (count < columns_) std::fill(rows_.begin(), rows_.end(), 0);
-    for (int64_t c = 0; c < count; ++c) {
-      read_column(first + c, read);
-      spread_column(c);
+    for (int64_t start = 0; uint64_t flags : unsafe_) {
+      for (; flags != 0; flags &= flags - 1) cut_pair(start + std::countr_zero(flags));
+      start += 64;
     }
     const auto start = std::ssize(words);
     const int64_t row_bytes = 4 * columns_;
-    kernels::Panel panel = grouper_.order({rows_.data(), static_cast<size_t>(word_count_ * row_bytes)},
-                                          row_bytes, bounded_, words);
-    auto to = weights.insert(weights.end(), panel.singles_end * row_bytes, 0);
-    for (auto word = words.begin() + start; word != words.end(); ++word)
-      to = std::copy_n(&rows_[*word * row_bytes], row_bytes, to);
+    kernels::Panel panel = grouper_.order(rows_, totals_, row_bytes, words);
+    int8_t* to = std::to_address(weights.insert(weights.end(), panel.singles_end * row_bytes, 0));
+    for (auto word = words.begin() + start; word != words.end(); ++word) {
+      for (int64_t at = 0; at < row_bytes; at += 16, to += 16)
+        std::memcpy(to, &rows_[*word * row_bytes + at], 16);
+    }
     write_repairs(weights, words);
     panel.repairs_end = static_cast<int32_t>(std::ssize(words) - start);
     return panel;
   }
 
  private:
-  void read_column(int64_t index, PackedPanels::ReadColumn read) {
-    const bool is_dense = segments_.count == 1 || segments_.length % 4 == 0;
-    read(index, {is_dense ? column_.data() : unpadded_.data(), unpadded_.size()});
-    for (int64_t s = 0; !is_dense && s < segments_.count; ++s) {
-      std::copy_n(&unpadded_[s * segments_.length], segments_.length,
-                  &column_[4 * s * segments_.words_each()]);
-    }
+  static constexpr size_t most_columns = 32;
+
+  kernels::StoredPanel stored_words(int64_t first, int64_t count) const {
+    return {&stored_[4 * first * columns_], count, source_.flip, zero_points_.data()};
   }
 
-  /// Makes the column's weights safe, and puts each word of them in its row.
-  void spread_column(int64_t c) {
-    using Wide [[gnu::vector_size(16)]] = int16_t;
-    using Narrow [[gnu::vector_size(16)]] = int8_t;
-    const auto load = [&]<class V>(int64_t at, V vector) {
-      std::memcpy(&vector, &column_[at], sizeof vector);
-      return vector;
-    };
-    const int16_t pair_limit = bounded_ ? sum_budget : INT16_MAX;
-    for (int64_t at = 0; at < std::ssize(column_); at += 16) {
-      const Wide even =
-          __builtin_shufflevector(load(at, Wide{}), load(at + 8, Wide{}), 0, 2, 4, 6, 8, 10, 12, 14);
-      const Wide odd =
-          __builtin_shufflevector(load(at, Wide{}), load(at + 8, Wide{}), 1, 3, 5, 7, 9, 11, 13, 15);
-      const Wide unsafe = (even + odd > pair_limit) | (even + odd < static_cast<int16_t>(-pair_limit)) |
-                          (((even + 128) | (odd + 128)) >> 8 != 0);
-      for (int64_t pair = at; uint64_t flags : std::bit_cast<std::array<uint64_t, 2>>(unsafe & 1)) {
-        for (; flags != 0; flags &= flags - 1) cut_pair(c, pair + std::countr_zero(flags) / 8);
-        pair += 8;
+  /// A last panel's spare columns keep stale bytes, which are never live.
+  void transpose_columns(int64_t first, int64_t count) {
+    const uint8_t* from = source_.bytes + first * segments_.count * segments_.length;
+    for (int64_t c = 0; c < count; ++c) {
+      const int16_t zero_point = zero_points_[2 * c] = zero_points_[2 * c + 1] =
+          source_.zero_points[first + c];
+      for (int64_t s = 0; !padded_.empty() && s < segments_.count; ++s, from += segments_.length) {
+        uint32_t* to = &padded_[c * word_count_ + s * segments_.words_each()];
+        to[segments_.words_each() - 1] = 0x01010101U * static_cast<uint8_t>(zero_point ^ source_.flip);
+        std::memcpy(to, from, segments_.length);
       }
-      const auto words = std::bit_cast<std::array<int32_t, 4>>(
-          __builtin_shufflevector(load(at, Narrow{}), load(at + 8, Narrow{}), 0, 2, 4, 6, 8, 10, 12, 14, 16,
-                                  18, 20, 22, 24, 26, 28, 30));
-      for (int i = 0; i < 4; ++i) std::memcpy(&rows_[(at + 4 * i) * columns_ + 4 * c], &words[i], 4);
     }
+    kernels_.transpose(padded_.empty() ? static_cast<const void*>(from) : padded_.data(), word_count_,
+                       stored_.data(), columns_, word_count_, count, 4);
+  }
+
+  void choose_live_columns(int64_t first, int64_t count, PackedPanels::Keeps keeps) {
+    constexpr int64_t most_words = 1 << 21;
+    std::array<WeightTotals, most_columns> sums{};
+    for (int64_t word = 0; word < word_count_; word += most_words) {
+      std::array<int32_t, most_columns> totals{};
+      std::array<int32_t, most_columns> positives{};
+      kernels_.sum_panel(stored_words(word, std::min(most_words, word_count_ - word)), totals.data(),
+                         positives.data());
+      for (int64_t c = 0; c < count; ++c)
+        sums[c] = {sums[c].all + totals[c], sums[c].positive + positives[c]};
+    }
+    for (int64_t c = 0; c < columns_; ++c)
+      live_[2 * c] = live_[2 * c + 1] = c < count && keeps(first + c, sums[c]) ? -1 : 0;
   }
 
   /// Takes out as much of the larger weight as a repair holds, which also helps the word find partners.
-  void cut_pair(int64_t c, int64_t at) {
+  void cut_pair(int64_t pair) {
     const auto is_int8 = [](int weight) { return weight >= INT8_MIN && weight <= INT8_MAX; };
-    int16_t& first = column_[at];
-    int16_t& second = column_[at + 1];
-    while (!is_int8(first) || !is_int8(second) || (bounded_ && std::abs(first + second) > sum_budget)) {
-      int16_t& larger = std::abs(first) >= std::abs(second) ? first : second;
-      const auto amount = std::clamp<int16_t>(larger, INT8_MIN, INT8_MAX);
-      larger = static_cast<int16_t>(larger - amount);
-      excesses_.push_back({static_cast<int32_t>(&larger - column_.data()), static_cast<int16_t>(c), amount});
-    }
+    const int64_t in_row = pair & (2 * columns_ - 1);
+    const int64_t position = 4 * (pair >> std::countr_zero<uint64_t>(2 * columns_)) + 2 * (pair % 2);
+    std::array<int, 2> w{};
+    for (const int i : {0, 1}) w[i] = (stored_[2 * pair + i] ^ source_.flip) - zero_points_[in_row];
+    do {
+      const int larger = std::abs(w[0]) >= std::abs(w[1]) ? 0 : 1;
+      const int amount = std::clamp<int>(w[larger], INT8_MIN, INT8_MAX);
+      w[larger] -= amount;
+      excesses_.push_back({static_cast<int32_t>(position + larger), static_cast<int16_t>(in_row / 2),
+                           static_cast<int16_t>(amount)});
+    } while (!is_int8(w[0]) || !is_int8(w[1]) || (bounded_ && std::abs(w[0] + w[1]) > kernels::sum_budget));
+    for (const int i : {0, 1}) rows_[2 * pair + i] = static_cast<int8_t>(w[i]);
+    if (!bounded_) return;
+    const int positive = std::max(w[0], 0) + std::max(w[1], 0);
+    totals_[2 * pair] = static_cast<uint8_t>(positive);
+    totals_[2 * pair + 1] = static_cast<uint8_t>(positive - w[0] - w[1]);
   }
 
   /// Puts an excess into one of a column's four places in a repair, if the bound allows.
   bool place(const Excess& excess, int64_t window_start, int8_t* indices, int8_t* amounts) const {
     constexpr std::array slots = {0, 2, 1, 3};
     const auto* slot = std::find_if(slots.begin(), slots.end(), [&](int i) {
-      return amounts[i] == 0 && (!bounded_ || std::abs(amounts[i ^ 1] + excess.amount) <= sum_budget);
+      return amounts[i] == 0 &&
+             (!bounded_ || std::abs(amounts[i ^ 1] + excess.amount) <= kernels::sum_budget);
     });
     if (slot == slots.end()) return false;
     indices[*slot] = static_cast<int8_t>(excess.position - window_start);
@@ -116,13 +136,12 @@ class PanelPacker {
 
   /// Each repair's window starts at the word of the first excess left, and ends with that word's segment.
   void write_repairs(std::vector<int8_t>& weights, std::vector<int32_t>& words) {
-    std::sort(excesses_.begin(), excesses_.end(),
-              [](const Excess& a, const Excess& b) { return a.position < b.position; });
+    int64_t segment_end = 0;
     for (auto first = excesses_.begin(); first != excesses_.end(); ++first) {
       if (first->amount == 0) continue;
       const int64_t word = first->position / 4;
-      const int64_t end =
-          std::min(4 * word + kernels::repair_window, 4 * round_up(word + 1, segments_.words_each()));
+      while (segment_end <= word) segment_end += segments_.words_each();
+      const int64_t end = std::min(4 * word + kernels::repair_window, 4 * segment_end);
       int8_t* indices = &*weights.insert(weights.end(), 8 * columns_, 0);
       for (auto excess = first; excess != excesses_.end() && excess->position < end; ++excess) {
         int8_t* column_indices = indices + 4 * int64_t{excess->column};
@@ -133,32 +152,39 @@ class PanelPacker {
     }
   }
 
+  const kernels::Kernels& kernels_;
+  StoredColumns source_;
   Segments segments_;
-  int64_t columns_;
+  int64_t columns_;  ///< A power of two.
   int64_t word_count_;
   bool bounded_;
-  std::vector<int16_t> column_;  ///< Padded to a multiple of four words.
-  std::vector<int16_t> unpadded_;
-  std::vector<int8_t> rows_;  ///< [word][column][4]
-  std::vector<Excess> excesses_;
+  std::array<int16_t, 2 * most_columns> zero_points_{};
+  std::array<int16_t, 2 * most_columns> live_{};
+  std::vector<uint32_t> padded_;  ///< [column][word], unless the source has whole, aligned words.
+  std::vector<uint8_t> stored_;   ///< These four are those of `PanelSurvey`.
+  std::vector<int8_t> rows_;
+  std::vector<uint8_t> totals_;
+  std::vector<uint64_t> unsafe_;
+  std::vector<Excess> excesses_;  ///< In the order of their words.
   WordGrouper grouper_;
 };
 
 }  // namespace
 
-PackedPanels::PackedPanels(const kernels::Kernels& kernels, int64_t columns, Segments segments,
-                           ReadColumn read) {
-  PanelPacker packer(kernels, segments);
+PackedPanels::PackedPanels(const kernels::Kernels& kernels, const StoredColumns& columns, Segments segments,
+                           Keeps keeps) {
+  const auto count = std::ssize(columns.zero_points);
+  PanelPacker packer(kernels, columns, segments);
   // Panels gather in a buffer that stays in cache, and move out a chunk at a time.
   constexpr size_t chunk_bytes = 64 << 10;
   std::vector<int8_t> pending;
   std::vector<size_t> starts;
   std::vector<kernels::Panel>& panels = dense_.panels_;
-  for (int64_t first = 0; first < columns; first += kernels.panel_columns) {
+  for (int64_t first = 0; first < count; first += kernels.panel_columns) {
     starts.push_back(pending.size());
-    panels.push_back(packer.pack(first, std::min<int64_t>(kernels.panel_columns, columns - first), read,
+    panels.push_back(packer.pack(first, std::min<int64_t>(kernels.panel_columns, count - first), keeps,
                                  pending, dense_.offsets_));
-    if (pending.size() < chunk_bytes && first + kernels.panel_columns < columns) continue;
+    if (pending.size() < chunk_bytes && first + kernels.panel_columns < count) continue;
     auto* chunk = chunks_.emplace_back(pending.size()).as<int8_t>();
     std::copy(pending.begin(), pending.end(), chunk);
     for (size_t i = 0; i < starts.size(); ++i)

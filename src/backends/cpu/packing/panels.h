@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "backends/cpu/packing/stage_blocks.h"
 #include "base/bytes.h"
 #include "base/function_ref.h"
 #include "kernels/kernels.h"
@@ -18,6 +19,13 @@ struct Segments {
 
   int64_t words_each() const { return (length + 3) / 4; }
   int64_t words() const { return count * words_each(); }
+};
+
+/// Weights that are each (byte ^ flip) - zero point. A column has its segments with no padding.
+struct StoredColumns {
+  const uint8_t* bytes = nullptr;
+  uint8_t flip = 0;
+  std::span<const int16_t> zero_points;  ///< One for each column, from 0 to 255.
 };
 
 /// Panels for one arrangement of the left matrix. It borrows their weights.
@@ -39,10 +47,10 @@ class PanelList {
 
 class PackedPanels {
  public:
-  /// Writes one column's weights, each within +-255, segment after segment with no padding.
-  using ReadColumn = FunctionRef<void(int64_t column, std::span<int16_t> weights)>;
+  /// Is told the totals of each column in turn, and says whether its weights are needed.
+  using Keeps = FunctionRef<bool(int64_t column, WeightTotals totals)>;
 
-  PackedPanels(const kernels::Kernels& kernels, int64_t columns, Segments segments, ReadColumn read);
+  PackedPanels(const kernels::Kernels& kernels, const StoredColumns& columns, Segments segments, Keeps keeps);
 
   /// For rows whose words are adjacent.
   const PanelList& dense() const { return dense_; }

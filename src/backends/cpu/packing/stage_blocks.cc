@@ -67,31 +67,8 @@ void write_lane(Stage kind, const ChannelSum& sum, Rounding rounding, int32_t* b
 
 }  // namespace
 
-ChannelSum sum_of_products(std::span<const int16_t> weights, int32_t zero_point, int64_t bias,
-                           Multiplier multiplier) {
-  int64_t total = 0;
-  int64_t positive = 0;
-  // Weights have 9 bits, so 128 of them sum in a lane of 16.
-  using Eight [[gnu::vector_size(16)]] = int16_t;
-  size_t at = 0;
-  while (at + 8 <= weights.size()) {
-    Eight totals{};
-    Eight positives{};
-    for (int i = 0; i < 128 && at + 8 <= weights.size(); ++i, at += 8) {
-      Eight eight;
-      std::memcpy(&eight, &weights[at], sizeof eight);
-      totals += eight;
-      positives += eight > 0 ? eight : 0;
-    }
-    for (int lane = 0; lane < 8; ++lane) {
-      total += totals[lane];
-      positive += positives[lane];
-    }
-  }
-  for (const int16_t weight : weights.subspan(at)) {
-    total += weight;
-    positive += std::max<int16_t>(weight, 0);
-  }
+ChannelSum sum_of_products(WeightTotals weights, int32_t zero_point, int64_t bias, Multiplier multiplier) {
+  const auto [total, positive] = weights;
   const Int128 start = Int128{bias} - total * zero_point;
   const auto bounded = [](Int128 value) {
     return static_cast<int64_t>(std::clamp<Int128>(value, -INT64_MAX, INT64_MAX - 1));
@@ -102,6 +79,11 @@ ChannelSum sum_of_products(std::span<const int16_t> weights, int32_t zero_point,
 }
 
 bool simplify_if_constant(ChannelSum& sum, Rounding rounding, ByteRange range) {
+  // The usual case needs no rescale: the sums reach from 0 or less to a whole step or more.
+  const auto [m, e] = sum.multiplier;
+  if (m >= 1 << 30 && e < 0 && e > -60 && sum.range.min <= 0 && sum.range.max >> (1 - e) > 0 &&
+      range.min <= range.zero_point && range.max > range.zero_point)
+    return false;
   const auto result = [&](int64_t x) {
     return IntegerRange{range.min - range.zero_point, range.max - range.zero_point}.clamp(
         rescale(x, sum.multiplier, rounding));

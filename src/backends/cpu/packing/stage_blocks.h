@@ -22,9 +22,13 @@ inline ChannelSum bounded_sum(int64_t bound, Multiplier multiplier) {
   return {0, {-bound, bound}, multiplier};
 }
 
-/// The sum of `weights` times any bytes less their zero point, plus `bias`.
-ChannelSum sum_of_products(std::span<const int16_t> weights, int32_t zero_point, int64_t bias,
-                           Multiplier multiplier);
+struct WeightTotals {
+  int64_t all = 0;
+  int64_t positive = 0;
+};
+
+/// The sum of such weights times any bytes less their zero point, plus `bias`.
+ChannelSum sum_of_products(WeightTotals weights, int32_t zero_point, int64_t bias, Multiplier multiplier);
 
 /// If no input changes the channel's result, makes `sum` give that result without any weights, and says so.
 /// Dead filters are common, and theirs are the biases and multipliers that no kernel could take.

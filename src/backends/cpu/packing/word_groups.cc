@@ -8,7 +8,6 @@ namespace rq::cpu {
 namespace {
 
 using SixteenBytes [[gnu::vector_size(16)]] = uint8_t;
-using EightSums [[gnu::vector_size(16)]] = int16_t;
 
 SixteenBytes sixteen_at(const void* from) {
   SixteenBytes bytes;
@@ -21,34 +20,19 @@ bool any_bit(SixteenBytes bytes) {
   return (halves[0] | halves[1]) != 0;
 }
 
-/// The positive and the negative total of each of eight pairs of weights.
-SixteenBytes totals_of_pairs(SixteenBytes weights) {
-  const auto pairs = std::bit_cast<EightSums>(weights);
-  const EightSums first = ((pairs & 0xff) ^ 0x80) - 0x80;
-  const EightSums second = pairs >> 8;
-  const EightSums positive = (first > 0 ? first : 0) + (second > 0 ? second : 0);
-  return __builtin_shufflevector(std::bit_cast<SixteenBytes>(positive),
-                                 std::bit_cast<SixteenBytes>(positive - first - second), 0, 2, 4, 6, 8, 10,
-                                 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
-}
-
 }  // namespace
 
-kernels::Panel WordGrouper::order(std::span<const int8_t> rows, int64_t row_bytes, bool grouped,
-                                  std::vector<int32_t>& words) {
-  grouped = grouped && row_bytes == grouped_row_bytes;
+kernels::Panel WordGrouper::order(std::span<const int8_t> rows, std::span<const uint8_t> totals,
+                                  int64_t row_bytes, std::vector<int32_t>& words) {
+  const bool grouped = !totals.empty() && row_bytes == grouped_row_bytes;
   for (std::vector<Group>* groups : {&singles_, &twos_, &fours_}) groups->clear();
   for (int32_t word = 0; word * row_bytes < std::ssize(rows); ++word) {
-    Group group{.totals = {}, .words = {word}};
     SixteenBytes any{};
-    for (int64_t at = 0; at < row_bytes; at += 16) {
-      const SixteenBytes weights = sixteen_at(&rows[word * row_bytes + at]);
-      any |= weights;
-      if (!grouped) continue;
-      const SixteenBytes totals = totals_of_pairs(weights);
-      std::memcpy(&group.totals[at], &totals, sizeof totals);
-    }
-    if (any_bit(any)) singles_.push_back(group);
+    for (int64_t at = 0; at < row_bytes; at += 16) any |= sixteen_at(&rows[word * row_bytes + at]);
+    if (!any_bit(any)) continue;
+    Group& group = singles_.emplace_back();
+    group.words[0] = word;
+    if (grouped) std::memcpy(group.totals.data(), &totals[word * row_bytes], grouped_row_bytes);
   }
   if (grouped) {
     match(singles_, 1, 32, twos_);
@@ -68,8 +52,8 @@ kernels::Panel WordGrouper::order(std::span<const int8_t> rows, int64_t row_byte
 void WordGrouper::match(std::vector<Group>& from, int size, ptrdiff_t tries, std::vector<Group>& to) {
   auto kept = from.begin();
   for (auto group = from.begin(); group != from.end(); ++group) {
-    const SixteenBytes low_room = uint8_t{sum_budget} - sixteen_at(group->totals.data());
-    const SixteenBytes high_room = uint8_t{sum_budget} - sixteen_at(&group->totals[16]);
+    const SixteenBytes low_room = uint8_t{kernels::sum_budget} - sixteen_at(group->totals.data());
+    const SixteenBytes high_room = uint8_t{kernels::sum_budget} - sixteen_at(&group->totals[16]);
     // Where few groups find a partner, searching on costs more at load time than it gains.
     const bool hopeless = kept - from.begin() > 6 + 2 * (group - kept);
     const auto last = group + std::min(from.end() - group, 1 + (hopeless ? 1 : tries));

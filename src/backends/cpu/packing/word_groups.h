@@ -6,20 +6,19 @@
 #include <vector>
 
 #include "kernels/gemm.h"
+#include "kernels/packing.h"
 
 namespace rq::cpu {
-
-/// What the positive weights of one 16-bit sum may total, and the negative ones.
-inline constexpr int sum_budget = 128;
 
 /// Two neighbouring words of a typical per-channel layer fit the budget in every column only about one time
 /// in four, but nearly every word fits with one of the next few. So words are matched greedily into twos, and
 /// those into fours.
 class WordGrouper {
  public:
-  /// `rows` has each word's weights, which keep the budget on their own. Appends the words that have any
-  /// weight, and returns a panel with the bounds of their groups. They stay single unless `grouped`.
-  kernels::Panel order(std::span<const int8_t> rows, int64_t row_bytes, bool grouped,
+  /// `rows` and `totals` are as in `PanelSurvey`, and each word keeps the budget on its own. Appends the
+  /// words that have any weight, and returns a panel with the bounds of their groups. Without totals they
+  /// stay single.
+  kernels::Panel order(std::span<const int8_t> rows, std::span<const uint8_t> totals, int64_t row_bytes,
                        std::vector<int32_t>& words);
 
  private:

@@ -7,37 +7,38 @@
 namespace rq::cpu {
 namespace {
 
-using kernels::winograd_positions;
-
 /// Tiles go through in blocks: all their inputs are transformed, then multiplied and transformed back a few
 /// output channels at a time.
 class WinogradConv {
  public:
-  WinogradConv(const Site& site, const WindowedImage& image, std::shared_ptr<const WideFilters> filters)
+  WinogradConv(const Site& site, const WindowedImage& image, int tile,
+               std::shared_ptr<const WideFilters> filters)
       : kernels_(&site.kernels()),
         filters_(std::move(filters)),
+        tile_(tile),
+        positions_(kernels::winograd_positions(tile)),
         image_(image),
         height_(image.y.output),
         width_(image.x.output),
         columns_(site.result().extents().back()),
         fill_(site.type(0).quantization.zero_point()),
         depth_(round_up(image.channels, 2 * int64_t{kernels_->lanes})) {
-    image_.y.output = round_up(height_, 2);
-    image_.x.output = round_up(width_, 2);
+    image_.y.output = round_up(height_, tile);
+    image_.x.output = round_up(width_, tile);
     // Weights that miss the second-level cache must serve more tiles each time they pass.
     block_tiles_ = filters_->weights.size() > (256 << 10) ? 56 : 16;
-    tiles_ = site.divide(image.batch * image_.output_pixels() / 4,
+    tiles_ = site.divide(image.batch * tiles_each(),
                          static_cast<double>(site.result().element_count() * depth_) / 6, 8);
   }
 
   int64_t scratch_bytes() const {
     return inputs_bytes() + products_bytes() +
-           image_.band_bytes(2 * (ceil_div(block_tiles_, tiles_across()) + 1));
+           image_.band_bytes(tile_ * (ceil_div(block_tiles_, tiles_across()) + 1));
   }
 
   void operator()(const StepCall& call) const {
     call.divide(tiles_, [&](int64_t begin, int64_t end, uint8_t* scratch) {
-      for_each_line(begin, end, image_.output_pixels() / 4, [&](int64_t item, int64_t first, int64_t last) {
+      for_each_line(begin, end, tiles_each(), [&](int64_t item, int64_t first, int64_t last) {
         for (; first < last; first += block_tiles_) {
           run_block(call.in() + item * image_.image_bytes(), first, std::min(last, first + block_tiles_),
                     call.out() + item * height_ * width_ * columns_, scratch);
@@ -47,15 +48,16 @@ class WinogradConv {
   }
 
  private:
-  int64_t tiles_across() const { return image_.x.output / 2; }
+  int64_t tiles_across() const { return image_.x.output / tile_; }
+  int64_t tiles_each() const { return tiles_across() * (image_.y.output / tile_); }
   int64_t block_columns() const {
     return std::min(round_up(columns_, kernels_->panel_columns), round_up(32, kernels_->panel_columns));
   }
-  /// Positions are an odd number of cache lines apart, so that the 16 of a tile fall in different sets.
+  /// Positions are an odd number of cache lines apart, so that those of a tile fall in different sets.
   int64_t input_step() const { return round_up(block_tiles_ * depth_, 64) + 32; }
   int64_t product_step() const { return round_up(block_tiles_ * block_columns(), 32) + 16; }
-  int64_t inputs_bytes() const { return 2 * input_step() * winograd_positions; }
-  int64_t products_bytes() const { return 4 * product_step() * winograd_positions; }
+  int64_t inputs_bytes() const { return 2 * input_step() * positions_; }
+  int64_t products_bytes() const { return 4 * product_step() * positions_; }
 
   void run_block(const uint8_t* in, int64_t first, int64_t last, uint8_t* out, uint8_t* scratch) const {
     auto* inputs = reinterpret_cast<int16_t*>(scratch);
@@ -64,22 +66,22 @@ class WinogradConv {
     const int64_t across = tiles_across();
     const int64_t top = first / across;
     const int64_t row_bytes = image_.padded_row_bytes();
-    image_.pad_band(in, 2 * top, 2 * ceil_div(last, across), fill_, band);
+    image_.pad_band(in, tile_ * top, tile_ * ceil_div(last, across), fill_, band);
     for_each_line(first, last, across, [&](int64_t y, int64_t begin, int64_t end) {
-      kernels_->winograd_input({band + 2 * ((y - top) * row_bytes + begin * image_.channels), row_bytes,
-                                image_.channels, end - begin, inputs + (y * across + begin - first) * depth_,
-                                input_step(), depth_});
+      kernels_->winograd_input({tile_, band + tile_ * ((y - top) * row_bytes + begin * image_.channels),
+                                row_bytes, image_.channels, end - begin,
+                                inputs + (y * across + begin - first) * depth_, input_step(), depth_});
     });
     const int64_t step = block_columns();
     for (int64_t column = 0; column < columns_; column += step) {
       const int64_t count = std::min(step, columns_ - column);
       multiply(inputs, last - first, column, count, products);
       for_each_line(first, last, across, [&](int64_t y, int64_t begin, int64_t end) {
-        kernels_->winograd_output({products + (y * across + begin - first) * step, product_step(), step,
-                                   count, filters_->stage.stage(column),
-                                   out + 2 * (y * width_ + begin) * columns_ + column,
-                                   std::min<int64_t>(2, height_ - 2 * y),
-                                   std::min(2 * end, width_) - 2 * begin, width_ * columns_, columns_});
+        kernels_->winograd_output(
+            {tile_, products + (y * across + begin - first) * step, product_step(), step, count,
+             filters_->stage.stage(column), out + tile_ * (y * width_ + begin) * columns_ + column,
+             std::min<int64_t>(tile_, height_ - tile_ * y), std::min(tile_ * end, width_) - tile_ * begin,
+             width_ * columns_, columns_});
       });
     }
   }
@@ -88,7 +90,7 @@ class WinogradConv {
                 int32_t* products) const {
     static constexpr int32_t no_biases[64] = {};
     const int64_t words = ceil_div(image_.channels, 2);
-    for (int64_t position = 0; position < winograd_positions; ++position) {
+    for (int64_t position = 0; position < positions_; ++position) {
       const int16_t* weights = filters_->weights.as<int16_t>() +
                                2 * words * (position * round_up(columns_, kernels_->panel_columns) + column);
       kernels_->wide_gemm({{.first_line = reinterpret_cast<const uint8_t*>(inputs + position * input_step()),
@@ -105,6 +107,8 @@ class WinogradConv {
 
   const kernels::Kernels* kernels_;
   std::shared_ptr<const WideFilters> filters_;
+  int tile_;
+  int64_t positions_;
   WindowedImage image_;  ///< With its output rounded up to whole tiles.
   int64_t height_;
   int64_t width_;
@@ -114,6 +118,15 @@ class WinogradConv {
   int64_t block_tiles_;
   Division tiles_;
 };
+
+/// The transforms cost about as much as 16 channels of the product do. The weights grow 3.6 or 8 times, which
+/// needs enough tiles to repay.
+bool repays(const WindowedImage& image, int64_t columns, int tile) {
+  const int64_t tiles = (image.y.output / tile) * (image.x.output / tile);
+  if (tile == 2)
+    return image.channels >= 24 && columns >= 16 && tiles >= std::max<int64_t>(16, image.channels / 8);
+  return image.channels >= 16 && columns >= 16 && tiles >= std::max<int64_t>(16, image.channels / 4);
+}
 
 }  // namespace
 
@@ -127,15 +140,14 @@ std::optional<Step> winograd_step(const Site& site) {
       site.kernels().has_dot_product || !layer.has_byte_filters() || site.has(layer.x_zero_point)) {
     return std::nullopt;
   }
-  // The transforms cost about as much as 16 channels of the product do. The weights grow 3.6 times, which
-  // needs enough pixels to repay.
-  if (image->channels < 24 || layer.channels() < 16 || image->output_pixels() < 64 ||
-      image->output_pixels() < image->channels / 2)
-    return std::nullopt;
-  std::shared_ptr<const WideFilters> filters = pack_winograd_filters(layer);
-  if (!filters) return std::nullopt;
-  const WinogradConv run(site, *image, std::move(filters));
-  return Step{.kernel = "winograd", .run = run, .scratch_bytes = run.scratch_bytes(), .packed_from = 1};
+  for (const int tile : {4, 2}) {
+    if (!repays(*image, layer.channels(), tile)) continue;
+    if (std::shared_ptr<const WideFilters> filters = pack_winograd_filters(layer, tile)) {
+      const WinogradConv run(site, *image, tile, std::move(filters));
+      return Step{.kernel = "winograd", .run = run, .scratch_bytes = run.scratch_bytes(), .packed_from = 1};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace rq::cpu

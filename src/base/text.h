@@ -10,9 +10,10 @@
 
 namespace rq {
 
-/// A type takes part in `format` by having a `to_text` overload in its own namespace.
+/// A type takes part in `format` by having a `to_text` overload in its own namespace. A number never
+/// does, though it converts to such types: otherwise its text would depend on the order of includes.
 template <class T>
-concept HasText = requires(const T& value) { to_text(value); };
+concept HasText = !std::is_arithmetic_v<T> && requires(const T& value) { to_text(value); };
 
 namespace detail {
 

@@ -62,6 +62,17 @@ std::string_view describe_foreign(std::string_view content) {
 
 }  // namespace
 
+Shape ModelFile::described_output_shape(size_t index) const {
+  const Shape& inferred = graph.type(graph.outputs()[index].value).shape;
+  if (index >= declared_outputs.size()) return inferred;
+  const Shape& declared = declared_outputs[index];
+  const bool agree =
+      !inferred.ranked() ||
+      std::equal(inferred.dims().begin(), inferred.dims().end(), declared.dims().begin(),
+                 declared.dims().end(), [](const Dim& a, const Dim& b) { return a.may_equal(b); });
+  return agree ? unify(declared, inferred) : inferred;
+}
+
 ModelFile read_model(const Bytes& bytes, const std::optional<std::string>& folder) {
   require(!bytes.empty(), "expected an ONNX or TFLite model, but the file is empty");
   if (is_tflite(bytes)) return read_tflite(bytes);

@@ -24,6 +24,10 @@ struct ModelFile {
   std::vector<Constant> states{};
   /// Sentences about what the file asks for that its user may not expect.
   std::vector<std::string> warnings{};
+
+  /// The output's shape in the graph, with what that leaves open from its declaration unless the two
+  /// disagree.
+  Shape described_output_shape(size_t index) const;
 };
 
 /// The format is recognised by content. `folder` is where ONNX external data may lie; a model that came from

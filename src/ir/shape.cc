@@ -1,6 +1,3 @@
-// First, so that `HasText` cannot see `to_text(Dim)` and take an integer for a dimension.
-#include "base/text.h"
-//
 #include "ir/shape.h"
 
 #include "base/checked.h"

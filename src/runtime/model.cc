@@ -24,17 +24,6 @@ std::vector<PortInfo> describe_ports(const Graph& graph, std::span<const Port> p
   return infos;
 }
 
-/// What inference left open, from the file's declaration, unless the two disagree. Callers size buffers by a
-/// static shape, so only inference may give one.
-Shape described_shape(const Shape& inferred, const Shape& declared) {
-  const bool agree =
-      !inferred.ranked() ||
-      std::equal(inferred.dims().begin(), inferred.dims().end(), declared.dims().begin(),
-                 declared.dims().end(), [](const Dim& a, const Dim& b) { return a.may_equal(b); });
-  const Shape merged = agree ? unify(inferred, declared) : inferred;
-  return merged.is_static() ? inferred : merged;
-}
-
 }  // namespace
 
 std::shared_ptr<const Model> Model::load(const std::string& path, const Options& options) {
@@ -52,7 +41,7 @@ Model::Model(ModelFile file, Options options)
     : options_(resolved(std::move(options))),
       format_(std::move(file.format)),
       initial_states_(file.states),
- backend_(make_backend(options_, warnings_)) {
+      backend_(make_backend(options_, warnings_)) {
   for (std::string& warning : file.warnings) warnings_.add(std::move(warning));
   normalize_model(file, options_.shapes);
   Graph& graph = file.graph;
@@ -62,7 +51,9 @@ Model::Model(ModelFile file, Options options)
   outputs_ = describe_ports(graph, outputs.first(outputs.size() - file.states.size()));
   states_ = describe_ports(graph, inputs.last(file.states.size()));
   for (size_t i = 0; i < file.declared_outputs.size(); ++i) {
-    outputs_[i].type.shape = described_shape(outputs_[i].type.shape, file.declared_outputs[i]);
+    // Callers size buffers by a static shape, so only inference may give one.
+    if (Shape described = file.described_output_shape(i); !described.is_static())
+      outputs_[i].type.shape = std::move(described);
   }
   planner_ = std::make_unique<Planner>(std::move(graph), *backend_);
   if (!planner_->is_fixed()) return;

@@ -129,7 +129,7 @@ TEST(Inputs, AWrongOneIsNamed) {
 
 TEST(Options, AnUnknownChoiceListsTheKnownOnes) {
   EXPECT_EQ(error_of([] { model_of(open_batch, {.backend = "gpu"}); }),
-            "expected the back end cpu or reference, found 'gpu'");
+            "expected the back end cpu, reference, openvino[:DEVICE] or nnapi[:DEVICE], found 'gpu'");
   EXPECT_THAT(error_of([] { model_of(open_batch, {.isa = "mmx"}); }),
               testing::HasSubstr("scalar), found 'mmx'"));
   EXPECT_EQ(error_of([] { model_of(open_batch, {.shapes = {{"z", {1}}}}); }),

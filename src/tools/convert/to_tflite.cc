@@ -81,9 +81,10 @@ WrittenDocument to_tflite_document(const Bytes& original, const ModelFile& model
   if (!is_tflite(original)) return written_anew(model, activations);
   WrittenDocument written{tflite::read_document(original)};
   Document& document = written.document;
+  tflite::expand_constants(document);  // which keeps a memory plan true
   const size_t old_operators = document.subgraphs.front().operators.size();
   const size_t old_tensors = document.subgraphs.front().tensors.size();
-  tflite::expand_constants(document);
+
   if (graph_was_repaired) {
     WrittenDocument fresh = written_anew(model, activations);
     replace_main_subgraph(document, std::move(fresh.document));

@@ -26,22 +26,13 @@ void write_all_nodes(Scope& scope) {
     fail("ONNX cannot express {}:\n{}", counted(refused.size(), "node"), join(refused, "\n"));
 }
 
-/// What inference left open, from the original's declaration unless the two disagree.
-Shape output_shape(const Shape& inferred, const Shape& declared) {
-  const bool agree =
-      !inferred.ranked() ||
-      std::equal(inferred.dims().begin(), inferred.dims().end(), declared.dims().begin(),
-                 declared.dims().end(), [](const Dim& a, const Dim& b) { return a.may_equal(b); });
-  return agree ? unify(declared, inferred) : inferred;
-}
-
 /// The model's own ports keep their names before those that stand for its state.
 Name name_of_port(const ModelFile& model, const std::vector<Port>& ports, size_t index) {
   return {ports[index].name,
           index + model.states.size() < ports.size() ? Name::Claim::port : Name::Claim::state};
 }
 
-void add_output(Scope& scope, const Port& port, const Name& name, const Shape& declared) {
+void add_output(Scope& scope, const Port& port, const Name& name, const Shape& shape) {
   Draft& draft = scope.draft;
   Wire wire = stored_form_of(scope, port.value);
   if (draft[wire].constant || draft[wire].name.claim < Name::Claim::original) {
@@ -51,7 +42,7 @@ void add_output(Scope& scope, const Port& port, const Name& name, const Shape& d
   }
   draft[wire].name = name;
   const Type& type = scope.graph.type(port.value);
-  draft.outputs.push_back({wire, type.with_shape(output_shape(type.shape, declared))});
+  draft.outputs.push_back({wire, type.with_shape(shape)});
 }
 
 Draft draft_of(const ModelFile& model, int opset) {
@@ -66,7 +57,7 @@ Draft draft_of(const ModelFile& model, int opset) {
   write_all_nodes(scope);
   for (size_t i = 0; i < graph.outputs().size(); ++i)
     add_output(scope, graph.outputs()[i], name_of_port(model, graph.outputs(), i),
-               i < model.declared_outputs.size() ? model.declared_outputs[i] : Shape());
+               model.described_output_shape(i));
   for (const auto* ports : {&draft.inputs, &draft.outputs}) {
     for (const DraftPort& port : *ports) {
       if (bits_of(port.type.element) == 4) draft.need_opset(more_types_opset);

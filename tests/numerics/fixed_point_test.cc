@@ -52,12 +52,12 @@ TEST(FixedPoint, KeepsSigmoidsWithinAStepAtAnyScale) {
   EXPECT_EQ(logistic_8(0, 1e30F), 128);
   EXPECT_EQ(logistic_8(1, 1e30F), 256);
   EXPECT_EQ(tanh_8(0, 1e30F), 0);
-  EXPECT_EQ(tanh_16(to_sigmoid_units(-1, 1e30F)), -32767);
+  EXPECT_EQ(tanh_16(SigmoidUnits(1e30F)(-1)), -32767);
 }
 
 TEST(FixedPoint, Interpolates16BitSigmoids) {
   for (int32_t x = INT16_MIN; x <= INT16_MAX; x += 7) {
-    const int64_t units = to_sigmoid_units(x, 0x1p-11F);
+    const int64_t units = SigmoidUnits(0x1p-11F)(x);
     ASSERT_NEAR(logistic_16(units), 32768 / (1 + std::exp(x * -0x1p-11)), 2) << x;
     ASSERT_NEAR(tanh_16(units), 32768 * std::tanh(x * 0x1p-11), 3) << x;
   }

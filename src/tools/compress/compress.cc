@@ -25,7 +25,8 @@ tflite::Container checked_container(const std::string& output, const CompressOpt
   require(output.ends_with(".tflite"), "expected an output that ends in .tflite, found {}", quote(output));
   require(!options.bits || !options.max_size, "expected a width or a size, found both");
   const int64_t bits = options.bits.value_or(1);
-  require(bits >= 1 && bits <= widest_index, "expected a width of 1 to {} bits, found {}", widest_index, bits);
+  require(bits >= 1 && bits <= widest_index, "expected a width of 1 to {} bits, found {}", widest_index,
+          bits);
   require(options.threads >= 0 && options.threads <= limits::threads, "expected 0 to {} threads, found {}",
           limits::threads, options.threads);
   require(options.format == "decode" || options.format == "metadata",
@@ -33,8 +34,8 @@ tflite::Container checked_container(const std::string& output, const CompressOpt
   return options.format == "decode" ? tflite::Container::decode : tflite::Container::metadata;
 }
 
-/// A TFLite file keeps its operators, so it may have some that requant cannot run. Its shapes are fixed already,
-/// and any that are given must agree.
+/// A TFLite file keeps its operators, so it may have some that requant cannot run. Its shapes are fixed
+/// already, and any that are given must agree.
 tflite::WrittenDocument document_for(const Bytes& bytes, const std::string& path, const NamedShapes& shapes) {
   if (!is_tflite(bytes) || !shapes.empty()) {
     ModelFile model = read_model(bytes, folder_of(path));
@@ -85,7 +86,9 @@ class Compressor {
  private:
   static constexpr double share_of_reading = 0.05;
 
-  bool fits(size_t file_size) const { return std::cmp_less_equal(file_size, options_.max_size.value_or(INT64_MAX)); }
+  bool fits(size_t file_size) const {
+    return std::cmp_less_equal(file_size, options_.max_size.value_or(INT64_MAX));
+  }
 
   void keep_input_unless_smaller(Packed& packed, const Bytes& plain_input) const {
     const auto is_packed = [](const TensorCompression& tensor) { return tensor.bits.has_value(); };
@@ -156,7 +159,8 @@ class Compressor {
     find_weights();
     subject_.lossless_size = std::ssize(lossless.file);
     const Widths widths = choose_widths();
-    if (options_.bits && std::count(widths.begin(), widths.end(), std::nullopt) == std::ssize(widths)) return lossless;
+    if (options_.bits && std::count(widths.begin(), widths.end(), std::nullopt) == std::ssize(widths))
+      return lossless;
 
     Document edited = subject_.document;
     std::vector<std::optional<Fidelity>> so_far(widths.size());
@@ -179,7 +183,8 @@ class Compressor {
   }
 
   std::optional<Fidelity> bin(const Weights& weights, int bits, Document& edited) {
-    Binner(weights, subject_.document, edited, samples_.fitted, pool_).bin(edited, bits, Binner::Effort::full);
+    Binner(weights, subject_.document, edited, samples_.fitted, pool_)
+        .bin(edited, bits, Binner::Effort::full);
     if (!original_) return std::nullopt;
     Trial so_far(edited, edited.subgraphs[0].outputs, pool_.size());
     return difference_between(*original_, so_far, samples_.held_out).fidelity();
@@ -213,14 +218,18 @@ Compression compress(const std::string& input, const std::string& output, const 
   const Bytes bytes = read_file(input);
   Compression report{
       .input = input, .output = output, .format = options.format, .file_bytes_before = std::ssize(bytes)};
-  const std::string file = in_context([&] { return escape(input); }, [&] {
-    tflite::WrittenDocument written = compression::document_for(bytes, input, options.shapes);
-    const bool was_compressed = tflite::expand_constants(written.document);
-    const bool is_plain_tflite = is_tflite(bytes) && !was_compressed;
-    report.departures = std::move(written.departures);
-    return compression::Compressor(std::move(written.document), container, options)
-        .run(is_plain_tflite ? bytes : Bytes(), report);
-  });
+  const std::string file =
+      in_context([&] { return escape(input); },
+                 [&] {
+                   tflite::WrittenDocument written = compression::document_for(bytes, input, options.shapes);
+                   const bool was_compressed = tflite::expand_constants(written.document);
+                   const bool is_plain_tflite = is_tflite(bytes) && !was_compressed;
+                   report.departures = std::move(written.departures);
+                   if (!is_tflite(bytes))
+                     report.file_bytes_before = std::ssize(tflite::write_document(written.document));
+                   return compression::Compressor(std::move(written.document), container, options)
+                       .run(is_plain_tflite ? bytes : Bytes(), report);
+                 });
   report.file_bytes_after = std::ssize(file);
   write_file(output, file);
   return report;

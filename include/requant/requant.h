@@ -130,8 +130,9 @@ REQUANT_API requant_status requant_context_run(requant_context* context, const r
  * Valid until the next run. */
 REQUANT_API const requant_tensor_info* requant_context_output(const requant_context* context, size_t index);
 
-/* Returns the state of a recurrent or streaming model to that of a new context. Each context has its own, which
- * every successful run advances and a failed one leaves as it was. For other models this changes nothing. */
+/* Returns the state of a recurrent or streaming model to that of a new context. Each context has its own,
+ * which every successful run advances and a failed one leaves as it was. For other models this changes
+ * nothing. */
 REQUANT_API requant_status requant_context_reset(requant_context* context);
 
 #ifdef __cplusplus

@@ -53,8 +53,13 @@ template <class Load>
 requant_model* load_with(const Options& options, const Load& load) {
   std::vector<const char*> words(options.backend_options.size() + 1);
   for (size_t i = 0; i + 1 < words.size(); ++i) words[i] = options.backend_options[i].c_str();
-  const requant_options plain{sizeof(requant_options), options.threads, options.backend.c_str(), options.isa.c_str(),
-     options.min_partition_macs, options.no_fallback ? 1 : 0, words.data()};
+  const requant_options plain{sizeof(requant_options),
+                              options.threads,
+                              options.backend.c_str(),
+                              options.isa.c_str(),
+                              options.min_partition_macs,
+                              options.no_fallback ? 1 : 0,
+                              words.data()};
   requant_model* model = nullptr;
   check(load(&plain, &model));
   return model;

@@ -26,7 +26,7 @@ class Accelerator {
   /// The rules of the real device, which it may ask.
   virtual const Target& target() const = 0;
   /// Takes a tidy region of accepted nodes. Its inputs are distinct and used, and its outputs are distinct
-  /// results of its nodes. The names of both are unique. 
+  /// results of its nodes. The names of both are unique.
   virtual std::unique_ptr<Executable> compile(const Graph& region) = 0;
   /// Whether the user lets a region that fails to compile run on `cpu`.
   virtual bool falls_back_after_failure() const { return false; }

@@ -21,8 +21,8 @@ class Compress final : public Command {
   void declare(const Parser& parser) override {
     add_model(parser, path_);
     parser.text("-o,--output", "OUT.tflite", "The file to write", output_).required();
-    const Option bits = parser.number("--bits", "Bins the weights to indices of this width, from 1 to 7", 1, 7,
-                                      [this](int64_t width) { options_.bits = width; });
+    const Option bits = parser.number("--bits", "Bins the weights to indices of this width, from 1 to 7", 1,
+                                      7, [this](int64_t width) { options_.bits = width; });
     parser.bytes("--max-size", "Picks each tensor's width so that the file is no larger", options_.max_size)
         .excludes(bits);
     parser.text("--data", "PATH", "Samples, to compensate for binning and to measure it", options_.data);

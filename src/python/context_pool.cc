@@ -31,7 +31,8 @@ ContextPool::~ContextPool() { abandon_after_fork(); }
 
 ContextPool::Loan ContextPool::borrow() {
   abandon_after_fork();
-  std::unique_lock<std::mutex> turn = turn_ ? std::unique_lock(*turn_, std::try_to_lock) : std::unique_lock<std::mutex>();
+  std::unique_lock<std::mutex> turn =
+      turn_ ? std::unique_lock(*turn_, std::try_to_lock) : std::unique_lock<std::mutex>();
   if (turn_ && !turn) {
     // The borrower needs the GIL to give the context back.
     const nanobind::gil_scoped_release released;

@@ -25,7 +25,8 @@ struct BoundStage {
 };
 
 struct Context::Parts {
-  explicit Parts(std::shared_ptr<const Model> of) : model(std::move(of)), threads(model->options().threads), state(model->initial_states()) {}
+  explicit Parts(std::shared_ptr<const Model> of)
+      : model(std::move(of)), threads(model->options().threads), state(model->initial_states()) {}
 
   void execute(const BoundStage& stage, std::span<void* const> outputs) {
     const Executable& executable = *stage.plan->executable;
@@ -43,7 +44,7 @@ struct Context::Parts {
   CarriedState state;
   Buffer arena;
   std::vector<BoundStage> stages;
-  
+
   bool bound = false;
   std::vector<StepTime>* profile = nullptr;
 };
@@ -115,8 +116,8 @@ std::vector<StepTime> Context::profile(std::span<const Tensor> inputs) {
 }
 
 void Context::reset() {
- parts_->bound = false;
- parts_->state.reset();
+  parts_->bound = false;
+  parts_->state.reset();
 }
 
 int64_t Context::arena_bytes() const {

@@ -47,7 +47,8 @@ class Planner {
   /// Whether one plan serves every run.
   bool is_fixed() const;
 
-  /// Checks the inputs against the graph's, of which there are as many, and returns a cached plan or makes one.
+  /// Checks the inputs against the graph's, of which there are as many, and returns a cached plan or makes
+  /// one.
   std::shared_ptr<const Plan> plan(std::span<const Input> inputs);
 
   /// The graph with these inputs' types, folded. A deciding input that comes with data becomes a constant.

@@ -133,7 +133,8 @@ std::string port_table(const Inspection& inspection, Style style) {
 }  // namespace
 
 Inspection inspect(const std::shared_ptr<const Model>& model) {
-  Inspection inspection{model->format(), model->backend_description(), model->inputs(), model->outputs(), model->states()};
+  Inspection inspection{model->format(), model->backend_description(), model->inputs(), model->outputs(),
+                        model->states()};
   inspection.weight_bytes = stored_weight_bytes(model->graph());
   const std::optional<std::vector<Extents>> shapes = assumed_input_shapes(*model);
   const Graph graph = shapes ? model->specialized(*shapes) : model->graph();
@@ -215,7 +216,7 @@ Json to_json(const Inspection& inspection) {
                        {"backend", inspection.backend},
                        {"inputs", Json::array(inspection.inputs, port)},
                        {"outputs", Json::array(inspection.outputs, port)},
-{"states", Json::array(inspection.states, port)},
+                       {"states", Json::array(inspection.states, port)},
                        {"operators", Json::array(inspection.operators, use)},
                        {"macs", inspection.macs},
                        {"integer_share", inspection.coverage.integer_share},

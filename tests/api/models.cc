@@ -50,8 +50,10 @@ requant::Model summing_model() {
     return schema::CreateTensor(out, list({1}), schema::Scalar::int32, 0, 0, 0, is_state);
   };
   const auto tensors = out.CreateVector(std::vector{tensor(false), tensor(true)});
-  const auto operators = out.CreateVector(std::vector{schema::CreateOperator(out, 0, list({0, 1}), list({1}))});
-  const auto subgraphs = out.CreateVector(std::vector{schema::CreateSubgraph(out, tensors, list({0}), list({1}), operators)});
+  const auto operators =
+      out.CreateVector(std::vector{schema::CreateOperator(out, 0, list({0, 1}), list({1}))});
+  const auto subgraphs =
+      out.CreateVector(std::vector{schema::CreateSubgraph(out, tensors, list({0}), list({1}), operators)});
   // The default code is that of ADD.
   const auto codes = out.CreateVector(std::vector{schema::CreateOperatorCode(out)});
   schema::FinishModelBuffer(out, schema::CreateModel(out, 3, codes, subgraphs));

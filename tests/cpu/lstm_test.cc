@@ -35,9 +35,10 @@ ValueId random_lstm(Sketch& s, Element element, int64_t depth) {
       operands.push_back(s.constant(s.noise(encoding(Element::i8), {units, columns})));
   }
   for (int gate = 0; gate < Lstm::gates; ++gate) {
-    operands.push_back(s.constant(Tensor::make({is_wide ? Element::i64 : Element::i32, {units}}, [&](const View& b) {
-      for (int64_t i = 0; i < units; ++i) b.set_integer(i, s.between(-9000, 9000));
-    })));
+    operands.push_back(
+        s.constant(Tensor::make({is_wide ? Element::i64 : Element::i32, {units}}, [&](const View& b) {
+          for (int64_t i = 0; i < units; ++i) b.set_integer(i, s.between(-9000, 9000));
+        })));
   }
   const std::vector<ValueId> results = Builder(s.graph()).add_multi(op, operands, {{}, {}, {}});
   s.graph().add_output("h", results[Lstm::last_hidden]);

@@ -14,8 +14,6 @@ namespace {
 
 using ops::BinaryFunction;
 
-
-
 /// An input as f32 [boxes, columns].
 ValueId box_table(Translation& node, int index, std::string_view role) {
   const Type& type = node.input_type(index);

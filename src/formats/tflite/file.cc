@@ -100,7 +100,7 @@ std::string File::name_of(int32_t index) {
 
 Type File::type_of(int32_t index) {
   const schema::Tensor& stored = tensor(index);
-  
+
   if (stored.sparsity() != nullptr) throw Unsupported("sparse tensors");
   if (stored.external_buffer() != 0) throw Unsupported("weights in another file");
   const schema::Quantization* quantization = stored.quantization();

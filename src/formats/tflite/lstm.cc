@@ -1,4 +1,5 @@
-// UNIDIRECTIONAL_SEQUENCE_LSTM. The integer form is one node; the float and hybrid forms are unrolled in time.
+// UNIDIRECTIONAL_SEQUENCE_LSTM. The integer form is one node; the float and hybrid forms are unrolled in
+// time.
 #include "formats/tflite/arithmetic.h"
 #include "formats/tflite/hybrid.h"
 #include "ops/math/reduce.h"
@@ -13,7 +14,8 @@ using Lstm = ops::FixedPointLstm;
 using ops::BinaryFunction;
 using ops::UnaryFunction;
 
-/// Where the inputs are. One that each gate has is the first of four, in the order input, forget, cell, output.
+/// Where the inputs are. One that each gate has is the first of four, in the order input, forget, cell,
+/// output.
 namespace lstm_input {
 constexpr int x = 0;
 constexpr int input_weights = 1;
@@ -33,7 +35,8 @@ void require_plain_lstm(const Translation& node, const schema::SequenceLstmOptio
   if (node.has_input(peepholes + 1)) unsupported("integers with peepholes");
   if (node.has_input(projection)) unsupported("integers with a projection");
   if (node.has_input(norm_weights + 1)) unsupported("integers with layer normalization");
-  if (options.activation() != schema::Activation::tanh) unsupported("integers with an activation other than tanh");
+  if (options.activation() != schema::Activation::tanh)
+    unsupported("integers with an activation other than tanh");
 }
 
 /// From the products of input `factor` with each gate's weights to steps of 2^-12.
@@ -88,11 +91,11 @@ class FloatLstm {
     const int time_axis = options_.time_major() ? 0 : 1;
     const Extents in = node_.input_extents(x, 3, "an input");
     const int64_t batch = in[1 - time_axis];
-    require(in.product() > 0 && units_ > 0, "expected a sequence and at least one unit, found shape {} and {}",
-            in, units_);
+    require(in.product() > 0 && units_ > 0,
+            "expected a sequence and at least one unit, found shape {} and {}", in, units_);
     // The biases come after a normalization.
-    const ValueId from_input = product(node_.input(x), stacked(input_weights),
-                                       is_normalized_ ? ValueId::none : stacked(biases));
+    const ValueId from_input =
+        product(node_.input(x), stacked(input_weights), is_normalized_ ? ValueId::none : stacked(biases));
     const ValueId recurrence = stacked(recurrent_weights);
     ValueId h = node_.reshape(node_.input(hidden), {batch, node_.type(recurrence).extents().back()});
     ValueId c = node_.reshape(node_.input(cell), {batch, units_});

@@ -16,8 +16,8 @@ Translator translator_for(const schema::OperatorCode& code) {
     std::map<schema::Builtin, Translator> all;
     for (const Translators& family :
          {activation_translators(), binary_translators(), conversion_translators(), image_translators(),
-          joining_translators(), lstm_translators(), product_translators(), reduction_translators(), selection_translators(),
-          shape_translators(), streaming_translators()}) {
+          joining_translators(), lstm_translators(), product_translators(), reduction_translators(),
+          selection_translators(), shape_translators(), streaming_translators()}) {
       for (const TranslatorEntry& entry : family) all.emplace(entry.builtin, entry.translate);
     }
     return all;
@@ -51,7 +51,8 @@ class Reader {
   }
 
  private:
-  /// Runs the subgraph of a CALL_ONCE, and makes what it leaves in each resource the initial value in `target`.
+  /// Runs the subgraph of a CALL_ONCE, and makes what it leaves in each resource the initial value in
+  /// `target`.
   void initialize(Variables& target) && {
     require(length_of(file_.main().inputs()) == 0, "expected no inputs, found {}",
             length_of(file_.main().inputs()));
@@ -109,9 +110,10 @@ class Reader {
     const schema::Builtin builtin = builtin_of(file_.code_of(op));
     if (builtin == schema::Builtin::VAR_HANDLE) {
       const auto* options = op.options_as<schema::VarHandleOptions>();
-      require(options != nullptr && length_of(op.outputs()) == 1, "expected a VAR_HANDLE with a name and one output");
-      variables.add_handle(op.outputs()->Get(0),
-                           {flatbuffers::GetString(options->container()), flatbuffers::GetString(options->name())});
+      require(options != nullptr && length_of(op.outputs()) == 1,
+              "expected a VAR_HANDLE with a name and one output");
+      variables.add_handle(op.outputs()->Get(0), {flatbuffers::GetString(options->container()),
+                                                  flatbuffers::GetString(options->name())});
     } else if (builtin == schema::Builtin::ASSIGN_VARIABLE && length_of(op.inputs()) > 0) {
       if (Variable* variable = variables.of_handle(op.inputs()->Get(0))) variable->is_written = true;
     }

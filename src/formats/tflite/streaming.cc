@@ -68,11 +68,11 @@ class Svdf {
   ValueId integer_features() {
     const Element element = node_.element_among({Element::i8, Element::i16}, state);
     const Affine stored(node_.input_type(state));
-    const ValueId steps = node_.add(
-        ops::MatMul{.transposed_b = true,
-                    .rescale = rescale_by(scale_of(x) * scale_of(feature_weights) / stored.scale)},
-        {node_.input(x), symmetric(feature_weights)},
-        {.element = element, .quantization = Quantization::per_tensor(stored.scale, 0)});
+    const ValueId steps =
+        node_.add(ops::MatMul{.transposed_b = true,
+                              .rescale = rescale_by(scale_of(x) * scale_of(feature_weights) / stored.scale)},
+                  {node_.input(x), symmetric(feature_weights)},
+                  {.element = element, .quantization = Quantization::per_tensor(stored.scale, 0)});
     if (stored.zero_point == 0) return steps;
     return compute(node_, ops::BinaryFunction::add, node_.reinterpret(steps, {}),
                    add_scalar(node_, {.element = element}, stored.zero_point));
@@ -98,11 +98,11 @@ class Svdf {
   /// A unit's taps are adjacent in the state, so this is a pointwise convolution with a group for each unit.
   ValueId sum_over_time(ops::Conv conv, ValueId weights) {
     conv.groups = units();
-    return node_.add(std::move(conv),
-                     {node_.reshape(node_.input(state), {batch_, 1, 1, filters_ * memory_}),
-                      node_.reshape(weights, {units(), 1, 1, options_.rank() * memory_}),
-                      node_.optional_input(bias)},
-                     node_.output_type());
+    return node_.add(
+        std::move(conv),
+        {node_.reshape(node_.input(state), {batch_, 1, 1, filters_ * memory_}),
+         node_.reshape(weights, {units(), 1, 1, options_.rank() * memory_}), node_.optional_input(bias)},
+        node_.output_type());
   }
 
   Translation& node_;
@@ -121,10 +121,11 @@ void circular_buffer(Translation& node) {
     unsupported("cycles_max other than 1");
   const Type window = node.output_type();
   const Extents row = node.input_extents(0, 4, "an input");
-  require(window.shape.rank() == 4 && window.element_count() > 0 && window.extents()[0] == 1 &&
-              row == Extents{1, 1, window.extents()[2], window.extents()[3]},
-          "expected to add a row of [1, 1, width, depth] to a window of [1, rows, width, depth], found {} and {}",
-          row, window.shape);
+  require(
+      window.shape.rank() == 4 && window.element_count() > 0 && window.extents()[0] == 1 &&
+          row == Extents{1, 1, window.extents()[2], window.extents()[3]},
+      "expected to add a row of [1, 1, width, depth] to a window of [1, rows, width, depth], found {} and {}",
+      row, window.shape);
   Variable& history = node.output_variable();
   history.value = shifted_in(node, node.variables().read(history, window), node.input(), 1);
   node.define(history.value);

@@ -171,8 +171,8 @@ void Translation::define(ValueId value, int index) {
 
 void Translation::update(int index, ValueId value) {
   const int32_t tensor = input_tensor(index);
-  require(values_.file().tensor(tensor).is_state(), "expected a variable tensor for input {}, found {}", index,
-          quote(values_.file().name_of(tensor)));
+  require(values_.file().tensor(tensor).is_state(), "expected a variable tensor for input {}, found {}",
+          index, quote(values_.file().name_of(tensor)));
   variables().of_tensor(tensor).value = value;
 }
 

@@ -73,7 +73,7 @@ class Translation {
     define(add(std::move(op), std::move(operands), output_type()));
   }
 
- /// Overwrites an input, which must be a variable tensor.
+  /// Overwrites an input, which must be a variable tensor.
   void update(int index, ValueId value);
   Variables& variables() const { return values_.variables(); }
   /// The resource variable that an input is a handle of.

@@ -5,7 +5,10 @@
 namespace rq::tflite {
 
 Values::Values(File& file, Graph& graph)
-    : file_(file), graph_(graph), variables_(file, graph), slots_(static_cast<size_t>(length_of(file.main().tensors()))) {}
+    : file_(file),
+      graph_(graph),
+      variables_(file, graph),
+      slots_(static_cast<size_t>(length_of(file.main().tensors()))) {}
 
 Values::Slot& Values::slot(int32_t tensor) {
   file_.tensor(tensor);  // checks the index
@@ -13,7 +16,8 @@ Values::Slot& Values::slot(int32_t tensor) {
 }
 
 ValueId Values::read(int32_t tensor) {
-  if (file_.tensor(tensor).is_state()) return variables_.read(variables_.of_tensor(tensor), file_.type_of(tensor));
+  if (file_.tensor(tensor).is_state())
+    return variables_.read(variables_.of_tensor(tensor), file_.type_of(tensor));
   Slot& known = slot(tensor);
   if (known.value != ValueId::none) return known.value;
   if (known.is_unknown) {

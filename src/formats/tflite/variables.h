@@ -1,7 +1,7 @@
 // What a subgraph keeps from one run to the next: its variable tensors and its resource variables.
 //
-// Operators read and overwrite these. The graph is a pure function instead, so a variable that is read before it
-// is written becomes a trailing input, and its last value a trailing output.
+// Operators read and overwrite these. The graph is a pure function instead, so a variable that is read before
+// it is written becomes a trailing input, and its last value a trailing output.
 #pragma once
 
 #include <map>

@@ -72,8 +72,8 @@ void FixedPointLstm::infer_encoding(Relation& relation) const {
   }
   for (const Rescale* each : {&input, &recurrent}) require_multipliers(*each, gates);
   for (const Rescale* each : {&forget, &admit, &emit}) require_multipliers(*each);
-  require(cell_exponent >= -40 && cell_exponent <= 0,
-          "expected a cell scale between 2^-40 and 1, found 2^{}", cell_exponent);
+  require(cell_exponent >= -40 && cell_exponent <= 0, "expected a cell scale between 2^-40 and 1, found 2^{}",
+          cell_exponent);
 
   relation.assign(relation.operand(hidden).encoding(), sequence);
   relation.assign(relation.operand(hidden).encoding(), last_hidden);
@@ -123,7 +123,8 @@ void FixedPointLstm::evaluate(const Call& call) const {
           from_hidden[gate] = row_product(call.operand(recurrent_weights + gate), unit, h, state);
         }
         const int64_t steps = advance(from_input, from_hidden, cell_range, c.as<int16_t>()[state + unit]);
-        y.set_integer(row * g.units + unit, range_of(y.element()).clamp(y.quantization().zero_point() + steps));
+        y.set_integer(row * g.units + unit,
+                      range_of(y.element()).clamp(y.quantization().zero_point() + steps));
       }
       h.copy(state, y, row * g.units, g.units);
     }

@@ -41,8 +41,8 @@ class Chain {
     const Type& type = graph_.type(source_);
     const IntegerRange domain = range_of(type.element);
     return Tensor::make(type.with_shape({domain.max - domain.min + 1}), [&](const View& view) {
-          for (int64_t i = 0; i < view.size(); ++i) view.set_integer(i, domain.min + i);
-        });
+      for (int64_t i = 0; i < view.size(); ++i) view.set_integer(i, domain.min + i);
+    });
   }
 
   /// The nodes, on an input of this type.
@@ -56,7 +56,8 @@ class Chain {
       for (const ValueId operand : node.operands) {
         if (!copies.contains(operand)) {
           const Tensor& single = *graph_.constant(operand);
-          copies[operand] = function.add_constant(single.retyped(single.type().with_shape(Shape::scalar())), graph_[operand].name);
+          copies[operand] = function.add_constant(single.retyped(single.type().with_shape(Shape::scalar())),
+                                                  graph_[operand].name);
         }
         operands.push_back(copies[operand]);
       }

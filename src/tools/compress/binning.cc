@@ -23,8 +23,7 @@ constexpr int fitting_rounds = 4;
 
 bool are_weights(const Document& document, const StoredConstant& constant) {
   const Type& type = constant.type;
-  const bool holds_reals =
-      type.element == Element::f32 || (type.quantization && bits_of(type.element) <= 16);
+  const bool holds_reals = type.element == Element::f32 || (type.quantization && bits_of(type.element) <= 16);
   if (!constant.obstacle.empty() || !holds_reals || type.shape.rank() < 2) return false;
   const auto is_weights_input = [&](const tflite::TensorUse& use) {
     return takes_weights(document.subgraphs[use.subgraph].operators[use.op], use.input);
@@ -58,7 +57,8 @@ Grid grid_for(Element element, double zero) {
   return {.integers = !is_float(element), .min = -max - zero, .max = max - zero};
 }
 
-void shift_bias(Document& document, int32_t index, std::span<const double> shifts, const Quantization& weights) {
+void shift_bias(Document& document, int32_t index, std::span<const double> shifts,
+                const Quantization& weights) {
   const Document::Tensor& tensor = document.subgraphs[0].tensors[static_cast<size_t>(index)];
   const Tensor before(tflite::type_of(tensor).value_or(Type{}), document.buffers[tensor.buffer]);
   const ConstView old = before.view();
@@ -66,8 +66,8 @@ void shift_bias(Document& document, int32_t index, std::span<const double> shift
     for (int64_t row = 0; row < bias.size(); ++row) {
       // An integer bias is in the units of the sum, and a float one is added after the weights' scale.
       const double shift = shifts[static_cast<size_t>(row)];
-      bias.set_number(row, old.number(row) + (is_float(bias.element()) ? shift * weights.scale(row)
-                                                                       : std::round(shift)));
+      bias.set_number(
+          row, old.number(row) + (is_float(bias.element()) ? shift * weights.scale(row) : std::round(shift)));
     }
   });
   document.buffers[tensor.buffer] = after.bytes();
@@ -75,7 +75,9 @@ void shift_bias(Document& document, int32_t index, std::span<const double> shift
 
 }  // namespace
 
-bool Weights::gains_from(int bits) const { return bits < exact_bits && binned_size(*stored, bits) < lossless_size; }
+bool Weights::gains_from(int bits) const {
+  return bits < exact_bits && binned_size(*stored, bits) < lossless_size;
+}
 
 std::vector<Weights> weights_among(const Document& document, std::span<const StoredConstant> constants) {
   std::vector<Weights> all;
@@ -95,11 +97,14 @@ Tensor clustered(const Tensor& values, TableLayout layout, int bits, ThreadPool&
   const int64_t per_table = before.size() / layout.tables;
   return Tensor::make(values.type(), [&](const View& after) {
     pool.run(layout.tables, [&](int64_t table, int /*thread*/) {
-      const auto place = [&](int64_t i) { return (i / layout.run * layout.tables + table) * layout.run + i % layout.run; };
+      const auto place = [&](int64_t i) {
+        return (i / layout.run * layout.tables + table) * layout.run + i % layout.run;
+      };
       std::vector<WeightedValue> members;
       members.reserve(static_cast<size_t>(per_table));
       for (int64_t i = 0; i < per_table; ++i) members.push_back({before.number(place(i))});
-      const std::vector<double> centres = cluster(std::move(members), 1 << bits, is_integer(before.element()));
+      const std::vector<double> centres =
+          cluster(std::move(members), 1 << bits, is_integer(before.element()));
       for (int64_t i = 0; i < per_table; ++i)
         after.set_number(place(i), centres[nearest_entry(centres, before.number(place(i)))]);
     });
@@ -125,7 +130,8 @@ Binner::Binner(const Weights& weights, const Document& original, const Document&
     if (input.type() == drifted.type()) collector.add(input.view(), drifted.view(), per_sample);
   }
   const std::string& name = original.subgraphs[0].tensors[static_cast<size_t>(layer.input)].name;
-  moments_ = in_context([&] { return "tensor " + quote(name); }, [&] { return std::move(collector).finish(); });
+  moments_ =
+      in_context([&] { return "tensor " + quote(name); }, [&] { return std::move(collector).finish(); });
 }
 
 void Binner::bin(Document& document, int bits, Effort effort) const {

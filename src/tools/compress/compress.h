@@ -74,7 +74,8 @@ struct Compression {
 };
 
 /// `output` ends in .tflite and may be `input`. It is replaced in one step, at the end.
-Compression compress(const std::string& input, const std::string& output, const CompressOptions& options = {});
+Compression compress(const std::string& input, const std::string& output,
+                     const CompressOptions& options = {});
 
 std::string to_text(const Compression& compression, Style style);
 Json to_json(const Compression& compression);

@@ -11,7 +11,8 @@ using tflite::schema::Builtin;
 /// `slot` is one of the generated `VT_` constants.
 int32_t option_at(const Document::Operator& op, flatbuffers::voffset_t slot, int32_t otherwise = 0) {
   const auto id = static_cast<size_t>(slot / 2 - 2);
-  const std::optional<std::string> field = id < op.options.fields.size() ? op.options.fields[id] : std::nullopt;
+  const std::optional<std::string> field =
+      id < op.options.fields.size() ? op.options.fields[id] : std::nullopt;
   if (!field) return otherwise;
   int32_t value = 0;
   std::memcpy(&value, field->data(), std::min(field->size(), sizeof value));
@@ -82,7 +83,8 @@ std::optional<int32_t> correctable_bias(const Document& document, const Document
 }
 
 /// The position in the input that a tap of an output position meets, or -1.
-int64_t source_of(Layer::Kind kind, const ops::WindowAxis& axis, int64_t position, int64_t tap, int64_t extent) {
+int64_t source_of(Layer::Kind kind, const ops::WindowAxis& axis, int64_t position, int64_t tap,
+                  int64_t extent) {
   int64_t source = axis.position(position, tap);
   if (kind == Layer::Kind::transposed_convolution) {
     const int64_t strided = position + axis.before - tap;

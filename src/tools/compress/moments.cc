@@ -94,7 +94,8 @@ Moments MomentCollector::finish() && {
   for (const BlockMoments& block : moments_.blocks) {
     double total = 0;
     for (size_t k = 0; k < block.columns(); ++k) total += block.x_by_x[k][k];
-    for (size_t row = 0; row < block.rows(); ++row) total += dot(block.drift_by_x[row], block.drift_by_x[row]);
+    for (size_t row = 0; row < block.rows(); ++row)
+      total += dot(block.drift_by_x[row], block.drift_by_x[row]);
     require(std::isfinite(total), "on these samples it is infinite, NaN or too large to square");
   }
   return std::move(moments_);

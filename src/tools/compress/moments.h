@@ -7,8 +7,8 @@
 
 namespace rq::compression {
 
-/// Sums over patches, for a block of the layer's matrix. `x` is the block's part of a patch in the model as it
-/// is compressed so far. A row's `drift` is how much more the original weights give on the original patch
+/// Sums over patches, for a block of the layer's matrix. `x` is the block's part of a patch in the model as
+/// it is compressed so far. A row's `drift` is how much more the original weights give on the original patch
 /// than on `x`: the error that earlier layers have brought in, which this one may undo.
 struct BlockMoments {
   size_t first_row = 0;

@@ -29,8 +29,8 @@ uint64_t scrambled(uint64_t number) {
   return bits ^ (bits >> 31);
 }
 
-SampleSets read_samples(std::span<const PortInfo> inputs, const std::string& path, const InputOptions& options,
-                        bool fits, FunctionRef<void(double)> progress) {
+SampleSets read_samples(std::span<const PortInfo> inputs, const std::string& path,
+                        const InputOptions& options, bool fits, FunctionRef<void(double)> progress) {
   // Each sample draws a lot, and those with the lowest stay.
   std::map<uint64_t, Sample> kept;
   int64_t seen = 0;
@@ -47,8 +47,9 @@ SampleSets read_samples(std::span<const PortInfo> inputs, const std::string& pat
     }
     progress(sample.done);
   });
-  require(!fits || seen >= 2, "{}: expected at least 2 samples, one to fit to and one to measure on, found {}",
-          escape(path), seen);
+  require(!fits || seen >= 2,
+          "{}: expected at least 2 samples, one to fit to and one to measure on, found {}", escape(path),
+          seen);
   if (seen > std::ssize(kept))
     options.note(rq::format("using {} of the {} samples", grouped(std::ssize(kept)), grouped(seen)));
 

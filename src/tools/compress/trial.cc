@@ -43,7 +43,8 @@ struct TopClasses {
     if (classes < 2 || wanted.extents() != found.extents()) return;
     const auto top = [&](const ConstView& scores, int64_t first) {
       int64_t best = first;
-      for (int64_t i = first; i < first + classes; ++i) best = scores.number(i) > scores.number(best) ? i : best;
+      for (int64_t i = first; i < first + classes; ++i)
+        best = scores.number(i) > scores.number(best) ? i : best;
       return best;
     };
     for (int64_t first = 0; first < wanted.size(); first += classes, ++rows)
@@ -99,7 +100,8 @@ Difference difference_between(Trial& original, Trial& changed, std::span<const S
   }
   Difference difference;
   for (const auto& [signal, error] : energies) difference.noise.push_back(error == 0 ? 0 : error / signal);
-  if (top.rows > 0) difference.top1_agreement = static_cast<double>(top.agreeing) / static_cast<double>(top.rows);
+  if (top.rows > 0)
+    difference.top1_agreement = static_cast<double>(top.agreeing) / static_cast<double>(top.rows);
   return difference;
 }
 

@@ -24,9 +24,9 @@ struct Subject {
 /// This width for each tensor that it makes smaller; for none, unless the file as a whole then shrinks.
 Widths widths_of(const Subject& subject, int bits);
 
-/// Each width of each tensor is tried alone, and judged by the noise that it brings to the outputs on `samples`
-/// or, if there are none, to the weights. Fails, with the smallest possible size, if that is above `max_size`.
-/// `measured` is called after each tensor.
+/// Each width of each tensor is tried alone, and judged by the noise that it brings to the outputs on
+/// `samples` or, if there are none, to the weights. Fails, with the smallest possible size, if that is above
+/// `max_size`. `measured` is called after each tensor.
 Widths widths_for_size(const Subject& subject, int64_t max_size, std::span<const Sample> samples,
                        ThreadPool& pool, FunctionRef<void(const Weights&)> measured);
 

@@ -1,4 +1,5 @@
-// The integer LSTM. All four gates' products are one 16-bit matrix product, which serves int8 and int16 alike.
+// The integer LSTM. All four gates' products are one 16-bit matrix product, which serves int8 and int16
+// alike.
 #include "backends/cpu/packing/stage_blocks.h"
 #include "backends/cpu/packing/words.h"
 #include "backends/cpu/steps/steps.h"
@@ -34,7 +35,8 @@ struct GateMatrix {
         int16_t* column = columns.data() + std::ssize(sums) * 2 * panels.words();
         int64_t total = 0;
         for (int64_t i = 0; i < depth; ++i) {
-          column[i] = static_cast<int16_t>(stored[unit * depth + i] - weights.type().quantization.zero_point());
+          column[i] =
+              static_cast<int16_t>(stored[unit * depth + i] - weights.type().quantization.zero_point());
           total += std::abs(column[i]);
         }
         sums.push_back(bounded_sum(total * largest, {}));
@@ -65,7 +67,8 @@ struct GateMatrix {
 template <class T>
 class LstmRun {
  public:
-  LstmRun(const Site& site, std::shared_ptr<const GateMatrix> input, std::shared_ptr<const GateMatrix> recurrent)
+  LstmRun(const Site& site, std::shared_ptr<const GateMatrix> input,
+          std::shared_ptr<const GateMatrix> recurrent)
       : kernels_(&site.kernels()),
         op_(site.op<Lstm>()),
         g_(op_.geometry(site.extents(Lstm::x), site.extents(Lstm::hidden))),
@@ -83,7 +86,8 @@ class LstmRun {
   }
 
   int64_t scratch_bytes() const {
-    return 4 * (block_steps_ + 1) * columns() + 2 * (block_steps_ * input_->row_halves() + recurrent_->row_halves());
+    return 4 * (block_steps_ + 1) * columns() +
+           2 * (block_steps_ * input_->row_halves() + recurrent_->row_halves());
   }
 
   void operator()(const StepCall& call) const {
@@ -167,14 +171,17 @@ std::optional<Step> lstm_step(const Site& site) {
     if (type.element == Element::i16 && zero_point != 0) return nullptr;
     PackedKey key("lstm");
     key.add(first_weights, type.element, zero_point);
-    return site.packed<GateMatrix>(std::move(key), [&] { return GateMatrix::pack(site, first_weights, type); });
+    return site.packed<GateMatrix>(std::move(key),
+                                   [&] { return GateMatrix::pack(site, first_weights, type); });
   };
   const auto input = packed(Lstm::input_weights, Lstm::x);
   const auto recurrent = packed(Lstm::recurrent_weights, Lstm::hidden);
   if (!input || !recurrent) return std::nullopt;
   const auto step = [](const auto& run) {
-    return Step{
-        .kernel = "lstm", .run = run, .scratch_bytes = run.scratch_bytes(), .packed_from = Lstm::input_weights};
+    return Step{.kernel = "lstm",
+                .run = run,
+                .scratch_bytes = run.scratch_bytes(),
+                .packed_from = Lstm::input_weights};
   };
   return site.element(Lstm::x) == Element::i8 ? step(LstmRun<int8_t>(site, input, recurrent))
                                               : step(LstmRun<int16_t>(site, input, recurrent));

@@ -29,9 +29,10 @@ void write_clip(NodeWriter& node, const ops::Clip& op) {
     return computed != Wire::none || fixed == open ? computed : node.scalar(carrier.element, fixed);
   };
   const ops::Clamp open;
-  node.define_carried(node.add_principal("Clip", {node.carried(0, carrier), bound("min", op.clamp.min, open.min),
-                                                  bound("max", op.clamp.max, open.max)}),
-                      carrier);
+  node.define_carried(
+      node.add_principal("Clip", {node.carried(0, carrier), bound("min", op.clamp.min, open.min),
+                                  bound("max", op.clamp.max, open.max)}),
+      carrier);
 }
 
 void write_cast(NodeWriter& node, const ops::Cast& op) {
@@ -88,7 +89,8 @@ void write_binary(NodeWriter& node, const ops::Binary& op) {
   const bool is_logical = op.function >= BinaryFunction::logical_and;
   const Carrier carrier = Carrier::of(node.type(0), is_logical ? Takes::whole_bytes : Takes::words);
   const Wire a = node.carried(0, carrier);
-  const Wire result = node.principal(add_binary(node, op.function, a, node.carried(1, carrier), carrier.element));
+  const Wire result =
+      node.principal(add_binary(node, op.function, a, node.carried(1, carrier), carrier.element));
   if (op.function >= BinaryFunction::equal) {
     node.define(result);
   } else {
@@ -98,8 +100,8 @@ void write_binary(NodeWriter& node, const ops::Binary& op) {
 
 void write_where(NodeWriter& node, const ops::Where& /*op*/) {
   const Carrier carrier = Carrier::of(node.type(1), Takes::words);
-  node.define_carried(node.add_principal("Where", {node.stored_as(0, Element::boolean), node.carried(1, carrier),
-                                                   node.carried(2, carrier)}),
+  node.define_carried(node.add_principal("Where", {node.stored_as(0, Element::boolean),
+                                                   node.carried(1, carrier), node.carried(2, carrier)}),
                       carrier);
 }
 

@@ -33,9 +33,9 @@ void define_scattered(NodeWriter& node, std::string_view op, Wire indices, ops::
     attributes.emplace_back("reduction", to_text(combination));
   }
   const Carrier carrier = Carrier::of_stored(node.type(0), combines ? Takes::words : Takes::whole_bytes);
-  node.define_carried(
-      node.add_principal(op, {node.carried(0, carrier), indices, node.carried(2, carrier)}, std::move(attributes)),
-      carrier);
+  node.define_carried(node.add_principal(op, {node.carried(0, carrier), indices, node.carried(2, carrier)},
+                                         std::move(attributes)),
+                      carrier);
 }
 
 void write_scatter_elements(NodeWriter& node, const ops::ScatterElements& op) {
@@ -53,9 +53,9 @@ void write_strided_copy(NodeWriter& node, const ops::StridedCopy& op) {
     });
   });
   const Carrier carrier = Carrier::of(node.type(0), Takes::whole_bytes);
-  node.define_carried(
-      node.add_principal("Gather", {node.reshape(node.carried(0, carrier), {-1}), node.constant(offsets, "indices")}),
-      carrier);
+  node.define_carried(node.add_principal("Gather", {node.reshape(node.carried(0, carrier), {-1}),
+                                                    node.constant(offsets, "indices")}),
+                      carrier);
 }
 
 void write_range(NodeWriter& node, const ops::Range& /*op*/) {
@@ -79,14 +79,10 @@ void write_non_zero(NodeWriter& node, const ops::NonZero& /*op*/) {
 
 Translators indexing_translators() {
   using namespace ops;
-  return {translator<Gather, write_gather>(),
-          translator<GatherElements, write_gather_elements>(),
-          translator<GatherNd, write_gather_nd>(),
-          translator<NonZero, write_non_zero>(),
-          translator<Range, write_range>(),
-          translator<ScatterElements, write_scatter_elements>(),
-          translator<ScatterNd, write_scatter_nd>(),
-          translator<StridedCopy, write_strided_copy>()};
+  return {translator<Gather, write_gather>(),        translator<GatherElements, write_gather_elements>(),
+          translator<GatherNd, write_gather_nd>(),   translator<NonZero, write_non_zero>(),
+          translator<Range, write_range>(),          translator<ScatterElements, write_scatter_elements>(),
+          translator<ScatterNd, write_scatter_nd>(), translator<StridedCopy, write_strided_copy>()};
 }
 
 }  // namespace rq::onnx::writer

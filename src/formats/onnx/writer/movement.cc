@@ -26,7 +26,9 @@ void write_reshape(NodeWriter& node, const ops::Reshape& op) {
   define_moved(node, "Reshape", {node.late_or("shape", op.shape)}, std::move(attributes));
 }
 
-void write_flatten(NodeWriter& node, const ops::Flatten& op) { define_moved(node, "Flatten", {}, {{"axis", op.axis}}); }
+void write_flatten(NodeWriter& node, const ops::Flatten& op) {
+  define_moved(node, "Flatten", {}, {{"axis", op.axis}});
+}
 
 void write_squeeze(NodeWriter& node, const ops::Squeeze& op) {
   define_moved(node, "Squeeze", {optional_list(node, "axes", op.axes)});
@@ -94,13 +96,15 @@ Wire fill_of(NodeWriter& node, const Carrier& carrier) {
   if (fill != nullptr && !carrier.quantization && fill->type().element == carrier.element)
     return node.constant(fill->retyped({carrier.element, Shape::scalar()}), "value");
   const double stored = fill != nullptr ? fill->view().number(0) : node.type(0).quantization.zero_point();
-  return node.scalar(carrier.element, carrier.quantization.scale() * (stored - carrier.quantization.zero_point()));
+  return node.scalar(carrier.element,
+                     carrier.quantization.scale() * (stored - carrier.quantization.zero_point()));
 }
 
 /// ONNX has no symmetric mode, and runtimes reflect only once.
 bool pads_by_gathering(const NodeWriter& node, const ops::Pad& op) {
   if (op.mode == ops::PadMode::symmetric) return true;
-  if (op.mode != ops::PadMode::reflect || !node.node().late.empty() || !node.type(0).is_static()) return false;
+  if (op.mode != ops::PadMode::reflect || !node.node().late.empty() || !node.type(0).is_static())
+    return false;
   const ops::Pad::Border border = op.border_for(node.rank(0));
   for (int axis = 0; axis < node.rank(0); ++axis) {
     if (std::max(border.before[axis], border.after[axis]) >= node.type(0).shape[axis].extent()) return true;
@@ -120,9 +124,9 @@ Wire gather_border(NodeWriter& node, const ops::Pad& op, Wire x) {
       for (int64_t i = 0; i < out.size(); ++i) out.set_integer(i, i);
     });
     const ops::Pad along{.pads = {border.before[axis], border.after[axis]}, .mode = op.mode};
-    const Tensor padded = Tensor::make({Element::i64, {node.result_type().shape[axis]}}, [&](const View& out) {
-      along.evaluate({std::array{positions.view()}, {&out, 1}});
-    });
+    const Tensor padded =
+        Tensor::make({Element::i64, {node.result_type().shape[axis]}},
+                     [&](const View& out) { along.evaluate({std::array{positions.view()}, {&out, 1}}); });
     x = node.add("Gather", {x, node.constant(padded, "indices")}, {{"axis", axis}});
   }
   return x;
@@ -166,7 +170,8 @@ void write_space_to_depth(NodeWriter& node, const ops::SpaceToDepth& op) {
   if (!node.type(0).is_static()) refuse("the mode CRD with open dimensions");
   const Extents x = node.type(0).extents();
   const Carrier carrier = Carrier::of(node.type(0), Takes::whole_bytes);
-  const Wire cells = node.reshape(node.carried(0, carrier), {x[0], x[1], x[2] / size, size, x[3] / size, size});
+  const Wire cells =
+      node.reshape(node.carried(0, carrier), {x[0], x[1], x[2] / size, size, x[3] / size, size});
   const Wire stacked = node.principal(node.transpose(cells, {0, 1, 3, 5, 2, 4}));
   node.define_carried(node.reshape(stacked, node.result_type().extents()), carrier);
 }

@@ -1,4 +1,5 @@
-// Resampling. TFLite's three mappings become ONNX's where those read the same positions, and otherwise gathers.
+// Resampling. TFLite's three mappings become ONNX's where those read the same positions, and otherwise
+// gathers.
 #include "ops/nn/resize.h"
 
 #include <cmath>
@@ -15,7 +16,8 @@ using ops::ResizeMode;
 ops::Resize standard_form(ops::Resize op) {
   if (op.mode == ResizeMode::linear_fixed) op.mode = ResizeMode::linear;
   if (op.coordinates < Coordinates::tflite_plain) return op;
-  op.nearest = op.coordinates == Coordinates::tflite_plain ? ops::Nearest::floor : ops::Nearest::round_prefer_ceil;
+  op.nearest =
+      op.coordinates == Coordinates::tflite_plain ? ops::Nearest::floor : ops::Nearest::round_prefer_ceil;
   if (op.coordinates == Coordinates::tflite_plain) op.coordinates = Coordinates::asymmetric;
   if (op.coordinates == Coordinates::tflite_half_pixel) op.coordinates = Coordinates::half_pixel;
   if (op.coordinates == Coordinates::tflite_align_corners) op.coordinates = Coordinates::align_corners;
@@ -45,8 +47,10 @@ double drift_between(const ops::Resize& a, const ops::Resize& b, const Extents& 
 
 bool needs_gathers(const NodeWriter& node, const ops::Resize& op) {
   if (op.coordinates < Coordinates::tflite_plain || op.mode == ResizeMode::linear) return false;
-  if (!node.type(0).is_static() || !node.result_type().is_static()) refuse("TFLite's mapping with open dimensions");
-  const double drift = drift_between(op, standard_form(op), node.type(0).extents(), node.result_type().extents());
+  if (!node.type(0).is_static() || !node.result_type().is_static())
+    refuse("TFLite's mapping with open dimensions");
+  const double drift =
+      drift_between(op, standard_form(op), node.type(0).extents(), node.result_type().extents());
   // Neighbours may differ by the whole range of their type, and a result must move by less than one step.
   return op.mode == ResizeMode::nearest ? drift > 0 : std::ldexp(drift, bits_of(node.type(0).element)) >= 1;
 }
@@ -73,7 +77,8 @@ Wire add_gathers(NodeWriter& node, const ops::Resize& op, Wire x) {
     Extents column = Extents::filled(from.size() - axis, 1);
     column[0] = to[axis];
     const Wire high = node.add("Gather", {x, node.list(highs, "indices")}, {{"axis", axis}});
-    const Wire rise = node.add("Mul", {node.add("Sub", {high, low}), node.constant(Tensor::of(shares, column))});
+    const Wire rise =
+        node.add("Mul", {node.add("Sub", {high, low}), node.constant(Tensor::of(shares, column))});
     x = node.add("Add", {low, rise});
   }
   return node.principal(x);
@@ -97,7 +102,8 @@ ops::Resize on_all_axes(const NodeWriter& node, const ops::Resize& op) {
 }
 
 Wire add_standard_resize(NodeWriter& node, const ops::Resize& op, Wire x) {
-  AttributeList attributes = {{"mode", to_text(op.mode)}, {"coordinate_transformation_mode", to_text(op.coordinates)}};
+  AttributeList attributes = {{"mode", to_text(op.mode)},
+                              {"coordinate_transformation_mode", to_text(op.coordinates)}};
   if (op.mode == ResizeMode::nearest) attributes.emplace_back("nearest_mode", to_text(op.nearest));
   if (op.coordinates == Coordinates::half_pixel_symmetric) node.need_opset(19);
   if (!op.axes.empty()) {
@@ -113,7 +119,8 @@ Wire add_standard_resize(NodeWriter& node, const ops::Resize& op, Wire x) {
 void write_resize(NodeWriter& node, const ops::Resize& op) {
   const bool gathers = needs_gathers(node, op);
   const auto resized = [&](Wire x) {
-    return gathers ? add_gathers(node, op, x) : add_standard_resize(node, on_all_axes(node, standard_form(op)), x);
+    return gathers ? add_gathers(node, op, x)
+                   : add_standard_resize(node, on_all_axes(node, standard_form(op)), x);
   };
   const Type& x = node.type(0);
   if (op.mode == ResizeMode::nearest || (op.mode == ResizeMode::linear && !x.quantization)) {
@@ -122,9 +129,10 @@ void write_resize(NodeWriter& node, const ops::Resize& op) {
     return;
   }
   if (gathers) {
-    node.depart(Departure::Kind::float_island,
-                "ONNX's Resize would read other positions than TFLite's fixed-point steps do, so the neighbours are "
-                "gathered and blended in float.");
+    node.depart(
+        Departure::Kind::float_island,
+        "ONNX's Resize would read other positions than TFLite's fixed-point steps do, so the neighbours are "
+        "gathered and blended in float.");
   }
   if (!op.rescale) {
     node.depart(Departure::Kind::rounding,

@@ -104,9 +104,10 @@ int64_t initializer_bytes(const Draft& draft) {
 }
 
 void require_protobuf_size(int64_t bytes) {
-  require(bytes <= INT32_MAX,
-          "the model takes {} bytes, but one ONNX file holds less than 2 GiB, and external data is not written",
-          bytes);
+  require(
+      bytes <= INT32_MAX,
+      "the model takes {} bytes, but one ONNX file holds less than 2 GiB, and external data is not written",
+      bytes);
 }
 
 }  // namespace

@@ -39,7 +39,8 @@ std::vector<ListedTensor> read_compression_metadata(const Bytes& metadata) {
 }
 
 CompressedData read_listed_buffers(const ListedTensor& listed, Bytes indices, Bytes tables) {
-  require(listed.version <= 1, "expected version 1 of the list of compressed tensors, found {}", listed.version);
+  require(listed.version <= 1, "expected version 1 of the list of compressed tensors, found {}",
+          listed.version);
   return {std::move(indices), std::move(tables), listed.index_bits};
 }
 

@@ -13,7 +13,8 @@
 namespace rq::tflite {
 namespace {
 
-/// TFLite Micro finds the tables' axis here, and refuses one that the tensor lacks or that has a single scale.
+/// TFLite Micro finds the tables' axis here, and refuses one that the tensor lacks or that has a single
+/// scale.
 void settle_axis(Document::Tensor& tensor) {
   if (tensor.quantization.scales.size() <= 1 || tensor.shape.size() == 1) tensor.quantization.axis = 0;
 }

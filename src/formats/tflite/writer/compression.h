@@ -49,10 +49,11 @@ struct CompressedConstant {
 void drop_unlistable(std::vector<CompressedConstant>& constants, Container container);
 
 /// Only once for a document.
-void compress_constants(Document& document, std::span<const CompressedConstant> constants, Container container);
+void compress_constants(Document& document, std::span<const CompressedConstant> constants,
+                        Container container);
 
-/// Makes every compressed tensor plain, from either container, and removes what described them. Returns whether
-/// there were any. An error names the tensor.
+/// Makes every compressed tensor plain, from either container, and removes what described them. Returns
+/// whether there were any. An error names the tensor.
 bool expand_constants(Document& document);
 
 }  // namespace rq::tflite

@@ -52,7 +52,8 @@ class Expander {
   bool expand() {
     expand_listed_tensors();
     TensorMoves moves;
-    for (size_t graph = 0; graph < document_.subgraphs.size(); ++graph) moves.push_back(expand_decoded(graph));
+    for (size_t graph = 0; graph < document_.subgraphs.size(); ++graph)
+      moves.push_back(expand_decoded(graph));
     if (removed_tensors_) update_offline_plan(document_, moves);
     if (plain_buffers_.empty()) return false;
     document_.clear_unused_buffers();
@@ -68,8 +69,14 @@ class Expander {
       require(type.has_value(), "expected a compressed tensor of numbers");
       const int64_t scales = std::ssize(tensor.quantization.scales);
       const int axis = tensor.shape.size() == 1 ? 0 : tensor.quantization.axis;
-      const Source source{data.indices.data(), data.tables.data(), data.tables.size(), data.index_bits,
-                          tensor.element,      tensor.shape,       scales,             axis};
+      const Source source{data.indices.data(),
+                          data.tables.data(),
+                          data.tables.size(),
+                          data.index_bits,
+                          tensor.element,
+                          tensor.shape,
+                          scales,
+                          axis};
       const auto [entry, is_new] = plain_buffers_.try_emplace(source);
       if (is_new) {
         plain_bytes_ += type->byte_count();
@@ -93,9 +100,10 @@ class Expander {
         Document::Tensor& tensor = checked_tensor(document_.subgraphs[listed.subgraph], listed.tensor);
         make_plain(tensor, [&] {
           require(seen.insert(&tensor).second, "it is listed as compressed twice");
-          require(listed.tables_buffer < buffers, "there is no buffer {}: the file has {}", listed.tables_buffer,
-                  buffers);
-          return read_listed_buffers(listed, document_.buffers[tensor.buffer], document_.buffers[listed.tables_buffer]);
+          require(listed.tables_buffer < buffers, "there is no buffer {}: the file has {}",
+                  listed.tables_buffer, buffers);
+          return read_listed_buffers(listed, document_.buffers[tensor.buffer],
+                                     document_.buffers[listed.tables_buffer]);
         });
       }
     }
@@ -111,11 +119,14 @@ class Expander {
 
   std::vector<Decoded> run_decodes(Document::Subgraph& subgraph) {
     std::vector<Decoded> all;
-    const auto data_of = [&](int32_t index) { return document_.buffers[checked_tensor(subgraph, index).buffer]; };
+    const auto data_of = [&](int32_t index) {
+      return document_.buffers[checked_tensor(subgraph, index).buffer];
+    };
     for (const Document::Operator& op : subgraph.operators) {
       if (!is_decode_operator(op)) continue;
-      require(op.inputs.size() == 2 * op.outputs.size(), "{}: expected two inputs for each output, found {} for {}",
-              decode_operator_name, op.inputs.size(), op.outputs.size());
+      require(op.inputs.size() == 2 * op.outputs.size(),
+              "{}: expected two inputs for each output, found {} for {}", decode_operator_name,
+              op.inputs.size(), op.outputs.size());
       for (size_t i = 0; i < op.outputs.size(); ++i) {
         const Decoded decoded{op.outputs[i], op.inputs[2 * i], op.inputs[2 * i + 1]};
         make_plain(checked_tensor(subgraph, decoded.result),
@@ -172,8 +183,8 @@ class Expander {
   }
 
   /// All that the plain bytes depend on.
-  using Source = std::tuple<const std::byte*, const std::byte*, size_t, int, schema::Scalar, std::vector<int32_t>,
-                            int64_t, int>;
+  using Source = std::tuple<const std::byte*, const std::byte*, size_t, int, schema::Scalar,
+                            std::vector<int32_t>, int64_t, int>;
 
   Document& document_;
   std::map<Source, uint32_t> plain_buffers_;

@@ -29,10 +29,12 @@ InputOptions reading_of(std::vector<double> mean, std::vector<double> scale, boo
                         const std::string& values) {
   require(values.empty() || values == "real" || values == "stored",
           "expected values to be real or stored, found {}", quote(values));
-  return {values.empty()     ? Values::by_type
-          : values == "real" ? Values::real
-                             : Values::stored,
-          std::move(mean), std::move(scale), bgr};
+  InputOptions reading;
+  if (!values.empty()) reading.values = values == "real" ? Values::real : Values::stored;
+  reading.mean = std::move(mean);
+  reading.scale = std::move(scale);
+  reading.bgr = bgr;
+  return reading;
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ std::optional<Graph> with_assumed_extents(Graph graph, int64_t extent) {
       if (!shape.ranked()) return std::nullopt;
       Extents extents;
       for (const Dim& dim : shape.dims())
-        extents.push_back(dim.known() ? dim.extent() : extents.size() == 0 ? 1 : extent);
+        extents.push_back(dim.known() ? dim.extent() : extents.empty() ? 1 : extent);
       graph.refine(input.value, {.shape = extents});
     }
     fold_constants(graph);

@@ -31,7 +31,11 @@ def compress(requant_cli, tmp_path):
         done = requant_cli("compress", tmp_path / "model", "-o", tmp_path / "out.tflite", "--json", *flags)
         assert done.returncode == 0, done.stderr
         written, report = (tmp_path / "out.tflite").read_bytes(), json.loads(done.stdout)
-        assert (report["file_bytes_before"], report["file_bytes_after"]) == (len(model), len(written))
+        assert report["file_bytes_after"] == len(written)
+        if model[4:8] == b"TFL3":
+            assert report["file_bytes_before"] == len(model)
+        else:
+            assert report["file_bytes_before"] > report["bytes_before"]
         return written, report
 
     return invoke

@@ -9,7 +9,7 @@ namespace {
 /// gets a few, and its other samples count in proportion to their error.
 constexpr int most_usual_trials = 8;
 constexpr size_t most_trials_in_a_sample = 128;
-constexpr size_t most_trials = 768;
+
 /// In multiply-adds: about a second. A larger model still gets one trial for each layer.
 constexpr double work_for_trials = 3e10;
 
@@ -23,7 +23,7 @@ Meter::Meter(const Graph& candidate, std::vector<Layer> layers, std::vector<bool
       effects_(std::move(effects)),
       tallies_(layers_.size()),
       trials_(layers_.size()),
-      trials_left_(most_trials),
+
       joined_peaks_(stepper.graph().value_count()) {
   for (size_t i = 0; i < layers_.size(); ++i) {
     const ValueId value = layers_[i].pair.candidate;

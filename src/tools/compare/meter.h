@@ -52,7 +52,8 @@ class Meter {
   std::vector<LayerTally> tallies_;
   std::vector<Trials> trials_;
   int usual_trials_ = 1;
-  size_t trials_left_;
+  static constexpr size_t most_trials = 768;
+  size_t trials_left_ = most_trials;
   std::vector<ValueId> joined_;
   std::vector<double> joined_peaks_;
 };

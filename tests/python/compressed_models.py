@@ -125,3 +125,7 @@ def constants_of(model: ModelBuilder) -> list[int]:
     elements = ("int8", "int16", "int32", "int64", "float32", "bool")
     tensors = enumerate(model.graph.tensors)
     return [i for i, tensor in tensors if tensor.buffer and model.specs[i].element in elements]
+
+
+def by_name(report):
+    return {tensor["name"]: tensor for tensor in report["tensors"]}

@@ -1,5 +1,6 @@
 """Fixtures for running the built command, and for finding the optional corpus of public models."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -84,3 +85,27 @@ def corpus():
     if not folder.is_dir():
         pytest.skip(f"no corpus at {folder}; set REQUANT_CORPUS to use one")
     return folder
+
+
+@pytest.fixture
+def compress(requant_cli, tmp_path):
+    """`compress(model, *flags)` returns the written bytes and the report. `data` is an array of samples."""
+
+    def invoke(model, *flags, data=None):
+        (tmp_path / "model").write_bytes(model)
+        if data is not None:
+            np.save(tmp_path / "data.npy", data)
+            flags = (*flags, "--data", tmp_path / "data.npy")
+        if "--threads" not in flags:
+            flags = (*flags, "--threads", 1)
+        done = requant_cli("compress", tmp_path / "model", "-o", tmp_path / "out.tflite", "--json", *flags)
+        assert done.returncode == 0, done.stderr
+        written, report = (tmp_path / "out.tflite").read_bytes(), json.loads(done.stdout)
+        assert report["file_bytes_after"] == len(written)
+        if model[4:8] == b"TFL3":
+            assert report["file_bytes_before"] == len(model)
+        else:
+            assert report["file_bytes_before"] > report["bytes_before"]
+        return written, report
+
+    return invoke

@@ -137,7 +137,9 @@ def test_the_corpus_passes_without_saturation(run_model, corpus, tag):
             inputs = [np.load(path) for path in sorted(data.glob("input_*.npy"))]
             for index, got in enumerate(run_model(folder / "model.onnx", inputs, *ACCURATELY)):
                 want = np.load(data / f"output_{index}.npy")
-                if "min_snr_db" in rule:
+                if rule == "exact":
+                    np.testing.assert_array_equal(got, want, err_msg=str(data), strict=True)
+                elif "min_snr_db" in rule:
                     assert signal_to_noise(got, want) >= rule["min_snr_db"], data
                 else:
                     np.testing.assert_allclose(

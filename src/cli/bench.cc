@@ -1,9 +1,9 @@
-#include "tools/bench.h"
+#include "tools/run/bench.h"
 #include "cli/command.h"
 #include "cli/common_options.h"
 #include "cli/terminal.h"
 #include "runtime/context.h"
-#include "tools/made_up_inputs.h"
+#include "tools/inputs/made_up_inputs.h"
 
 namespace rq::cli {
 namespace {

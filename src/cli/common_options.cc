@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "cli/terminal.h"
-#include "tools/input_files.h"
+#include "tools/inputs/input_files.h"
 
 namespace rq::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "cli/parser.h"
 #include "runtime/model.h"
-#include "tools/input_options.h"
+#include "tools/inputs/input_options.h"
 
 namespace rq::cli {
 

@@ -1,4 +1,4 @@
-#include "tools/inspect.h"
+#include "tools/inspect/inspect.h"
 #include "base/files.h"
 #include "cli/command.h"
 #include "cli/common_options.h"

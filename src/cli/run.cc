@@ -2,8 +2,8 @@
 #include "cli/common_options.h"
 #include "cli/terminal.h"
 #include "runtime/context.h"
-#include "tools/input_files.h"
-#include "tools/results.h"
+#include "tools/inputs/input_files.h"
+#include "tools/run/results.h"
 
 namespace rq::cli {
 namespace {

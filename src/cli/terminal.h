@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/table.h"
+#include "tools/text/table.h"
 
 namespace rq::cli {
 

@@ -12,7 +12,7 @@
 #include "python/context_pool.h"
 #include "python/options.h"
 #include "python/tools.h"
-#include "tools/convert_values.h"
+#include "tools/inputs/convert_values.h"
 
 namespace rq::python {
 namespace {

@@ -6,7 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "runtime/options.h"
-#include "tools/input_options.h"
+#include "tools/inputs/input_options.h"
 
 namespace rq::python {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "runtime/normalized_model.h"
-#include "tools/results.h"
+#include "tools/run/results.h"
 
 namespace rq {
 

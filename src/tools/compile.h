@@ -3,7 +3,7 @@
 
 #include "backends/c/generate.h"
 #include "runtime/options.h"
-#include "tools/coverage.h"
+#include "tools/inspect/coverage.h"
 
 namespace rq {
 

@@ -5,9 +5,9 @@
 #include "plan/fit_to_target.h"
 #include "plan/partition.h"
 #include "runtime/options.h"
-#include "tools/coverage.h"
-#include "tools/json.h"
-#include "tools/table.h"
+#include "tools/inspect/coverage.h"
+#include "tools/text/json.h"
+#include "tools/text/table.h"
 
 namespace rq {
 

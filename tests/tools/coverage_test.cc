@@ -1,4 +1,4 @@
-#include "tools/coverage.h"
+#include "tools/inspect/coverage.h"
 
 #include "passes/normalize.h"
 #include "support/graphs.h"

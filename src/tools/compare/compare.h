@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "runtime/model.h"
-#include "tools/input_options.h"
-#include "tools/json.h"
-#include "tools/table.h"
+#include "tools/inputs/input_options.h"
+#include "tools/text/json.h"
+#include "tools/text/table.h"
 
 namespace rq {
 

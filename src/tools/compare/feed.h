@@ -3,7 +3,7 @@
 
 #include "tools/compare/pairing.h"
 #include "tools/compare/subjects.h"
-#include "tools/input_files.h"
+#include "tools/inputs/input_files.h"
 
 namespace rq::comparing {
 

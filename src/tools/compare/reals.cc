@@ -1,7 +1,7 @@
 #include "tools/compare/reals.h"
 
 #include "numerics/rounding.h"
-#include "tools/convert_values.h"
+#include "tools/inputs/convert_values.h"
 
 namespace rq::comparing {
 namespace {

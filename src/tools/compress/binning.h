@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/compress/moments.h"
-#include "tools/input_files.h"
+#include "tools/inputs/input_files.h"
 
 namespace rq::compression {
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/integers.h"
-#include "tools/table.h"
+#include "tools/text/table.h"
 
 namespace rq::compression {
 namespace {

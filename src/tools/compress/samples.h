@@ -1,7 +1,7 @@
 // The samples that compression fits to and measures on.
 #pragma once
 
-#include "tools/input_files.h"
+#include "tools/inputs/input_files.h"
 
 namespace rq::compression {
 

@@ -4,7 +4,7 @@
 #include "formats/tflite/writer/document.h"
 #include "runtime/context.h"
 #include "tools/compress/compress.h"
-#include "tools/input_files.h"
+#include "tools/inputs/input_files.h"
 
 namespace rq::compression {
 

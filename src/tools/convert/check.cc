@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "runtime/context.h"
-#include "tools/input_files.h"
-#include "tools/made_up_inputs.h"
+#include "tools/inputs/input_files.h"
+#include "tools/inputs/made_up_inputs.h"
 
 namespace rq {
 namespace {

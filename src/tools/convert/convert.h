@@ -9,9 +9,9 @@
 #include "formats/written_model.h"
 #include "plan/fit_to_target.h"
 #include "runtime/options.h"
-#include "tools/input_options.h"
-#include "tools/json.h"
-#include "tools/table.h"
+#include "tools/inputs/input_options.h"
+#include "tools/text/json.h"
+#include "tools/text/table.h"
 
 namespace rq {
 

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "tools/bench.h"
 #include "tools/report/report.h"
+#include "tools/run/bench.h"
 
 namespace rq::report {
 

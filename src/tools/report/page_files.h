@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tools/json.h"
+#include "tools/text/json.h"
 
 namespace rq::report {
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "tools/made_up_inputs.h"
+#include "tools/inputs/made_up_inputs.h"
 #include "tools/report/page.h"
 
 namespace rq {

@@ -6,7 +6,7 @@
 
 #include "tools/compare/compare.h"
 #include "tools/explain.h"
-#include "tools/inspect.h"
+#include "tools/inspect/inspect.h"
 
 namespace rq {
 

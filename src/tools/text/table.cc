@@ -1,4 +1,4 @@
-#include "tools/table.h"
+#include "tools/text/table.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Working out from a normalized graph why one of its nodes did not become part of a unit.
 #pragma once
 
-#include "tools/coverage.h"
+#include "tools/inspect/coverage.h"
 
 namespace rq {
 

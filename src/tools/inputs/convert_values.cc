@@ -1,4 +1,4 @@
-#include "tools/convert_values.h"
+#include "tools/inputs/convert_values.h"
 
 #include <cmath>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/model.h"
-#include "tools/table.h"
+#include "tools/text/table.h"
 
 namespace rq {
 

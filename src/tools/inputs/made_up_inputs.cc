@@ -1,4 +1,4 @@
-#include "tools/made_up_inputs.h"
+#include "tools/inputs/made_up_inputs.h"
 
 #include <random>
 

@@ -1,4 +1,4 @@
-#include "tools/inspect.h"
+#include "tools/inspect/inspect.h"
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +13,7 @@
 #include "ops/nn/matmul.h"
 #include "ops/nn/products.h"
 #include "runtime/context.h"
-#include "tools/made_up_inputs.h"
+#include "tools/inputs/made_up_inputs.h"
 
 namespace rq {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/convert_values.h"
+#include "tools/inputs/convert_values.h"
 
 namespace rq {
 

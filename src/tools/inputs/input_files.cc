@@ -1,11 +1,11 @@
-#include "tools/input_files.h"
+#include "tools/inputs/input_files.h"
 
 #include <algorithm>
 #include <filesystem>
 #include <set>
 
 #include "base/files.h"
-#include "tools/fit_data.h"
+#include "tools/inputs/fit_data.h"
 
 namespace rq {
 namespace {

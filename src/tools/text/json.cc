@@ -1,4 +1,4 @@
-#include "tools/json.h"
+#include "tools/text/json.h"
 
 #include <nlohmann/json.hpp>
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "tools/json.h"
-#include "tools/table.h"
+#include "tools/text/json.h"
+#include "tools/text/table.h"
 
 namespace rq {
 

@@ -1,4 +1,4 @@
-#include "tools/results.h"
+#include "tools/run/results.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "data/labels.h"
 #include "data/npy.h"
-#include "tools/convert_values.h"
+#include "tools/inputs/convert_values.h"
 
 namespace rq {
 namespace {

@@ -1,12 +1,12 @@
-#include "tools/fit_data.h"
+#include "tools/inputs/fit_data.h"
 
 #include <algorithm>
 #include <cmath>
 #include <optional>
 
 #include "base/checked.h"
-#include "tools/fit_picture.h"
-#include "tools/made_up_inputs.h"
+#include "tools/inputs/fit_picture.h"
+#include "tools/inputs/made_up_inputs.h"
 
 namespace rq {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/context.h"
-#include "tools/json.h"
-#include "tools/table.h"
+#include "tools/text/json.h"
+#include "tools/text/table.h"
 
 namespace rq {
 

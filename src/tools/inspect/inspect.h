@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "runtime/model.h"
-#include "tools/coverage.h"
-#include "tools/json.h"
-#include "tools/table.h"
+#include "tools/inspect/coverage.h"
+#include "tools/text/json.h"
+#include "tools/text/table.h"
 
 namespace rq {
 

@@ -3,7 +3,7 @@
 
 #include "data/data_file.h"
 #include "runtime/model.h"
-#include "tools/input_options.h"
+#include "tools/inputs/input_options.h"
 
 namespace rq {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/picture.h"
-#include "tools/input_options.h"
+#include "tools/inputs/input_options.h"
 
 namespace rq {
 

@@ -1,4 +1,4 @@
-#include "tools/fit_picture.h"
+#include "tools/inputs/fit_picture.h"
 
 #include <cmath>
 

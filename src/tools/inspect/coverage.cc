@@ -1,10 +1,10 @@
-#include "tools/coverage.h"
+#include "tools/inspect/coverage.h"
 
 #include <map>
 
 #include "base/checked.h"
 #include "ir/solver.h"
-#include "tools/coverage_obstacles.h"
+#include "tools/inspect/coverage_obstacles.h"
 
 namespace rq {
 namespace {

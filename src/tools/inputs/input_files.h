@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "runtime/model.h"
-#include "tools/input_options.h"
+#include "tools/inputs/input_options.h"
 
 namespace rq {
 

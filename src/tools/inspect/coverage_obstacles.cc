@@ -1,4 +1,4 @@
-#include "tools/coverage_obstacles.h"
+#include "tools/inspect/coverage_obstacles.h"
 
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"

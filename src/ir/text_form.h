@@ -1,4 +1,4 @@
-// The graph as text. docs/ir.md gives the grammar.
+// The graph as text. docs/reference/text-form.md gives the grammar.
 //
 //   input %x: u8<0.5:128>[batch,8,8,3]
 //   const %w: i8<axis=0 0.1:0 0.2:0>[2,1,1,3] = {1, 2, 3, 4, 5, 6}

@@ -1,4 +1,5 @@
-// docs/operators.md is written by this test. Run it with REQUANT_UPDATE_DOCS=1 after adding an operator.
+// docs/reference/operators.md is written by this test.
+// Run it with REQUANT_UPDATE_DOCS=1 after adding an operator.
 #include <cstdlib>
 
 #include "base/files.h"
@@ -51,7 +52,7 @@ Both formats are read into these. `requant inspect --ir` shows them under these 
 }
 
 TEST(OperatorTable, ThePageInTheDocumentationIsCurrent) {
-  const std::string path = REQUANT_SOURCE_DIR "/docs/operators.md";
+  const std::string path = REQUANT_SOURCE_DIR "/docs/reference/operators.md";
   if (std::getenv("REQUANT_UPDATE_DOCS") != nullptr) write_file(path, operators_page());
   EXPECT_EQ(std::string(read_file(path).text()), operators_page())
       << "Run this test with REQUANT_UPDATE_DOCS=1.";

@@ -1,6 +1,6 @@
 """The node tests of the onnx package.
 
-A case passes on both back ends if docs/operators.md claims all its operators, in
+A case passes on both back ends if docs/reference/operators.md claims all its operators, in
 their forms and element types. Otherwise it is refused with a message that names what is not claimed.
 The few cases whose stored outputs we do not give are listed below, each with its reason and its own check.
 """
@@ -46,7 +46,7 @@ OTHER_ORACLES = {
 
 
 def documented_operators():
-    page = (Path(__file__).resolve().parents[2] / "docs/operators.md").read_text()
+    page = (Path(__file__).resolve().parents[2] / "docs/reference/operators.md").read_text()
     table = page.split("## ONNX\n")[1].split("\n## ")[0]
     return dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", table, re.MULTILINE))
 

@@ -22,7 +22,7 @@ struct Device {
   static Device named(const std::string& text);
 };
 
-/// docs/openvino.md describes each.
+/// docs/reference/openvino.md describes each.
 struct Configuration {
   std::string library;
   std::string cache_folder;

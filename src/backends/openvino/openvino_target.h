@@ -1,4 +1,4 @@
-// What each of OpenVINO's devices accepts. docs/openvino.md lists the rules.
+// What each of OpenVINO's devices accepts. docs/reference/openvino.md lists the rules.
 #pragma once
 
 #include <memory>

@@ -1,5 +1,6 @@
 // Where a candidate differs from its baseline: a quantized model from the float one, a converted or
-// compressed copy from the original, or one back end from another. docs/accuracy.md explains each figure.
+// compressed copy from the original, or one back end from another.
+// docs/reference/comparison.md explains each figure.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// The page behind `--html`: one file that needs no network. docs/report.md describes it.
+// The page behind `--html`: one file that needs no network. docs/reference/report.md describes it.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,5 @@
-// Writing a graph as an ONNX file in the QDQ form. docs/convert.md says what each operator becomes.
+// Writing a graph as an ONNX file in the QDQ form.
+// docs/reference/writing-onnx.md says what each operator becomes.
 #pragma once
 
 #include <optional>

@@ -219,6 +219,9 @@ def main(folder: Path) -> None:
     seven.save(folder / "seven.png")
     # The same picture as the model stores it, for the C and C++ examples.
     (np.asarray(seven.reduce(2), np.int16) - 128).astype(np.int8).tofile(folder / "seven.bin")
+    # Samples for the manual's guides, also as the model stores them.
+    samples, _ = make_samples(100, held_out, np.random.default_rng(2))
+    np.save(folder / "samples.npy", (samples * 255 - 128).round().astype(np.int8))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 #include <random>
 
 #include "formats/tflite/reader.h"
-#include "formats/tflite/writer/compression.h"
+#include "formats/tflite/writer/compression/compression.h"
 #include "passes/fold_constants.h"
 #include "support/graphs.h"
 

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "base/integers.h"
-#include "tools/compress/clustering.h"
-#include "tools/compress/error_feedback.h"
+#include "tools/compress/fitting/clustering.h"
+#include "tools/compress/fitting/error_feedback.h"
 #include "tools/compress/packing.h"
 #include "tools/compress/trial.h"
 

@@ -1,7 +1,7 @@
 // The lossy step: leaving a tensor of weights with so few distinct values that it can be packed.
 #pragma once
 
-#include "tools/compress/moments.h"
+#include "tools/compress/fitting/moments.h"
 #include "tools/inputs/input_files.h"
 
 namespace rq::compression {

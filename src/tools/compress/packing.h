@@ -1,7 +1,7 @@
 // The lossless step: storing each constant that has few distinct values as indices.
 #pragma once
 
-#include "formats/tflite/writer/compression.h"
+#include "formats/tflite/writer/compression/compression.h"
 #include "tools/compress/compress.h"
 
 namespace rq::compression {

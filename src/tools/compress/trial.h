@@ -1,7 +1,7 @@
 // Running a document as it is being edited, and comparing it with the original.
 #pragma once
 
-#include "formats/tflite/writer/document.h"
+#include "formats/tflite/writer/document/document.h"
 #include "runtime/context.h"
 #include "tools/compress/compress.h"
 #include "tools/inputs/input_files.h"

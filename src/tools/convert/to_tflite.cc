@@ -1,8 +1,8 @@
 #include "tools/convert/to_tflite.h"
 
 #include "formats/tflite/reader.h"
-#include "formats/tflite/writer/compression.h"
-#include "formats/tflite/writer/fixed_shapes.h"
+#include "formats/tflite/writer/compression/compression.h"
+#include "formats/tflite/writer/document/fixed_shapes.h"
 #include "plan/repairs.h"
 #include "runtime/normalized_model.h"
 #include "tools/convert/to_tflite_layout.h"

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "formats/tflite/writer/document.h"
+#include "formats/tflite/writer/document/document.h"
 #include "formats/unsupported.h"
 #include "formats/written_model.h"
 

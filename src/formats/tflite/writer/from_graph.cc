@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "formats/tflite/writer/factors.h"
+#include "formats/tflite/writer/operators/factors.h"
 #include "ops/tensor/concat.h"
 
 namespace rq::tflite {

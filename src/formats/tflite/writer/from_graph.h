@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "formats/tflite/writer/document.h"
+#include "formats/tflite/writer/document/document.h"
 #include "formats/written_model.h"
 
 namespace rq::tflite {

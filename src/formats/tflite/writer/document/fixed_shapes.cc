@@ -1,4 +1,4 @@
-#include "formats/tflite/writer/fixed_shapes.h"
+#include "formats/tflite/writer/document/fixed_shapes.h"
 
 #include "base/checked.h"
 #include "formats/tflite/reader.h"

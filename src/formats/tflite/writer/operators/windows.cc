@@ -1,4 +1,4 @@
-#include "formats/tflite/writer/windows.h"
+#include "formats/tflite/writer/operators/windows.h"
 
 #include "base/integers.h"
 

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "formats/tflite/compression/containers.h"
-#include "formats/tflite/writer/compression.h"
-#include "formats/tflite/writer/compression_plan.h"
+#include "formats/tflite/writer/compression/compression.h"
+#include "formats/tflite/writer/document/memory_plan.h"
 
 namespace rq::tflite {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "base/bytes.h"
 #include "formats/tflite/schema_generated.h"
-#include "formats/tflite/writer/options.h"
+#include "formats/tflite/writer/document/options.h"
 #include "ir/type.h"
 
 namespace rq::tflite {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "formats/tflite/writer/compression.h"
+#include "formats/tflite/writer/compression/compression.h"
 #include "ops/nn/window.h"
 
 namespace rq::compression {

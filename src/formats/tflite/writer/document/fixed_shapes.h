@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "formats/tflite/writer/document.h"
+#include "formats/tflite/writer/document/document.h"
 
 namespace rq::tflite {
 

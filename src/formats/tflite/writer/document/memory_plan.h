@@ -1,7 +1,7 @@
 // Keeping a model's own memory plan true while compression adds and removes tensors.
 #pragma once
 
-#include "formats/tflite/writer/document.h"
+#include "formats/tflite/writer/document/document.h"
 
 namespace rq::tflite {
 

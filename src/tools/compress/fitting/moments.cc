@@ -1,4 +1,4 @@
-#include "tools/compress/moments.h"
+#include "tools/compress/fitting/moments.h"
 
 #include <algorithm>
 #include <cmath>

@@ -2,8 +2,8 @@
 #include <map>
 
 #include "base/error.h"
-#include "formats/tflite/writer/document.h"
-#include "formats/tflite/writer/trailer.h"
+#include "formats/tflite/writer/document/document.h"
+#include "formats/tflite/writer/document/trailer.h"
 
 namespace rq::tflite {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "formats/tflite/compression/containers.h"
-#include "formats/tflite/writer/compression.h"
+#include "formats/tflite/writer/compression/compression.h"
 
 namespace rq::tflite {
 namespace {

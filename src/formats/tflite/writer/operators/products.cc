@@ -1,8 +1,8 @@
 // Convolutions and matrix products.
 #include "base/checked.h"
 #include "base/integers.h"
-#include "formats/tflite/writer/factors.h"
-#include "formats/tflite/writer/windows.h"
+#include "formats/tflite/writer/operators/factors.h"
+#include "formats/tflite/writer/operators/windows.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 

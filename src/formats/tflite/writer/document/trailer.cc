@@ -1,4 +1,4 @@
-#include "formats/tflite/writer/trailer.h"
+#include "formats/tflite/writer/document/trailer.h"
 
 #include <cstring>
 

@@ -1,4 +1,4 @@
-#include "tools/compress/layer.h"
+#include "tools/compress/fitting/layer.h"
 
 #include <cstring>
 

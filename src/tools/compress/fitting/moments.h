@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/thread_pool.h"
-#include "tools/compress/layer.h"
-#include "tools/compress/matrix.h"
+#include "tools/compress/fitting/layer.h"
+#include "tools/compress/fitting/matrix.h"
 
 namespace rq::compression {
 

@@ -1,4 +1,4 @@
-#include "formats/tflite/writer/document.h"
+#include "formats/tflite/writer/document/document.h"
 
 #include "base/checked.h"
 

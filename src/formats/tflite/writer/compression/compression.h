@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "formats/tflite/writer/document.h"
+#include "formats/tflite/writer/document/document.h"
 #include "ir/indexing.h"
 
 namespace rq::tflite {

@@ -1,4 +1,4 @@
-#include "formats/tflite/writer/compression_plan.h"
+#include "formats/tflite/writer/document/memory_plan.h"
 
 #include <cstring>
 

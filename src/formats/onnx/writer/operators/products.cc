@@ -1,8 +1,8 @@
 // Convolutions and matrix products.
 #include "ops/nn/products.h"
 
+#include "formats/onnx/writer/operators/windows.h"
 #include "formats/onnx/writer/translators.h"
-#include "formats/onnx/writer/windows.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 

@@ -1,5 +1,5 @@
 // Writing the two containers.
-#include "formats/tflite/writer/compression.h"
+#include "formats/tflite/writer/compression/compression.h"
 
 #include <cassert>
 #include <map>
@@ -8,7 +8,7 @@
 #include "base/checked.h"
 #include "formats/tflite/compression/containers.h"
 #include "formats/tflite/compression/metadata_generated.h"
-#include "formats/tflite/writer/compression_plan.h"
+#include "formats/tflite/writer/document/memory_plan.h"
 
 namespace rq::tflite {
 namespace {

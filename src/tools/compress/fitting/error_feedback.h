@@ -1,7 +1,7 @@
 // Binning a layer's weights so that its outputs change least, rather than the weights themselves.
 #pragma once
 
-#include "tools/compress/moments.h"
+#include "tools/compress/fitting/moments.h"
 
 namespace rq::compression {
 

@@ -1,5 +1,5 @@
 // Pools. TFLite's leave out the padding, have no dilation, and keep their operand's scale.
-#include "formats/tflite/writer/windows.h"
+#include "formats/tflite/writer/operators/windows.h"
 #include "ops/nn/pool.h"
 
 namespace rq::tflite {

@@ -1,4 +1,4 @@
-#include "formats/tflite/writer/options.h"
+#include "formats/tflite/writer/document/options.h"
 
 #include <array>
 #include <bit>

@@ -1,8 +1,8 @@
-#include "formats/tflite/writer/factors.h"
+#include "formats/tflite/writer/operators/factors.h"
 
 #include <cmath>
 
-#include "formats/tflite/writer/windows.h"
+#include "formats/tflite/writer/operators/windows.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/products.h"

@@ -1,8 +1,8 @@
 #include <cstring>
 
 #include "formats/tflite/file.h"
-#include "formats/tflite/writer/document.h"
-#include "formats/tflite/writer/trailer.h"
+#include "formats/tflite/writer/document/document.h"
+#include "formats/tflite/writer/document/trailer.h"
 
 namespace rq::tflite {
 namespace {

@@ -1,5 +1,5 @@
 // The geometry of windows, and pools.
-#include "formats/onnx/writer/windows.h"
+#include "formats/onnx/writer/operators/windows.h"
 
 #include "formats/onnx/writer/translators.h"
 #include "ops/nn/pool.h"

@@ -1,4 +1,4 @@
-#include "tools/compress/matrix.h"
+#include "tools/compress/fitting/matrix.h"
 
 #include <cmath>
 #include <cstring>

@@ -4,13 +4,13 @@
 //
 // The first pass rounds the weights one by one, and lets those still to come make up for the error so far, as
 // GPTQ does. Then indices and tables are improved in turn, each step lowering the error.
-#include "tools/compress/error_feedback.h"
+#include "tools/compress/fitting/error_feedback.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "tools/compress/clustering.h"
+#include "tools/compress/fitting/clustering.h"
 
 namespace rq::compression {
 namespace {

@@ -3,10 +3,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/memory.h"
 
 namespace rq {
 
@@ -43,15 +45,25 @@ Bytes Bytes::slice_at(const void* start, uint64_t length) const {
   return slice(reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(data()), length);
 }
 
+struct Buffer::Header {
+  MemoryClaim claim;
+};
+
 // calloc leaves the pages of a large block untouched until they are used; an aligned new would not.
-Buffer::Buffer(size_t size) : block_(std::calloc(size + alignment, 1)), size_(size) {
-  require(block_ != nullptr, "out of memory: could not allocate {} bytes", size);
-  void* start = block_.get();
+Buffer::Buffer(size_t size) : size_(size) {
+  MemoryClaim claim(static_cast<int64_t>(std::min<size_t>(size, INT64_MAX)), "a block of memory");
   size_t room = size + alignment;
+  void* block = std::calloc(sizeof(Header) + room, 1);
+  require(block != nullptr, "out of memory: could not allocate {} bytes", size);
+  block_.reset(new (block) Header{std::move(claim)});
+  void* start = block_.get() + 1;
   data_ = static_cast<std::byte*>(std::align(alignment, size, start, room));
 }
 
-void Buffer::Free::operator()(void* block) const { std::free(block); }
+void Buffer::Free::operator()(Header* header) const {
+  header->~Header();
+  std::free(header);
+}
 
 Bytes Buffer::freeze() && { return {{data_, size_}, std::shared_ptr<const void>(std::move(block_))}; }
 

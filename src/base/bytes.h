@@ -41,7 +41,7 @@ class Bytes {
   bool is_mapped_ = false;
 };
 
-/// Zeroed, writable memory that starts on a cache line.
+/// Zeroed, writable memory that starts on a cache line. It counts toward the limit on memory.
 class Buffer {
  public:
   static constexpr size_t alignment = 64;
@@ -65,10 +65,12 @@ class Buffer {
   Bytes freeze() &&;
 
  private:
+  /// Holds the claim, and is followed in its block of memory by the data.
+  struct Header;
   struct Free {
-    void operator()(void* block) const;
+    void operator()(Header* header) const;
   };
-  std::unique_ptr<void, Free> block_;
+  std::unique_ptr<Header, Free> block_;
   std::byte* data_ = nullptr;
   size_t size_ = 0;
 };

@@ -27,6 +27,17 @@ inline int64_t checked_mul(int64_t a, int64_t b) {
   return product;
 }
 
+/// For amounts of 0 or more that are only compared with a limit.
+inline int64_t saturating_add(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+}
+
+inline int64_t saturating_mul(int64_t a, int64_t b) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
+
 template <std::integral To, std::integral From>
 To narrow(From value) {
   if (!std::in_range<To>(value)) fail("{} does not fit in {} bits", value, sizeof(To) * 8);

@@ -8,12 +8,15 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <optional>
 #include <system_error>
 
 #include "base/error.h"
-#include "base/limits.h"
+#include "base/memory.h"
 
 namespace rq {
 namespace {
@@ -44,25 +47,34 @@ Bytes read_stream(const Descriptor& file, const std::string& path) {
     if (count == 0) return Bytes::copy_of(content);
     if (count < 0 && errno != EINTR) fail_to("read", path);
     if (count > 0) content.append(chunk.data(), static_cast<size_t>(count));
-    if (std::ssize(content) > limits::tensor_bytes) fail_to("read", path, EFBIG);
+    require_memory(2 * std::ssize(content), "a file that is read from a stream");
   }
 }
 
-/// Writes what is to replace `path`, whose permissions it takes if there is such a file.
-bool fill(const Descriptor& file, const std::string& path, std::string_view content) {
-  if (struct stat old = {}; stat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode))
-    fchmod(file.number(), old.st_mode & 0777);
+bool write_all(const Descriptor& file, std::string_view content) {
   while (!content.empty()) {
     const ssize_t count = write(file.number(), content.data(), content.size());
     if (count < 0 && errno != EINTR) return false;
     if (count > 0) content.remove_prefix(static_cast<size_t>(count));
   }
-  return fsync(file.number()) == 0;
+  return true;
+}
+
+/// Where a symbolic link leads, since renaming over it would replace the link itself.
+std::string behind_links(const std::string& path) {
+  std::array<char, PATH_MAX> resolved{};
+  return realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
+}
+
+std::string unique_name_beside(const std::string& path, std::string_view ending) {
+  static std::atomic<unsigned> serial;
+  return rq::format("{}.requant-{}-{}.{}", path.substr(0, path.rfind('/') + 1), getpid(), serial++, ending);
 }
 
 /// A file that vanishes with the process, however that ends. Negative where the system has none.
 int open_nameless_beside([[maybe_unused]] const std::string& path) {
 #ifdef O_TMPFILE
+  if (access("/proc/self/fd", X_OK) != 0) return -1;  // It gets its name through there.
   const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
   return open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
 #else
@@ -70,13 +82,10 @@ int open_nameless_beside([[maybe_unused]] const std::string& path) {
 #endif
 }
 
-bool link_nameless(const Descriptor& file, const std::string& path) {
-  const std::string self = rq::format("/proc/self/fd/{}", file.number());
-  return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
-}
+}  // namespace
 
 /// Delays the signals that would end the process, as far as they come to this thread.
-class HeldSignals {
+class FileSet::HeldSignals {
  public:
   HeldSignals() {
     sigset_t held;
@@ -92,7 +101,117 @@ class HeldSignals {
   sigset_t before_{};
 };
 
-}  // namespace
+/// One file on its way to its place. Whatever it has left on the disk by its end, it removes. Its names are
+/// all made at the start, so that undoing needs no memory.
+class FileSet::Draft {
+ public:
+  explicit Draft(const std::string& path)
+      : shown_path_(path),
+        path_(behind_links(path)),
+        draft_path_(unique_name_beside(path_, "part")),
+        backup_path_(unique_name_beside(path_, "old")) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (is_named_) unlink(draft_path_.c_str());
+    if (has_backup_) unlink(backup_path_.c_str());
+  }
+
+  /// False if the system has no nameless files.
+  bool write_nameless(std::string_view content) {
+    if (nameless_.emplace(open_nameless_beside(path_)).number() < 0) return false;
+    fill(*nameless_, content);
+    return true;
+  }
+
+  void write_named(std::string_view content) {
+    const Descriptor file(open(draft_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    check(is_named_ = file.number() >= 0);
+    fill(file, content);
+  }
+
+  void take_name() {
+    if (is_named_) return;
+    const std::string self = rq::format("/proc/self/fd/{}", nameless_->number());
+    check(is_named_ = linkat(AT_FDCWD, self.c_str(), AT_FDCWD, draft_path_.c_str(), AT_SYMLINK_FOLLOW) == 0);
+  }
+
+  void back_up_old_file() {
+    if (access(path_.c_str(), F_OK) != 0) return;
+    check(has_backup_ = link(path_.c_str(), backup_path_.c_str()) == 0 ||
+                        std::rename(path_.c_str(), backup_path_.c_str()) == 0);
+  }
+
+  void take_place() {
+    check(is_placed_ = std::rename(draft_path_.c_str(), path_.c_str()) == 0);
+    is_named_ = false;
+  }
+
+  void restore_old_file() {
+    if (!has_backup_) {
+      if (is_placed_) unlink(path_.c_str());
+    } else if (std::rename(backup_path_.c_str(), path_.c_str()) != 0) {
+      has_backup_ = false;  // It is now the only copy, so it stays.
+    }
+  }
+
+ private:
+  void check(bool succeeded) const {
+    if (!succeeded) fail_to("write", shown_path_);
+  }
+
+  /// The file takes the permissions of the one that it replaces.
+  void fill(const Descriptor& file, std::string_view content) const {
+    if (struct stat old = {}; stat(path_.c_str(), &old) == 0) fchmod(file.number(), old.st_mode & 0777);
+    check(write_all(file, content) && fsync(file.number()) == 0);
+  }
+
+  std::string shown_path_;
+  std::string path_;
+  std::string draft_path_;
+  std::string backup_path_;
+  std::optional<Descriptor> nameless_;
+  bool is_named_ = false;
+  bool has_backup_ = false;
+  bool is_placed_ = false;
+};
+
+FileSet::FileSet() = default;
+
+FileSet::~FileSet() = default;
+
+void FileSet::add(const std::string& path, std::string_view content) {
+  if (struct stat old = {}; stat(path.c_str(), &old) == 0 && !S_ISREG(old.st_mode)) {
+    const Descriptor device(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (device.number() < 0 || !write_all(device, content)) fail_to("write", path);
+    return;
+  }
+  // Each nameless draft holds a descriptor, and a process has only so many.
+  constexpr size_t most_nameless = 64;
+  auto draft = std::make_unique<Draft>(path);
+  if (drafts_.size() >= most_nameless || !draft->write_nameless(content)) {
+    // While a draft has a name, a signal must wait until it is renamed or removed.
+    if (!signals_) signals_ = std::make_unique<HeldSignals>();
+    draft->write_named(content);
+  }
+  drafts_.push_back(std::move(draft));
+}
+
+void FileSet::commit() {
+  if (!signals_) signals_ = std::make_unique<HeldSignals>();
+  try {
+    for (const auto& draft : drafts_) draft->take_name();
+    for (const auto& draft : drafts_) {
+      if (draft != drafts_.back()) draft->back_up_old_file();  // Nothing can fail after the last.
+      draft->take_place();
+    }
+  } catch (...) {
+    for (const auto& draft : drafts_) draft->restore_old_file();
+    throw;
+  }
+  drafts_.clear();
+  signals_.reset();
+}
 
 Bytes read_file(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -108,25 +227,9 @@ Bytes read_file(const std::string& path) {
 }
 
 void write_file(const std::string& path, std::string_view content) {
-  static std::atomic<unsigned> serial;
-  const std::string draft = rq::format("{}.{}-{}.part", path, getpid(), serial++);
-  const Descriptor nameless(open_nameless_beside(path));
-  const bool is_written = nameless.number() >= 0 && fill(nameless, path, content);
-  if (nameless.number() >= 0 && !is_written) fail_to("write", path);
-
-  // From here on the draft has a name, so a signal must wait until it is renamed or removed.
-  const HeldSignals signals;
-  bool is_ready = is_written && link_nameless(nameless, draft);
-  if (!is_ready) {
-    const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (file.number() < 0) fail_to("write", path);
-    is_ready = fill(file, path, content);
-  }
-  if (!is_ready || std::rename(draft.c_str(), path.c_str()) != 0) {
-    const int code = errno;
-    unlink(draft.c_str());
-    fail_to("write", path, code);
-  }
+  FileSet files;
+  files.add(path, content);
+  files.commit();
 }
 
 }  // namespace rq

@@ -1,8 +1,8 @@
 // What the user should hear of, though the work goes on.
 #pragma once
 
-#include <algorithm>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,8 +13,7 @@ class Warnings {
  public:
   void add(std::string sentence) {
     const std::lock_guard held(lock_);
-    if (std::find(sentences_.begin(), sentences_.end(), sentence) == sentences_.end())
-      sentences_.push_back(std::move(sentence));
+    if (seen_.insert(sentence).second) sentences_.push_back(std::move(sentence));
   }
 
   std::vector<std::string> all() const {
@@ -25,6 +24,7 @@ class Warnings {
  private:
   mutable std::mutex lock_;
   std::vector<std::string> sentences_;
+  std::set<std::string> seen_;
 };
 
 }  // namespace rq

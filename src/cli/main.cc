@@ -1,6 +1,7 @@
 #include <exception>
 #include <new>
 
+#include "base/limits.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
 
@@ -18,6 +19,7 @@ int main(int argc, char** argv) {
     commands.push_back(compile_command());
     const std::variant<Command*, ExitStatus> parsed = parse_arguments(commands, argc, argv);
     if (const ExitStatus* status = std::get_if<ExitStatus>(&parsed)) return static_cast<int>(*status);
+    rq::limits::check_environment();
     std::get<Command*>(parsed)->execute();
     return static_cast<int>(ExitStatus::done);
   } catch (const UsageError& error) {

@@ -2,8 +2,8 @@
 #include "cli/parser.h"
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 
+#include "base/sizes.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
@@ -23,16 +23,7 @@ Parser::Take naming(const std::string& names, const Parser::Take& take) {
 }
 
 int64_t parse_bytes(const std::string& text) {
-  static constexpr std::pair<std::string_view, int64_t> units[] = {
-      {"", 1},       {"B", 1},       {"k", 1 << 10},   {"K", 1 << 10},   {"KiB", 1 << 10},
-      {"kB", 1'000}, {"M", 1 << 20}, {"MiB", 1 << 20}, {"MB", 1'000'000}};
-  int64_t count = 0;
-  const char* const end = text.data() + text.size();
-  const auto [next, error] = std::from_chars(text.data(), end, count);
-  for (const auto& [unit, size] : units) {
-    if (error == std::errc() && std::string_view(next, end) == unit && count > 0 && count <= INT64_MAX / size)
-      return count * size;
-  }
+  if (const int64_t bytes = parse_size(text).value_or(0); bytes > 0) return bytes;
   throw UsageError("expected a size such as 24576, 24KiB or 2MB, found " + quote(text));
 }
 

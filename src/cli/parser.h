@@ -52,7 +52,7 @@ class Parser {
               const Take& take) const;
   Option number(const std::string& names, const std::string& help, int64_t least, int64_t most,
                 const std::function<void(int64_t)>& take) const;
-  /// Takes 24576, 24k or 24KiB (both 1,024 bytes a unit), 24kB (1,000), and the same with M.
+  /// Takes 24576, 24k or 24KiB (both 1,024 bytes a unit), 24kB (1,000), and the same with M and G.
   Option bytes(const std::string& names, const std::string& help, std::optional<int64_t>& set) const;
   /// It may be repeated, and `take` sees each value in turn.
   Option each(const std::string& names, const std::string& value, const std::string& help,

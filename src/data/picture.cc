@@ -29,7 +29,8 @@ void require_whole_bmp(const Bytes& bytes, int64_t height, int64_t width) {
 }
 
 void require_sensible_size(int64_t height, int64_t width, int64_t channels) {
-  require(checked_mul(checked_mul(height, width), channels) <= limits::tensor_bytes / int64_t{sizeof(float)},
+  require(checked_mul(checked_mul(height, width), channels) <=
+              limits::get(Limit::tensor_bytes) / int64_t{sizeof(float)},
           "a picture of {}x{} is too large", width, height);
 }
 

@@ -74,6 +74,7 @@ Shape ModelFile::described_output_shape(size_t index) const {
 }
 
 ModelFile read_model(const Bytes& bytes, const std::optional<std::string>& folder) {
+  limits::check_environment();
   require(!bytes.empty(), "expected an ONNX or TFLite model, but the file is empty");
   if (is_tflite(bytes)) return read_tflite(bytes);
   const std::string_view foreign = describe_foreign(bytes.text());

@@ -7,7 +7,8 @@ namespace {
 
 Attribute attribute_from(std::string name, const ConstView& values) {
   // A list with an entry for each result of a split is the longest that any operator takes.
-  require(values.size() <= limits::nodes, "expected a short list for {}, found {}", name, values.type());
+  require(values.size() <= std::max<int64_t>(limits::get(Limit::nodes), 2 * limits::rank),
+          "expected a short list for {}, found {}", name, values.type());
   Attribute attribute{.name = std::move(name), .is_list = true};
   for (int64_t i = 0; i < values.size(); ++i) {
     attribute.words.push_back(is_float(values.element()) ? rq::format("{}", values.number(i))
@@ -80,7 +81,7 @@ ValueId Graph::add_constant(Constant constant, std::string name) {
 }
 
 NodeId Graph::add_node(Node node, const std::vector<Type>& declared) {
-  require(std::ssize(nodes_) < limits::nodes, "the graph is past the limit of {} nodes", limits::nodes);
+  limits::check(Limit::nodes, std::ssize(nodes_) + 1, "the graph");
   const auto id = static_cast<NodeId>(nodes_.size());
   note_edit();
   node.results.clear();
@@ -94,6 +95,7 @@ NodeId Graph::add_node(Node node, const std::vector<Type>& declared) {
 void Graph::add_output(std::string name, ValueId value) {
   note_edit();
   ++edit(value).output_uses;
+  note_place(NodeId::none, outputs_.size(), value);
   outputs_.push_back({std::move(name), value});
 }
 
@@ -112,6 +114,7 @@ void Graph::set_operand(NodeId id, size_t index, ValueId value) {
   std::vector<ValueId>& operands = nodes_[index_of(id)].operands;
   if (index >= operands.size()) operands.resize(index + 1, ValueId::none);
   const ValueId old = std::exchange(operands[index], value);
+  note_place(id, index, value);
   if (value != ValueId::none) edit(value).readers.insert(id);
   if (old == ValueId::none) return;
   drop_use(old, id);
@@ -121,6 +124,7 @@ void Graph::set_operand(NodeId id, size_t index, ValueId value) {
 void Graph::set_output(size_t index, ValueId value) {
   note_edit();
   const ValueId old = std::exchange(outputs_[index].value, value);
+  note_place(NodeId::none, index, value);
   ++edit(value).output_uses;
   --edit(old).output_uses;
   remove_if_unused(old);
@@ -150,14 +154,52 @@ void Graph::replace(ValueId from, ValueId to) {
   if (replacement.name.empty()) replacement.name = old.name;
   for (auto reader = old.readers.begin(); reader != old.readers.end();
        reader = old.readers.upper_bound(*reader)) {
-    for_each_read(nodes_[index_of(*reader)], [&](ValueId& value) { value = value == from ? to : value; });
+    redirect(*reader, from, to);
+    for (LateAttribute& late : nodes_[index_of(*reader)].late) {
+      if (late.value == from) late.value = to;
+    }
   }
   replacement.readers.merge(old.readers);
   if (old.output_uses != 0) {
-    for (Port& output : outputs_) output.value = output.value == from ? to : output.value;
+    redirect(NodeId::none, from, to);
     replacement.output_uses += std::exchange(old.output_uses, 0);
   }
   remove_if_unused(from);
+}
+
+// Among the reader's operands, or among the outputs for `NodeId::none`.
+void Graph::redirect(NodeId reader, ValueId from, ValueId to) {
+  constexpr size_t most_searched = 64;
+  const bool is_output = reader == NodeId::none;
+  const size_t count = is_output ? outputs_.size() : (*this)[reader].operands.size();
+  const auto at = [&](size_t place) -> ValueId& {
+    return is_output ? outputs_[place].value : nodes_[index_of(reader)].operands[place];
+  };
+  if (count <= most_searched) {
+    for (size_t place = 0; place < count; ++place) {
+      if (at(place) == from) at(place) = to;
+    }
+    return;
+  }
+  std::multimap<ValueId, size_t>& places = places_[reader];
+  if (places.empty()) {
+    for (size_t place = 0; place < count; ++place) places.emplace(at(place), place);
+  }
+  while (auto entry = places.extract(from)) {
+    if (at(entry.mapped()) != from) continue;
+    entry.key() = at(entry.mapped()) = to;
+    places.insert(std::move(entry));
+  }
+}
+
+void Graph::note_place(NodeId reader, size_t place, ValueId value) {
+  if (const auto found = places_.find(reader); found != places_.end()) found->second.emplace(value, place);
+}
+
+void Graph::release_if_unused(ValueId id) {
+  if (id == ValueId::none || !(*this)[id].constant || (*this)[id].use_count() != 0) return;
+  is_tidy_ = false;
+  edit(id).constant = {};
 }
 
 void Graph::drop_use(ValueId value, NodeId reader) {
@@ -255,7 +297,16 @@ void Graph::tidy() {
   for (Port& output : outputs_) carry(output.value);
   values_ = std::move(result.values_);
   nodes_ = std::move(result.nodes_);
+  places_.clear();
   is_tidy_ = true;
+}
+
+bool touches_empty_tensor(const Graph& graph, const Node& node) {
+  const auto is_empty = [&](ValueId value) {
+    return value != ValueId::none && graph.type(value).element_count() == 0;
+  };
+  return std::any_of(node.operands.begin(), node.operands.end(), is_empty) ||
+         std::any_of(node.results.begin(), node.results.end(), is_empty);
 }
 
 }  // namespace rq

@@ -1,8 +1,10 @@
 // The one graph that every format is read into and every back end starts from.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -36,7 +38,7 @@ struct Origin {
   std::string name;
   std::string op;
 
-  bool operator==(const Origin&) const = default;
+  auto operator<=>(const Origin&) const = default;
 };
 using Origins = std::vector<Origin>;
 
@@ -115,6 +117,10 @@ class Graph {
   /// `from`. Nodes that this leaves unused are removed at once, so use counts stay true.
   void replace(ValueId from, ValueId to);
 
+  /// Frees the data of a constant that nothing uses any more, without waiting for `tidy`. Any other value
+  /// stays as it is.
+  void release_if_unused(ValueId id);
+
   /// Drops what no output needs, sorts the nodes and renumbers everything. Fails on a cycle.
   void tidy();
 
@@ -128,6 +134,8 @@ class Graph {
   Value& edit(ValueId id) { return values_[index_of(id)]; }
   ValueId add_value(Value value);
   void drop_use(ValueId value, NodeId reader);
+  void redirect(NodeId reader, ValueId from, ValueId to);
+  void note_place(NodeId reader, size_t place, ValueId value);
   void remove_if_unused(ValueId start);
   std::vector<NodeId> needed_nodes_in_order() const;
 
@@ -135,8 +143,14 @@ class Graph {
   std::deque<Node> nodes_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  /// Where each value stands among the operands of a very wide node or, under `NodeId::none`, among the
+  /// outputs. It is made when `replace` first needs it, which then costs no search. Entries may be stale.
+  std::map<NodeId, std::multimap<ValueId, size_t>> places_;
   bool is_tidy_ = false;
   bool is_solved_ = false;
 };
+
+/// Whether an operand or a result of a static node has no elements.
+bool touches_empty_tensor(const Graph& graph, const Node& node);
 
 }  // namespace rq

@@ -34,9 +34,9 @@ class Relation {
   const Type& result(size_t index = 0) const { return results_[index]; }
 
   /// Each adds to what is known of a result, and fails on a contradiction.
-  void assign(const Type& type, size_t index = 0) { results_[index] = unify(results_[index], type); }
-  void assign_element(Element element, size_t index = 0) { assign({.element = element}, index); }
-  void assign_shape(Shape shape, size_t index = 0) { assign({.shape = std::move(shape)}, index); }
+  void assign(const Type& type, size_t index = 0);
+  void assign_element(Element element, size_t index = 0);
+  void assign_shape(Shape shape, size_t index = 0);
 
  private:
   std::span<const Operand> operands_;

@@ -164,7 +164,7 @@ class Parser {
 
   /// After its opening brace. A body sees no value from outside.
   Graph body() {
-    require(++depth_ <= limits::nesting, "bodies are nested past the limit of {}", limits::nesting);
+    limits::check(Limit::nesting, ++depth_, "a nested body");
     Graph outer_graph = std::exchange(graph_, {});
     auto outer_values = std::exchange(values_, {});
     statements();

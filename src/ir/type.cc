@@ -11,12 +11,15 @@ namespace {
 void validate_size(const Type& type) {
   // Open and empty axes count as 1, so that no stride or partial product of a valid shape can overflow.
   int64_t bytes = std::max<int64_t>(1, bytes_of(type.element));
+  int64_t longest = 0;
   for (const Dim& dim : type.shape.dims()) {
-    const int64_t extent = std::max<int64_t>(1, dim.extent());
-    require(extent <= limits::tensor_bytes / bytes, "a tensor of {}{} is past the limit of {} bytes",
-            type.element, type.shape, limits::tensor_bytes);
-    bytes *= extent;
+    bytes = saturating_mul(bytes, std::max<int64_t>(1, dim.extent()));
+    longest = std::max(longest, dim.extent());
   }
+  const auto subject = [&] { return rq::format("a tensor of {}{}", type.element, type.shape); };
+  if (bytes > limits::get(Limit::tensor_bytes)) limits::refuse(Limit::tensor_bytes, bytes, subject());
+  if (type.shape.rank() > limits::get(Limit::rank)) limits::refuse(Limit::rank, type.shape.rank(), subject());
+  if (longest > limits::extent) fail("{} is past the limit of {} on one axis", subject(), limits::extent);
 }
 
 void validate_pair_count(const Shape& shape, const Quantization& quantization) {
@@ -86,6 +89,13 @@ bool Quantization::operator==(const Quantization& other) const {
   if (axis_ != other.axis_ || block_ != other.block_ || size() != other.size()) return false;
   return parameters_ == other.parameters_ ||
          (scales() == other.scales() && zero_points() == other.zero_points());
+}
+
+int64_t Type::element_count() const {
+  if (!shape.is_static()) fail("expected a fully known shape, found {}", shape);
+  int64_t count = 1;
+  for (const Dim& dim : shape.dims()) count = checked_mul(count, dim.extent());
+  return count;
 }
 
 int64_t Type::byte_count() const { return checked_mul(element_count(), bytes_of(element)); }

@@ -72,7 +72,7 @@ struct Type {
   bool is_static() const { return element != Element::unknown && shape.is_static(); }
   /// The next three are only for a static type.
   Extents extents() const { return shape.extents(); }
-  int64_t element_count() const { return extents().product(); }
+  int64_t element_count() const;
   int64_t byte_count() const;
 
   Type with_shape(Shape other) const { return {element, std::move(other), quantization}; }
@@ -85,7 +85,7 @@ struct Type {
 /// All that two descriptions of one tensor say, validated. Fails on a contradiction.
 Type unify(const Type& a, const Type& b);
 
-/// Fails if the parts of a type do not fit each other, or if it is past the limit on tensor size.
+/// Fails if the parts of a type do not fit each other, or if it is past the limit on tensor size or rank.
 /// Returns it with the quantization axis counted from the front, once the rank is known.
 Type validated(Type type);
 

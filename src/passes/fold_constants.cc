@@ -24,7 +24,8 @@ int index_bits_of_operands(const Graph& graph, const Node& node) {
 
 /// Whether a product takes the value, or a view or transpose of it, as its weights or its bias.
 bool feeds_parameters(const Graph& graph, ValueId value) {
-  for (int depth = 0; depth < limits::nesting; ++depth) {
+  constexpr int longest_chain = 32;
+  for (int depth = 0; depth < longest_chain; ++depth) {
     const Node* onward = nullptr;
     for (const NodeId id : graph[value].readers) {
       const Node& reader = graph[id];

@@ -65,8 +65,7 @@ Planner::Planner(Graph graph, Backend& backend, std::shared_ptr<std::mutex> lock
       backend_(backend),
       lock_(std::move(lock)),
       stage_(stage) {
-  require(stage < limits::stages, "the model is past the limit of {} successive shapes that depend on data",
-          limits::stages);
+  limits::check(Limit::stages, stage + 1, "the chain of shapes that depend on data");
 }
 
 bool Planner::is_fixed() const {
@@ -118,9 +117,7 @@ std::shared_ptr<const Plan> Planner::make_plan(std::span<const Input> inputs) {
   for (const Port& output : stages.first.outputs()) plan->results.push_back(stages.first.type(output.value));
   backend_.lower(stages.first);
   plan->executable = backend_.compile(stages.first);
-  require(plan->executable->arena_bytes() <= limits::arena_bytes,
-          "the model needs {} bytes to run, past the limit of {}", plan->executable->arena_bytes(),
-          limits::arena_bytes);
+  limits::check(Limit::memory, plan->executable->arena_bytes(), "the model's arena");
   if (stages.rest) plan->rest.reset(new Planner(std::move(*stages.rest), backend_, lock_, stage_ + 1));
   return plan;
 }

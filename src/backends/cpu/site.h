@@ -19,6 +19,7 @@ class Site {
 
   const kernels::Kernels& kernels() const { return *target_.kernels; }
   int threads() const { return target_.threads; }
+  const Graph& graph() const { return constants_.graph(); }
   const Node& node() const { return node_; }
   template <Operator T>
   const T& op() const {

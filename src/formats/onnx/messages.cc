@@ -59,7 +59,7 @@ void append_bytes_of(T value, std::string& bytes) {
 /// An empty message takes two bytes in the file and far more here, so their number is limited.
 template <class T>
 void append_message(T message, std::vector<T>& messages) {
-  require(std::ssize(messages) < limits::nodes, "a list is past the limit of {} entries", limits::nodes);
+  limits::check(Limit::nodes, std::ssize(messages) + 1, "a list in the file");
   messages.push_back(std::move(message));
 }
 

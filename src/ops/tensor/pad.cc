@@ -50,7 +50,7 @@ Pad::Border Pad::border_for(int rank) const {
     fail("expected {} pads, two for each axis, found {}", 2 * padded.size(), pads.size());
   }
   for (const int64_t amount : pads) {
-    if (amount < -limits::tensor_bytes || amount > limits::tensor_bytes) {
+    if (amount < -limits::extent || amount > limits::extent) {
       fail("a pad of {} is past the limit on tensor size", amount);
     }
   }

@@ -38,7 +38,7 @@ void Slice::infer_shape(Relation& relation) const {
   // An open dimension is given the largest extent it can have. If all of that is taken, all of any is.
   Shape shape = relation.shape(0);
   Extents largest;
-  for (const Dim& dim : shape.dims()) largest.push_back(dim.known() ? dim.extent() : limits::tensor_bytes);
+  for (const Dim& dim : shape.dims()) largest.push_back(dim.known() ? dim.extent() : limits::extent);
   const Extents counts = region_of(largest).counts;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (counts[axis] != largest[axis]) shape[axis] = shape[axis].known() ? Dim(counts[axis]) : Dim();

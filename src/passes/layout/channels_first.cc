@@ -221,7 +221,8 @@ class TransposeWalk {
     const ValueId rows = node.operands[0];
     const ValueId weights = weights_behind(node.operands[1]);
     ValueId source = rows;
-    for (int depth = 0; depth < limits::nesting && graph_.producer(source) != nullptr &&
+    constexpr int most_reshapes = 32;
+    for (int depth = 0; depth < most_reshapes && graph_.producer(source) != nullptr &&
                         is_reshape(graph_, *graph_.producer(source));
          ++depth) {
       source = operand_of(source);

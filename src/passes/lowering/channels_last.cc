@@ -106,7 +106,7 @@ class LayoutWalk {
 
   void visit(NodeId id) {
     const Node& node = graph_[id];
-    if (node.operands.empty() || lowering::touches_empty_tensor(graph_, node)) return;
+    if (node.operands.empty() || touches_empty_tensor(graph_, node)) return;
     if (const auto* transpose = node.op.as<Transpose>()) {
       if (transposition_of(node.operands[0]) == nullptr) return;
       graph_.replace(node.result(), transposed(node.operands[0], transpose->order_for(rank_of(node.result())),

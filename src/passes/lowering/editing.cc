@@ -24,12 +24,4 @@ bool maps_first_operand(const Graph& graph, const Node& node) {
          });
 }
 
-bool touches_empty_tensor(const Graph& graph, const Node& node) {
-  const auto is_empty = [&](ValueId value) {
-    return value != ValueId::none && graph.type(value).element_count() == 0;
-  };
-  return std::any_of(node.operands.begin(), node.operands.end(), is_empty) ||
-         std::any_of(node.results.begin(), node.results.end(), is_empty);
-}
-
 }  // namespace rq::lowering

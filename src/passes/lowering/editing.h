@@ -12,6 +12,4 @@ bool is_rearranged_constant(const Graph& graph, ValueId value);
 /// or single parameters.
 bool maps_first_operand(const Graph& graph, const Node& node);
 
-bool touches_empty_tensor(const Graph& graph, const Node& node);
-
 }  // namespace rq::lowering

@@ -37,7 +37,7 @@ std::optional<StridedCopy> gather_as_copy(const Graph& graph, const Node& node, 
 /// The copy that gives `result`, if its node makes one.
 std::optional<StridedCopy> as_strided_copy(const Graph& graph, ValueId result) {
   const Node& node = *graph.producer(result);
-  if (node.op.kind() != Kind::movement || lowering::touches_empty_tensor(graph, node)) return std::nullopt;
+  if (node.op.kind() != Kind::movement || touches_empty_tensor(graph, node)) return std::nullopt;
   const Extents in = graph.type(node.operands[0]).extents();
   const Extents out = graph.type(result).extents();
   StridedCopy copy{0, out, strides_of(in), out};

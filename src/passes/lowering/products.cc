@@ -79,8 +79,8 @@ Rule repeat_channels_for_depthwise() {
             const int64_t groups = m.get<Conv>(conv).groups;
             const int64_t multiplier = m.type(conv).extents().back() / groups;
             return groups > 1 && m.type(x).shape.back().is(groups) && multiplier > 1 && multiplier < 8 &&
-                   m.type(x).byte_count() < limits::tensor_bytes / 8 &&
-                   !lowering::touches_empty_tensor(m.graph(), m.node(conv));
+                   m.type(x).byte_count() < limits::get(Limit::tensor_bytes) / 8 &&
+                   !touches_empty_tensor(m.graph(), m.node(conv));
           },
           [=](const Match& m, Builder& b) {
             Conv depthwise = m.get<Conv>(conv);
@@ -164,7 +164,7 @@ Rule conv_transpose_as_conv() {
             return op.layout == Layout::channels_last && m.type(conv).shape.rank() == 4 && op.groups == 1 &&
                    at_most(op.window.dilations, 1) && at_most(op.window.strides, 32) &&
                    zero_points.min == zero_points.max && m.type(conv).quantization.size() <= 1 &&
-                   !lowering::touches_empty_tensor(m.graph(), m.node(conv));
+                   !touches_empty_tensor(m.graph(), m.node(conv));
           },
           [=](const Match& m, Builder& b) { return conv_of_phases(m.graph(), m.node(conv), b); }};
 }

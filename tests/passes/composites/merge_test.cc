@@ -151,8 +151,8 @@ TEST(Composite, RefusesABodyThatDoesNotFit) {
   EXPECT_THAT(error("%y = binary(%x, %x)" + sum), HasSubstr("binary takes no body"));
 
   std::string deep;
-  for (int i = 0; i <= limits::nesting; ++i) deep += "%y = composite() {\n";
-  EXPECT_THAT(error(deep), HasSubstr("nested past the limit"));
+  for (int i = 0; i <= limits::get(Limit::nesting); ++i) deep += "%y = composite() {\n";
+  EXPECT_THAT(error(deep), HasSubstr("past the limit nesting=32"));
 }
 
 }  // namespace

@@ -48,13 +48,6 @@ constexpr Choice choices[] = {
 
 };
 
-bool touches_empty_tensor(const Site& site) {
-  for (size_t i = 0; i < site.node().operands.size(); ++i) {
-    if (site.has(i) && site.type(i).element_count() == 0) return true;
-  }
-  return site.result().element_count() == 0;
-}
-
 }  // namespace
 
 std::string_view operator_name(const Node& node) {
@@ -63,7 +56,7 @@ std::string_view operator_name(const Node& node) {
 }
 
 Step make_step(const Site& site) {
-  if (touches_empty_tensor(site)) return reference_step(site);
+  if (touches_empty_tensor(site.graph(), site.node())) return reference_step(site);
   for (const Choice& choice : choices) {
     if (choice.op != operator_name(site.node())) continue;
     if (std::optional<Step> step = choice.make(site)) return std::move(*step);

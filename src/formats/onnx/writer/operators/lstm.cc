@@ -49,7 +49,7 @@ class UnrolledLstm {
     if (!sequence.is_static() || sequence.element_count() == 0)
       refuse("an LSTM over an open or empty sequence");
     const int64_t steps = sequence.extents()[time_axis_];
-    if (steps > limits::nodes / nodes_per_step) refuse("an LSTM with too many steps to unroll");
+    if (steps > limits::get(Limit::nodes) / nodes_per_step) refuse("an LSTM with too many steps to unroll");
     const auto is_near = [](const ops::Rescale& rescale, double ratio) {
       return std::abs(rescale.at(0).value() / ratio - 1) < 1e-3;
     };

@@ -5,7 +5,7 @@ namespace rq::kernels::REQUANT_ISA {
 namespace {
 
 /// One axis of each transform, in place.
-REQUANT_INLINE void spread_inputs(I16 (&d)[4]) {
+[[maybe_unused]] REQUANT_INLINE void spread_inputs(I16 (&d)[4]) {
   const I16 sum = d[1] + d[2];
   d[0] -= d[2];
   d[3] = d[1] - d[3];
@@ -14,7 +14,7 @@ REQUANT_INLINE void spread_inputs(I16 (&d)[4]) {
 }
 
 /// The magnitudes in a row of this matrix total at most 10, so bytes grow to at most 25,500.
-REQUANT_INLINE void spread_inputs(I16 (&d)[6]) {
+[[maybe_unused]] REQUANT_INLINE void spread_inputs(I16 (&d)[6]) {
   const I16 even = d[4] - d[2];
   const I16 odd = d[3] - d[1];
   const I16 steep_even = d[4] - 4 * d[2];
@@ -28,13 +28,13 @@ REQUANT_INLINE void spread_inputs(I16 (&d)[6]) {
 }
 
 /// Unsigned, since only the finished sums are sure to fit.
-REQUANT_INLINE void gather_products(const U32 (&m)[4], U32 (&y)[2]) {
+[[maybe_unused]] REQUANT_INLINE void gather_products(const U32 (&m)[4], U32 (&y)[2]) {
   y[0] = m[0] + m[1] + m[2];
   y[1] = m[1] - m[2] - m[3];
 }
 
 /// The weights at infinity are scaled by 6 and not by 24, to fit in 16 bits, and this makes up for it.
-REQUANT_INLINE void gather_products(const U32 (&m)[6], U32 (&y)[4]) {
+[[maybe_unused]] REQUANT_INLINE void gather_products(const U32 (&m)[6], U32 (&y)[4]) {
   const U32 near_sum = m[1] + m[2];
   const U32 near_difference = m[1] - m[2];
   const U32 far_sum = m[3] + m[4];

@@ -11,6 +11,7 @@ from compared_models import (
     network_weights,
     pictures,
 )
+from suite import model_file
 
 WEIGHTS = network_weights()
 SAMPLES = pictures(4)
@@ -41,10 +42,7 @@ class Compare:
         if isinstance(item, np.ndarray):
             np.save(path, item)
             return path.with_suffix(".npy")
-        if isinstance(item, bytes) or hasattr(item, "SerializeToString"):
-            path.write_bytes(item if isinstance(item, bytes) else item.SerializeToString())
-            return path
-        return item
+        return model_file(item, path)
 
     def attempt(self, *arguments, data=SAMPLES):
         return self.requant_cli(

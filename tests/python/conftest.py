@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from echo import Echo
-
-ROOT = Path(__file__).resolve().parents[2]
+from suite import ROOT, model_file
 
 
 @pytest.fixture(scope="session")
@@ -48,18 +47,13 @@ def run_model(requant_cli, tmp_path_factory):
 
     def run(model, inputs, *flags):
         folder = tmp_path_factory.mktemp("run")
-        if hasattr(model, "SerializeToString"):
-            model = model.SerializeToString()
-        if isinstance(model, bytes | bytearray):
-            (folder / "model").write_bytes(model)
-            model = folder / "model"
         named = isinstance(inputs, dict)
         feeds = []
         for index, item in enumerate(inputs):
             path = folder / f"input_{index}.npy"
             np.save(path, inputs[item] if named else item)
             feeds += ["-i", f"{item}={path}" if named else path]
-        done = requant_cli("run", model, *feeds, "-o", folder, *flags)
+        done = requant_cli("run", model_file(model, folder / "model"), *feeds, "-o", folder, *flags)
         assert done.returncode == 0, f"exit status {done.returncode}: {done.stderr}"
         count = len(list(folder.glob("output_*.npy")))
         return [np.load(folder / f"output_{index}.npy") for index in range(count)]

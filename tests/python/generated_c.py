@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-RIG = Path(__file__).resolve().parents[1] / "c/rig/run"
+from suite import ROOT, model_file
+
+RIG = ROOT / "tests/c/rig/run"
 ELEMENTS = {"i": "int", "u": "uint", "f": "float"}
 
 
@@ -56,11 +58,6 @@ class GeneratedModel:
 def generate(requant_cli, model, folder, *flags):
     """The model is a path, bytes or an ONNX ModelProto."""
     folder.mkdir(exist_ok=True)
-    if hasattr(model, "SerializeToString"):
-        model = model.SerializeToString()
-    if isinstance(model, bytes | bytearray):
-        (folder / "model").write_bytes(model)
-        model = folder / "model"
-    done = requant_cli("compile", model, "-o", folder, "--json", *flags)
+    done = requant_cli("compile", model_file(model, folder / "model"), "-o", folder, "--json", *flags)
     assert done.returncode == 0, f"exit status {done.returncode}: {done.stderr}"
     return GeneratedModel(folder, json.loads(done.stdout))

@@ -11,6 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from onnx import numpy_helper
 
 from qdq_layers import cut_into_layers, input_names, layer_results, oracle, with_outputs
+from suite import model_file
 from tflite_models import ModelBuilder
 
 
@@ -43,10 +44,7 @@ class Converted:
 
 def saved(model, folder):
     """The path of a model that is given by its path, its bytes or its ModelProto."""
-    if isinstance(model, Path):
-        return model
-    (folder / "original").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-    return folder / "original"
+    return model_file(model, folder / "original")
 
 
 def convert_to_onnx(requant_cli, folder, model, *flags, check=True):

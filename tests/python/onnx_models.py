@@ -32,9 +32,14 @@ def one_node(op, operands, fed=(0,), outputs=1, opset=21, **attributes):
     return make_model([node], inputs, constants, results, opset), inputs
 
 
-def run_in_onnx_runtime(model, inputs):
+def plain_session(model):
+    """ONNX Runtime, running every node as it is written."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def run_in_onnx_runtime(model, inputs):
+    return plain_session(model).run(None, inputs)

@@ -2,8 +2,9 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
+
+from onnx_models import plain_session
 
 # The positions of the weights and of their zero point.
 INTEGER_PRODUCTS = {
@@ -41,12 +42,8 @@ def with_unsigned_weights(model):
 
 
 def oracle(model):
-    """A session that runs every node as it is written."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(with_unsigned_weights(model).SerializeToString(), options)
+    """A session whose integer products are exact on any processor."""
+    return plain_session(with_unsigned_weights(model))
 
 
 def input_names(model):

@@ -7,15 +7,16 @@ The few cases whose stored outputs we do not give are listed below, each with it
 
 import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
+
+from onnx_models import run_in_onnx_runtime
+from suite import ROOT
 
 # The number of node tests in each release that this file was checked against.
 CASE_COUNTS = {"1.24.0": 2228}
@@ -31,22 +32,18 @@ def by_onnx_reference(model, feeds):
     return ReferenceEvaluator(model).run(None, feeds)
 
 
-def by_onnx_runtime(model, feeds):
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
-
-
 # Cases whose stored outputs are not what their graph gives. Another implementation is their oracle instead,
 # and the test fails as soon as that agrees with the stored outputs.
 OTHER_ORACLES = {
     # The outputs are LogSoftmax's, but the graph is Log(ReduceSum(Exp)), where 1 + a tiny term rounds to 1.
     r"test_logsoftmax_small_log_probability_.*_expanded.*": by_onnx_reference,
     # The outputs count the cells that ceil_mode adds past the padding; the package's other cases do not.
-    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": by_onnx_runtime,
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": run_in_onnx_runtime,
 }
 
 
 def documented_operators():
-    page = (Path(__file__).resolve().parents[2] / "docs/reference/operators.md").read_text()
+    page = (ROOT / "docs/reference/operators.md").read_text()
     table = page.split("## ONNX\n")[1].split("\n## ")[0]
     return dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", table, re.MULTILINE))
 

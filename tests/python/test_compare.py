@@ -28,7 +28,7 @@ def test_a_spoiled_scale_ranks_first(compare, layer, factor, cause):
     assert (worst["node"], worst["cause"]) == (layer, cause)
     assert worst["own_snr_db"] < 27
     assert worst["range_used"] == pytest.approx(min(1, 1 / factor), rel=0.05)
-    assert (worst["clipped"] > 0.01) == (factor < 1)
+    assert (worst["clipped_share"] > 0.01) == (factor < 1)
 
 
 def test_a_wrong_weight_scale_is_told_from_rounding(compare):
@@ -54,7 +54,7 @@ def test_a_folded_relu_is_not_blamed(compare):
     for name in ["conv0", "conv1", "add", "conv3", "conv4"]:
         layer = by_node(report)[name]
         assert layer["baseline_tensor"] == f"{name}_out_relu_out"
-        assert layer["own_snr_db"] > 35 and layer["clipped"] < 0.001
+        assert layer["own_snr_db"] > 35 and layer["clipped_share"] < 0.001
     assert {
         "model": "baseline",
         "tensor": "conv1_out",
@@ -102,7 +102,7 @@ def test_clipping_that_the_next_activation_would_do_anyway_is_not_the_culprit(co
     constants = {"w": rng.normal(size=(32, 32)).astype(np.float32), "b": np.zeros(32, np.float32)}
     model = make_model(nodes, {"x": samples[:1]}, constants, ["last_out"])
     report = compare(model, quantized(model, samples, stretch={"wide": 0.25, "last": 2}), data=samples)
-    assert by_node(report)["wide"]["clipped"] > 0.2 and report["layers"][0]["node"] == "last"
+    assert by_node(report)["wide"]["clipped_share"] > 0.2 and report["layers"][0]["node"] == "last"
 
 
 def test_a_late_sample_that_clips_is_not_missed(compare):
@@ -194,7 +194,7 @@ def test_loss_in_the_deployed_arithmetic_shows(compare):
     report = compare(in_float, deployed, data=stored)
     worst = report["layers"][0]
     assert report["outputs"][0]["snr_db"] == pytest.approx(snr(wanted, found), abs=0.01)
-    assert worst["own_snr_db"] < 15 and worst["clipped"] == 0 and worst["cause"] == "wrong-scale"
+    assert worst["own_snr_db"] < 15 and worst["clipped_share"] == 0 and worst["cause"] == "wrong-scale"
 
 
 def test_a_layer_that_gives_nan_is_blamed_and_those_after_it_are_not(compare):

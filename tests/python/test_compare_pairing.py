@@ -86,7 +86,7 @@ def test_channels_that_were_equalized_are_not_errors(compare):
     report = compare(FLOAT, quantized(network({**WEIGHTS, **changed}), SAMPLES))
     assert all(layer["own_snr_db"] > 15 for layer in report["layers"])
     assert ("conv3", "conv4") in [
-        (each["node"], each["counted_in"]) for each in report["unpaired"] if each["model"] == "candidate"
+        (each["node"], each["counted_in"]) for each in report["unpaired"] if each["side"] == "candidate"
     ]
 
 
@@ -267,7 +267,7 @@ def test_shipped_files_get_a_ranking(compare, corpus, baseline, candidate, culpr
     shape = ["--shape", "input=1,3,64,64"] if "yunet" in baseline else []
     report = compare(*models, *shape, data=corpus.parent / "pictures/owl.jpg")
     assert culprit in [layer["op"] for layer in report["layers"][:2]]
-    assert [each for each in report["unpaired"] if each["model"] == "candidate"] == []
+    assert [each for each in report["unpaired"] if each["side"] == "candidate"] == []
     assert all(
         layer["own_snr_db"] > 20 for layer in report["layers"] if layer["op"].upper().startswith("CONV")
     )

@@ -12,6 +12,11 @@ namespace {
 
 /// Values this many times smaller than those that set the scale lose three bits.
 constexpr double unlike = 8;
+/// In dB. A layer's own error above the first is the rounding of floats, and no rounding is below the second.
+constexpr double snr_of_float_rounding = 60;
+constexpr double snr_of_worst_rounding = 20;
+/// One step, with room for the rounding of real values.
+constexpr double one_step = 1.5;
 constexpr bool ordinary = true;
 
 /// The largest over the median, among the channels that are not all zero.
@@ -51,18 +56,12 @@ Cause not_finite_cause(const LayerTally& tally) {
 }
 
 std::optional<Cause> bias_overflow_cause(const Graph& graph, const Node& node) {
-  const Tensor* bias = graph.constant(node.operand(ops::products::bias));
-  // With 16-bit activations the sums have 64 bits anyway.
-  if (bias == nullptr || !is_8_bit(graph.type(node.operands[ops::products::x]).element)) return std::nullopt;
-  const ConstView values = bias->view();
-  for (int64_t channel = 0; channel < values.size(); ++channel) {
-    if (std::abs(values.number(channel)) < 0.99 * INT32_MAX) continue;
-    return Cause{"bias-overflow",
-                 rq::format("the bias of channel {} reaches the int32 range, as a tiny weight scale makes it",
-                            channel),
-                 "set a floor under the weights' scales, or remove channels whose weights are nearly zero"};
-  }
-  return std::nullopt;
+  const std::vector<int64_t> channels = channels_with_large_bias(graph, node);
+  if (channels.empty()) return std::nullopt;
+  return Cause{"bias-overflow",
+               rq::format("the bias of channel {} reaches the int32 range, as a tiny weight scale makes it",
+                          channels.front()),
+               "set a floor under the weights' scales, or remove channels whose weights are nearly zero"};
 }
 
 /// Integer arithmetic takes a bias's scale to be the product of the other two, whatever the file says. This
@@ -104,7 +103,7 @@ std::optional<Cause> scale_cause(const LayerTally& tally, std::optional<double> 
 std::optional<Cause> rounding_rule_cause(const std::optional<RealRange>& baseline_range,
                                          const LayerTally& tally) {
   const double step = baseline_range ? baseline_range->step : 0;
-  if (step == 0 || tally.largest_error > 1.5 * step) return std::nullopt;
+  if (step == 0 || tally.largest_error > one_step * step) return std::nullopt;
   return Cause{
       "rounding-rule",
       rq::format("from the same operands, {} of {} values differ, by at most one of the baseline's steps",
@@ -142,12 +141,12 @@ std::optional<Cause> weights_cause(const Graph& graph, const Node& node, const L
     return Cause{"few-weight-bits", rq::format("its weights have only {} bits", bits_of(type.element)),
                  "give this layer 8-bit weights, or smaller blocks"};
   }
-  if (tally.own_snr() < 20) {
+  if (tally.own_snr() < snr_of_worst_rounding) {
     return Cause{"other-weights",
                  "its weights or attributes differ from the baseline's by more than rounding",
                  "check that both files come from the same trained model"};
   }
-  if (is_float(type.element) && tally.own_snr() > 60) return std::nullopt;
+  if (is_float(type.element) && tally.own_snr() > snr_of_float_rounding) return std::nullopt;
   const std::string scales = type.quantization ? ", under " + counted(type.quantization.size(), "scale") : "";
   return Cause{"weight-rounding",
                rq::format("its weights are rounded to {} bits{}", bits_of(type.element), scales),
@@ -255,7 +254,7 @@ Cause CauseFinder::of_arithmetic(const Layer& layer, const LayerTally& tally) co
   if (has_weights) cause = weights_cause(candidate_, *node, tally);
   if (cause) return *cause;
   const bool in_float = is_float(candidate_.type(layer.pair.candidate).element);
-  if (in_float && tally.own_snr() > 60)
+  if (in_float && tally.own_snr() > snr_of_float_rounding)
     return {"float-rounding", "its floats are rounded differently, or summed in another order",
             "none is needed", ordinary};
   return {"arithmetic", "the operator, as it is deployed, errs by more than the rounding of its result",
@@ -267,7 +266,8 @@ Cause backend_cause(const LayerTally& tally) {
   const std::string size = tally.range
                                ? counted(std::llround(tally.largest_error / tally.range->step), "step")
                                : rq::format("{:.3g}", tally.largest_error);
-  const bool is_slight = tally.range ? tally.largest_error < 1.5 * tally.range->step : tally.own_snr() > 60;
+  const bool is_slight = tally.range ? tally.largest_error < one_step * tally.range->step
+                                     : tally.own_snr() > snr_of_float_rounding;
   return {"backend-arithmetic",
           rq::format("from the same operands, {} of {} values differ, by up to {}", grouped(tally.differing),
                      grouped(tally.elements), size),

@@ -14,9 +14,9 @@ std::string baseline_backend(const CompareOptions& options) {
   return options.other.empty() && options.run.backend != "reference" ? "reference" : "cpu";
 }
 
-std::string describe_backend(const std::string& name) {
+BackendInUse describe_backend(const std::string& name) {
   Warnings unheard;
-  return make_backend({.backend = name}, unheard)->description();
+  return backend_in_use(name, make_backend({.backend = name}, unheard)->description());
 }
 
 Graph with_shapes_of(Graph graph, const Tensors& tensors) {
@@ -26,13 +26,15 @@ Graph with_shapes_of(Graph graph, const Tensors& tensors) {
   return graph;
 }
 
-/// In multiply-adds, of which each element that is moved costs several.
+/// Roughly what a run costs when each node is a step of its own, in multiply-adds.
 double work_of(const Graph& graph) {
+  constexpr double work_of_a_step = 1e4;
+  constexpr double work_of_an_element = 32;
   double work = 0;
   for (const NodeId id : graph.nodes()) {
     const Type& type = graph.type(graph[id].result());
-    work += static_cast<double>(macs_of(graph, graph[id])) + 1e4;
-    if (type.is_static()) work += 32 * static_cast<double>(type.element_count());
+    work += static_cast<double>(macs_of(graph, graph[id])) + work_of_a_step;
+    if (type.is_static()) work += work_of_an_element * static_cast<double>(type.element_count());
   }
   return work;
 }
@@ -101,9 +103,10 @@ class Comparer {
     result_.one_model = options.other.empty();
     result_.model = runner_->deployed_model();
     result_.baseline = {baseline_.path, baseline_.file.format, describe_backend(baseline_backend(options))};
-    result_.candidate = {candidate_.path, candidate_.file.format, result_.model->backend_description()};
-    require(!result_.one_model || result_.baseline.backend != result_.candidate.backend,
-            "there is nothing to compare: both sides would run this model on {}", result_.baseline.backend);
+    result_.candidate = {candidate_.path, candidate_.file.format, backend_in_use(*result_.model)};
+    require(
+        !result_.one_model || result_.baseline.backend.description != result_.candidate.backend.description,
+        "there is nothing to compare: both sides would run this model on {}", result_.baseline.backend);
   }
 
   Comparison run(FunctionRef<void(double)> progress) {
@@ -235,6 +238,16 @@ const LayerError* Comparison::first_difference() const {
     if (layer.cause && (first == nullptr || layer.position < first->position)) first = &layer;
   }
   return first;
+}
+
+size_t Comparison::culprit_count() const {
+  constexpr size_t most = 3;
+  constexpr double least_share = 0.05;
+  size_t count = 0;
+  while (count < std::min(layers.size(), most) && layers[count].cause &&
+         (count == 0 || layers[count].effect_share >= least_share))
+    ++count;
+  return count;
 }
 
 Comparison compare(const CompareOptions& options, FunctionRef<void(double)> progress) {

@@ -7,6 +7,7 @@
 
 #include "runtime/model.h"
 #include "tools/inputs/input_options.h"
+#include "tools/text/backend_in_use.h"
 #include "tools/text/json.h"
 #include "tools/text/table.h"
 
@@ -85,7 +86,7 @@ struct Comparison {
   struct Side {
     std::string path;
     std::string format;
-    std::string backend;
+    BackendInUse backend;
   };
   Side baseline;
   Side candidate;
@@ -104,6 +105,8 @@ struct Comparison {
 
   /// The first in running order that adds an error, or null.
   const LayerError* first_difference() const;
+  /// How many of the first `layers` are worth explaining: the worst, and the next few if they matter too.
+  size_t culprit_count() const;
 };
 
 /// Streams the samples, and calls `progress` with the share that is done. Fails if no layer can be paired.

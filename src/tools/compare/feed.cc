@@ -2,6 +2,7 @@
 
 #include "ops/quant/quantize.h"
 #include "ops/tensor/transpose.h"
+#include "tools/inputs/shapes.h"
 
 namespace rq::comparing {
 namespace {
@@ -13,12 +14,6 @@ Layout opposite(Layout layout) {
 
 Shape laid_out(const Shape& shape, Layout layout) {
   return shape.ranked() ? shape.permuted(axis_order(layout, shape.rank())) : shape;
-}
-
-bool may_be_equal(const Shape& a, const Shape& b) {
-  return !a.ranked() || !b.ranked() ||
-         std::equal(a.dims().begin(), a.dims().end(), b.dims().begin(), b.dims().end(),
-                    [](const Dim& x, const Dim& y) { return x.may_equal(y); });
 }
 
 /// Of the layouts that the shapes allow, the one in which the most known dimensions meet. With [1,3,?,?] and
@@ -36,12 +31,6 @@ std::optional<Layout> layout_between(const Shape& baseline, const Shape& candida
     most_met = std::max(most_met, met);
   }
   return best;
-}
-
-/// With an open batch dimension as 1.
-Shape with_batch_of_one(Shape shape) {
-  if (shape.rank() > 0 && !shape[0].known()) shape[0] = 1;
-  return shape;
 }
 
 /// The layout is the same in memory, so a shape such as [1,49,10,1] meets [1,490].
@@ -85,7 +74,8 @@ Tensor passed_on(const Tensor& given, const Type& input, Layout layout) {
 
 /// The 8-bit type that the model gives this input at once, if it does.
 std::optional<Type> first_encoding(const Graph& graph, ValueId value) {
-  for (int distance = 0; distance < 3; ++distance) {
+  constexpr int farthest = 2;  // a transpose and a quantize
+  for (int distance = 0; distance <= farthest; ++distance) {
     const Type& type = graph.type(value);
     if (is_8_bit(type.element) && type.quantization.is_per_tensor()) return type;
     const Node* reader = graph.sole_reader(value);
@@ -134,6 +124,7 @@ void Feed::scale_pictures_like_candidate(InputOptions& reading) const {
   if (!type || !is_float(links_[0].baseline.type.element)) return;
   reading.mean = {static_cast<double>(type->quantization.zero_point() - range_of(type->element).min)};
   reading.scale = {type->quantization.scale()};
+  reading.scaling_is_assumed = true;
 }
 
 SharedSample Feed::from_baseline(const Sample& sample) const {

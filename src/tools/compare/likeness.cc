@@ -3,6 +3,7 @@
 #include "ops/math/unary.h"
 #include "ops/quant/lookup.h"
 #include "tools/compare/structure.h"
+#include "tools/inputs/shapes.h"
 
 namespace rq::comparing {
 namespace {
@@ -14,14 +15,6 @@ constexpr double same_place_in_chain = 1;
 constexpr double same_shape = 0.5;
 constexpr double usual_layout = 0.1;
 }  // namespace bonus
-
-Extents without_unit_axes(const Extents& extents) {
-  Extents kept;
-  for (const int64_t extent : extents) {
-    if (extent != 1) kept.push_back(extent);
-  }
-  return kept;
-}
 
 /// Narrow plain integers wrap, so they stand for the same numbers only in the same type.
 bool are_commensurate(const Type& a, const Type& b) {
@@ -51,14 +44,15 @@ void compare_values(Likeness& likeness, const RealView& wanted, const RealView& 
     energies.add(theirs, ours);
     found_energy += is_measurable(theirs) && is_measurable(ours) ? ours * ours : 0;
   }
-  likeness.snr = std::min(energies.snr(), 100.0);
-  // Values under a wrong scale still rise and fall with their partner's, so the best gain counts too, up to a
-  // point.
+  likeness.snr = std::min(energies.snr(), Likeness::perfect_snr);
+  // Values under a wrong scale still rise and fall with their partner's, so the best gain counts too, though
+  // never enough to convince by itself.
+  constexpr double most_at_best_gain = 12;
   const double product = std::max((energies.signal + found_energy - energies.noise) / 2, 0.0);
   const double explained = found_energy > 0 ? product * product / found_energy : 0;
   const double at_best_gain =
       explained > 0 ? decibels(energies.signal, std::max(energies.signal - explained, 0.0)) : 0;
-  likeness.score = std::max(likeness.snr, std::min(at_best_gain, 12.0));
+  likeness.score = std::max(likeness.snr, std::min(at_best_gain, most_at_best_gain));
 }
 
 }  // namespace
@@ -101,8 +95,8 @@ Likeness LikenessJudge::judge(ValueId candidate, ValueId baseline, const Tensor&
     if (layout != Layout::same && extents.size() < 3) continue;
     Likeness each{.pair = {candidate, baseline, layout}, .same_name = same_name};
     compare_values(each, RealView(values), RealView(found, layout, extents), extents.product());
-    each.same_shape = without_unit_axes(extents.permuted(axis_order(layout, extents.size()))) ==
-                      without_unit_axes(found.type().extents());
+    each.same_shape =
+        equal_but_for_unit_axes(extents.permuted(axis_order(layout, extents.size())), found.type().extents());
     each.score += (same_name ? bonus::same_name : 0) + (same_place ? bonus::same_place_in_chain : 0) +
                   (each.same_shape ? bonus::same_shape : 0) + (layout == usual ? bonus::usual_layout : 0);
     if (!best || each.score > best->score) best = each;

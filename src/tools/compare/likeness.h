@@ -9,8 +9,10 @@ namespace rq::comparing {
 std::string_view bare_name(std::string_view name);
 
 struct Likeness {
+  static constexpr double perfect_snr = 100;
+
   Pair pair;
-  /// In dB, on a few thousand elements, and at most 100.
+  /// In dB, on a few thousand elements, and at most `perfect_snr`.
   double snr = 0;
   /// About `snr`, and a little for each sign in the names and the graphs. The highest wins.
   double score = 0;

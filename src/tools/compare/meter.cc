@@ -9,6 +9,8 @@ namespace {
 /// gets a few, and its other samples count in proportion to their error.
 constexpr int most_usual_trials = 8;
 constexpr size_t most_trials_in_a_sample = 128;
+/// A sample with this many times the noise of any that was tried gets a trial of its own.
+constexpr double far_worse = 8;
 
 /// In multiply-adds: about a second. A larger model still gets one trial for each layer.
 constexpr double work_for_trials = 3e10;
@@ -23,7 +25,6 @@ Meter::Meter(const Graph& candidate, std::vector<Layer> layers, std::vector<bool
       effects_(std::move(effects)),
       tallies_(layers_.size()),
       trials_(layers_.size()),
-
       joined_peaks_(stepper.graph().value_count()) {
   for (size_t i = 0; i < layers_.size(); ++i) {
     const ValueId value = layers_[i].pair.candidate;
@@ -121,7 +122,8 @@ double Meter::tally_layer(size_t index, const Tensor& plain, const Tensor& wante
 void Meter::keep_due(std::vector<Fault>& faults) const {
   std::erase_if(faults, [&](const Fault& fault) {
     const Trials& trials = trials_[fault.layer];
-    return fault.noise == 0 || (trials.count >= usual_trials_ && fault.noise < 8 * trials.largest_noise);
+    return fault.noise == 0 ||
+           (trials.count >= usual_trials_ && fault.noise < far_worse * trials.largest_noise);
   });
   std::sort(faults.begin(), faults.end(), [&](const Fault& a, const Fault& b) {
     return std::pair(tallies_[a.layer].own_snr(), a.layer) < std::pair(tallies_[b.layer].own_snr(), b.layer);

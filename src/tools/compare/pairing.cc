@@ -12,6 +12,8 @@ namespace {
 
 /// A likeness of this many dB is no coincidence.
 constexpr double convincing = 15;
+/// In dB, like the bonuses in likeness.cc.
+constexpr double bonus_for_same_step = 2;
 /// Each search is bounded, so that the work stays linear in the number of nodes.
 constexpr size_t most_visited = 512;
 constexpr size_t most_judged = 24;
@@ -54,7 +56,7 @@ class Pairer {
 
   std::vector<Pair> run(std::vector<Pair> pairs) {
     const Graph& graph = candidate_.graph;
-    for (const Pair& input : pairs) accept({.pair = input, .snr = 100}, true);
+    for (const Pair& input : pairs) accept({.pair = input, .snr = Likeness::perfect_snr}, true);
     std::vector<ValueId> order;
     for (const NodeId id : graph.nodes()) {
       const int64_t depth = depth_after(graph[id], candidate_depths_);
@@ -172,7 +174,7 @@ class Pairer {
       if (values == nullptr || values->type().element_count() != tensor_at(value).type().element_count())
         return;
       Likeness likeness = judge_.judge(value, proposal, *values, usual);
-      likeness.score += takes_same_step(node, proposal) ? 2 : 0;
+      likeness.score += takes_same_step(node, proposal) ? bonus_for_same_step : 0;
       if (!best || likeness.score > best->score) best = likeness;
     };
     for (const ValueId proposal : proposals(value, sources)) consider(proposal);

@@ -9,19 +9,11 @@ namespace rq {
 namespace {
 
 constexpr size_t most_ranked = 10;
-constexpr size_t most_explained = 3;
 constexpr size_t most_listed = 6;
 
 std::string share_in_words(std::optional<double> share) {
   if (!share) return "";
   return *share > 0 && *share < 0.0005 ? "<0.1%" : rq::format("{:.1f}%", 100 * *share);
-}
-
-/// A converter that fuses nodes joins their names with semicolons. The end of a long name tells it apart.
-std::string brief_name(std::string_view name) {
-  constexpr size_t longest = 44;
-  name = name.substr(0, name.find(';', 1));
-  return name.size() <= longest ? escape(name) : "..." + escape(name.substr(name.size() - longest + 3));
 }
 
 std::string layer_in_words(const Origin& origin) {
@@ -62,8 +54,9 @@ std::string outputs_table(const Comparison& comparison, Style style) {
 
 std::string ranking_table(const Comparison& comparison, Style style) {
   using enum Table::Align;
-  Table table{{"", right},    {"layer"},        {"operator"},       {"share", right},      {"effect", right},
-              {"own", right}, {"total", right}, {"clipped", right}, {"range used", right}, {"cause"}};
+  Table table{{"", right},           {"layer"},      {"operator"},     {"share", right},
+              {"effect", right},     {"own", right}, {"total", right}, {"clipped_share", right},
+              {"range used", right}, {"cause"}};
   size_t erring = 0;
   for (const LayerError& layer : comparison.layers) {
     if (!layer.cause || ++erring > most_ranked) continue;
@@ -86,9 +79,8 @@ std::string ranking_table(const Comparison& comparison, Style style) {
 
 std::string causes_in_words(const Comparison& comparison, Style style) {
   std::string text;
-  for (size_t rank = 0; rank < std::min(comparison.layers.size(), most_explained); ++rank) {
+  for (size_t rank = 0; rank < comparison.culprit_count(); ++rank) {
     const LayerError& layer = comparison.layers[rank];
-    if (!layer.cause || (rank > 0 && layer.effect_share < 0.05)) break;
     text += rq::format("\n{} {}.\n   Remedy: {}.\n",
                        style.bold(rq::format("{}. {}:", rank + 1, layer_in_words(layer.origin))),
                        layer.cause->reason, layer.cause->remedy);
@@ -111,11 +103,11 @@ std::string unpaired_in_words(const Comparison& comparison, bool in_baseline, bo
 }
 
 Json side_to_json(const Comparison::Side& side) {
-  return Json::object({{"model", side.path}, {"format", side.format}, {"backend", side.backend}});
+  return Json::object({{"model", side.path},
+                       {"format", side.format},
+                       {"backend", side.backend.name},
+                       {"backend_description", side.backend.description}});
 }
-
-/// JSON has no infinity.
-Json snr_to_json(double snr) { return std::min(snr, 999.0); }
 
 Json layer_to_json(const Graph& graph, const LayerError& layer) {
   const std::optional<Cause>& cause = layer.cause;
@@ -128,7 +120,7 @@ Json layer_to_json(const Graph& graph, const LayerError& layer) {
                        {"total_snr_db", snr_to_json(layer.total_snr)},
                        {"effect_snr_db", layer.effect_snr ? snr_to_json(*layer.effect_snr) : Json()},
                        {"effect_share", layer.effect_share},
-                       {"clipped", layer.clipped},
+                       {"clipped_share", layer.clipped},
                        {"range_used", layer.range_used},
                        {"cause", cause ? Json(cause->name) : Json()},
                        {"reason", cause ? Json(cause->reason) : Json()},
@@ -185,7 +177,7 @@ Json to_json(const Comparison& comparison) {
   };
   const auto layer = [&](const LayerError& each) { return layer_to_json(comparison.graph, each); };
   const auto unpaired = [&](const UnpairedTensor& each) {
-    return Json::object({{"model", each.in_baseline ? "baseline" : "candidate"},
+    return Json::object({{"side", each.in_baseline ? "baseline" : "candidate"},
                          {"tensor", each.name},
                          {"node", each.origin.name},
                          {"op", each.origin.op},

@@ -40,8 +40,6 @@ std::vector<bool> data_values(const Graph& graph) {
   return is_data;
 }
 
-bool is_product(const Node& node) { return node.op.is<ops::Conv, ops::ConvTranspose, ops::MatMul>(); }
-
 bool is_conversion(const Node& node) {
   return node.op.is<ops::Quantize, ops::Dequantize, ops::Requantize, ops::Reinterpret>();
 }

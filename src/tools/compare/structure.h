@@ -4,14 +4,13 @@
 #include <optional>
 #include <vector>
 
-#include "ir/graph.h"
+#include "tools/inspect/product_nodes.h"
 
 namespace rq::comparing {
 
 /// For each value, whether it depends on the data in the inputs and not only on their shapes.
 std::vector<bool> data_values(const Graph& graph);
 
-bool is_product(const Node& node);
 /// Between floats and integers, or between two quantizations.
 bool is_conversion(const Node& node);
 /// It only selects or rearranges the elements of its first operand.

@@ -6,7 +6,7 @@
 
 #include "base/checked.h"
 #include "tools/inputs/fit_picture.h"
-#include "tools/inputs/made_up_inputs.h"
+#include "tools/inputs/shapes.h"
 
 namespace rq {
 namespace {
@@ -17,29 +17,15 @@ struct Division {
   Extents extents{};
 };
 
-Extents without_ones(const Extents& extents) {
-  Extents kept;
-  for (const int64_t extent : extents) {
-    if (extent != 1) kept.push_back(extent);
-  }
-  return kept;
-}
-
-bool allows(const Shape& shape, const Extents& extents) {
-  return !shape.ranked() ||
-         std::equal(shape.dims().begin(), shape.dims().end(), extents.begin(), extents.end(),
-                    [](const Dim& dim, int64_t extent) { return dim.may_equal(extent); });
-}
-
 std::optional<Extents> as_one_sample(const Extents& found, const Shape& shape) {
-  if (allows(shape, found)) return found;
+  if (may_be_equal(shape, found)) return found;
   if (found.size() + 1 == shape.rank()) {
     Extents batched{1};
     for (const int64_t extent : found) batched.push_back(extent);
-    if (allows(shape, batched)) return batched;
+    if (may_be_equal(shape, batched)) return batched;
   }
   const std::optional<Extents> assumed = assumed_extents(shape);
-  if (assumed && without_ones(*assumed) == without_ones(found)) return assumed;
+  if (assumed && equal_but_for_unit_axes(*assumed, found)) return assumed;
   return std::nullopt;
 }
 
@@ -57,7 +43,7 @@ std::optional<Division> divide_shaped(const Extents& found, const Shape& shape, 
 std::optional<Division> divide_flat(int64_t values, Shape shape, SampleCount wanted) {
   const auto is_open = [](const Dim& dim) { return !dim.known(); };
   const auto open_dims = [&] { return std::count_if(shape.dims().begin(), shape.dims().end(), is_open); };
-  if (shape.rank() > 0 && is_open(shape[0]) && (wanted == SampleCount::any || open_dims() > 1)) shape[0] = 1;
+  if (wanted == SampleCount::any || open_dims() > 1) shape = with_batch_of_one(shape);
   require(shape.ranked() && open_dims() <= 1, "this file cannot say what {} is; fix it with --shape", shape);
 
   int64_t known = 1;
@@ -104,7 +90,12 @@ class Fitter {
 
   Samples operator()(const Tensor& array) {
     const std::optional<Division> division = divide_shaped(array.type().extents(), type_.shape, wanted_);
-    if (!division) fail("expected the shape {}, found {}", type_.shape, array.type().shape);
+    if (!division) {
+      const bool holds_samples =
+          divide_shaped(array.type().extents(), type_.shape, SampleCount::any).has_value();
+      fail("expected the shape {}, found {}{}", type_.shape, array.type().shape,
+           holds_samples ? "; a file of several samples goes with --data" : "");
+    }
     return converted(array, *division, options_.values);
   }
 
@@ -194,6 +185,10 @@ Samples fit_data(const DataItem& item, const PortInfo& input, SampleCount wanted
                                [&] { return std::visit(fitter, item.content); });
   if (!fitter.steps().empty())
     options.note(rq::format("input {}: {}", quote(input.name), join(fitter.steps())));
+  const bool is_scaled = !options.scaling_is_assumed && !(options.mean.empty() && options.scale.empty());
+  if ((is_scaled || options.bgr) && !std::holds_alternative<PictureFile>(item.content))
+    options.note(
+        rq::format("input {}: not a picture, so --mean, --scale and --bgr do not apply", quote(input.name)));
   return samples;
 }
 

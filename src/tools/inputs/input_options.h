@@ -17,6 +17,8 @@ struct InputOptions {
   std::vector<double> mean;
   std::vector<double> scale;
   bool bgr = false;
+  /// A tool chose `mean` and `scale`, so the user need not hear that other data ignores them.
+  bool scaling_is_assumed = false;
 
   /// Is told, in a sentence, about each change made to the data on its way in.
   std::function<void(const std::string&)> note = [](const std::string& /*sentence*/) {};

@@ -4,11 +4,19 @@
 
 namespace rq {
 
-std::optional<Extents> assumed_extents(const Shape& shape) {
-  Shape assumed = shape;
-  if (assumed.rank() > 0 && !assumed[0].known()) assumed[0] = 1;
-  if (!assumed.is_static()) return std::nullopt;
-  return assumed.extents();
+std::optional<std::vector<Extents>> assumed_input_shapes(const Model& model) {
+  std::vector<Extents> shapes;
+  for (const PortInfo& input : model.inputs()) {
+    const std::optional<Extents> extents = assumed_extents(input.type.shape);
+    if (!extents || input.type.element == Element::unknown) return std::nullopt;
+    shapes.push_back(*extents);
+  }
+  return shapes;
+}
+
+Graph graph_for_assumed_inputs(const Model& model) {
+  const std::optional<std::vector<Extents>> shapes = assumed_input_shapes(model);
+  return shapes ? model.specialized(*shapes) : model.graph();
 }
 
 Tensor made_up_input(const PortInfo& input) {
@@ -30,6 +38,13 @@ Tensor made_up_input(const PortInfo& input) {
       }
     }
   });
+}
+
+std::vector<Tensor> made_up_inputs(const Model& model) {
+  std::vector<Tensor> inputs;
+  inputs.reserve(model.inputs().size());
+  for (const PortInfo& input : model.inputs()) inputs.push_back(made_up_input(input));
+  return inputs;
 }
 
 }  // namespace rq

@@ -4,14 +4,19 @@
 #include <optional>
 
 #include "runtime/model.h"
+#include "tools/inputs/shapes.h"
 
 namespace rq {
 
-/// The shape of an input with an open leading (batch) dimension taken as 1. Empty if more is unknown.
-std::optional<Extents> assumed_extents(const Shape& shape);
+/// The `assumed_extents` of each input. Empty if one has none, or no element type.
+std::optional<std::vector<Extents>> assumed_input_shapes(const Model& model);
+
+/// The normalized graph for those shapes, or with its open ones if they cannot be assumed.
+Graph graph_for_assumed_inputs(const Model& model);
 
 /// The same values on every call: noise over the range of an 8- or 16-bit type, in [-1, 1) for floats, and
 /// zero for wider integers, which are likely to be indices. Fails if the shape cannot be assumed.
 Tensor made_up_input(const PortInfo& input);
+std::vector<Tensor> made_up_inputs(const Model& model);
 
 }  // namespace rq

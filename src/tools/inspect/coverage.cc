@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "ir/solver.h"
+#include "plan/partition.h"
 #include "tools/inspect/coverage_obstacles.h"
 
 namespace rq {
@@ -54,7 +55,7 @@ Coverage coverage_of(const Graph& graph) {
   const ObstacleFinder obstacles(graph);
   Coverage coverage;
   // One node of the file may have become several here.
-  std::map<std::pair<std::string, std::string>, size_t> listed;
+  std::map<Origin, size_t> listed;
   int64_t total_work = 0;
   int64_t float_work = 0;
   bool all_static = true;
@@ -68,11 +69,9 @@ Coverage coverage_of(const Graph& graph) {
     if (!uses_floats(graph, node)) continue;
 
     float_work += work;
-    const Origin origin = node.origins.empty()
-                              ? Origin{graph[node.result()].name, std::string(node.op.name())}
-                              : node.origins.front();
+    const Origin origin = principal_origin(graph, node);
     std::vector<FloatOperator>& operators = coverage.float_operators;
-    const auto [entry, is_new] = listed.try_emplace({origin.name, origin.op}, operators.size());
+    const auto [entry, is_new] = listed.try_emplace(origin, operators.size());
     if (is_new) operators.push_back({origin, obstacles.of(node)});
     operators[entry->second].work += work;
   }

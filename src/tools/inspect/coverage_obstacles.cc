@@ -1,10 +1,9 @@
 #include "tools/inspect/coverage_obstacles.h"
 
-#include "ops/nn/conv.h"
-#include "ops/nn/matmul.h"
 #include "ops/quant/dynamic_quantize.h"
 #include "passes/qdq/selection.h"
 #include "passes/qdq/unit.h"
+#include "tools/inspect/product_nodes.h"
 
 namespace rq {
 namespace obstacle {
@@ -41,8 +40,6 @@ constexpr Obstacle no_rule{"no integer form stays within one step, for this oper
 }  // namespace obstacle
 
 namespace {
-
-bool is_product(const Node& node) { return node.op.is<ops::Conv, ops::ConvTranspose, ops::MatMul>(); }
 
 bool is_float_activation(const Graph& graph, ValueId value) {
   return value != ValueId::none && is_float(graph.type(value).element) && !graph[value].constant;

@@ -1,7 +1,6 @@
 #include "tools/inspect/inspect.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 #include <tuple>
@@ -9,24 +8,13 @@
 #include "base/checked.h"
 #include "ir/solver.h"
 #include "ir/text_form.h"
-#include "ops/nn/conv.h"
-#include "ops/nn/matmul.h"
-#include "ops/nn/products.h"
+#include "plan/partition.h"
 #include "runtime/context.h"
 #include "tools/inputs/made_up_inputs.h"
+#include "tools/inspect/product_nodes.h"
 
 namespace rq {
 namespace {
-
-std::optional<std::vector<Extents>> assumed_input_shapes(const Model& model) {
-  std::vector<Extents> shapes;
-  for (const PortInfo& input : model.inputs()) {
-    const std::optional<Extents> extents = assumed_extents(input.type.shape);
-    if (!extents || input.type.element == Element::unknown) return std::nullopt;
-    shapes.push_back(*extents);
-  }
-  return shapes;
-}
 
 std::vector<OperatorUse> operator_uses(const Graph& graph) {
   std::map<std::string_view, OperatorUse> by_name;
@@ -64,17 +52,8 @@ int64_t stored_weight_bytes(const Graph& graph) {
 std::vector<LargeBias> large_biases(const Graph& graph) {
   std::vector<LargeBias> found;
   for (const NodeId id : graph.nodes()) {
-    const Node& node = graph[id];
-    if (!node.op.is<ops::Conv, ops::ConvTranspose, ops::MatMul>()) continue;
-    const Tensor* bias = graph.constant(node.operand(ops::products::bias));
-    // With 16-bit activations the sums have 64 bits anyway.
-    if (bias == nullptr || !is_8_bit(graph.type(node.operands[0]).element)) continue;
-    const ConstView values = bias->view();
-    LargeBias large{node.origins.empty() ? "" : node.origins[0].name, {}};
-    for (int64_t channel = 0; channel < values.size(); ++channel) {
-      if (std::abs(values.number(channel)) >= 0.99 * INT32_MAX) large.channels.push_back(channel);
-    }
-    if (!large.channels.empty()) found.push_back(std::move(large));
+    std::vector<int64_t> channels = channels_with_large_bias(graph, graph[id]);
+    if (!channels.empty()) found.push_back({principal_origin(graph, graph[id]).name, std::move(channels)});
   }
   return found;
 }
@@ -92,11 +71,9 @@ std::string large_biases_in_words(const std::vector<LargeBias>& biases) {
 }
 
 int64_t planned_arena_bytes(const std::shared_ptr<const Model>& model) {
-  std::vector<Tensor> tensors;
-  std::vector<Input> inputs;
-  for (const PortInfo& input : model->inputs()) {
-    inputs.push_back(Input::of(tensors.emplace_back(made_up_input(input))));
-  }
+  const std::vector<Tensor> tensors = made_up_inputs(*model);
+  std::vector<Input> inputs(tensors.size());
+  std::transform(tensors.begin(), tensors.end(), inputs.begin(), Input::of);
   Context context(model);
   context.bind(inputs);
   return context.arena_bytes();
@@ -107,13 +84,8 @@ std::string quantization_in_words(const Quantization& quantization) {
   if (quantization.is_per_tensor()) {
     return rq::format("scale {}, zero point {}", quantization.scale(), quantization.zero_point());
   }
-  return rq::format("{} along axis {}", counted(quantization.size(), "scale"), quantization.axis());
-}
-
-/// Rounded down, so that 100% means all of it.
-std::optional<std::string> integer_share_in_words(const Coverage& coverage) {
-  if (!coverage.integer_share) return std::nullopt;
-  return rq::format("{:.1f}% of the work", std::floor(*coverage.integer_share * 1000) / 10);
+  return rq::format("{} along axis {}{}", counted(quantization.size(), "scale"), quantization.axis(),
+                    quantization.is_blocked() ? rq::format(", in blocks of {}", quantization.block()) : "");
 }
 
 std::string port_table(const Inspection& inspection, Style style) {
@@ -133,15 +105,14 @@ std::string port_table(const Inspection& inspection, Style style) {
 }  // namespace
 
 Inspection inspect(const std::shared_ptr<const Model>& model) {
-  Inspection inspection{model->format(), model->backend_description(), model->inputs(), model->outputs(),
+  Inspection inspection{model->format(), backend_in_use(*model), model->inputs(), model->outputs(),
                         model->states()};
   inspection.weight_bytes = stored_weight_bytes(model->graph());
-  const std::optional<std::vector<Extents>> shapes = assumed_input_shapes(*model);
-  const Graph graph = shapes ? model->specialized(*shapes) : model->graph();
+  const Graph graph = graph_for_assumed_inputs(*model);
   inspection.operators = operator_uses(graph);
   inspection.coverage = coverage_of(graph);
   inspection.large_biases = large_biases(graph);
-  if (shapes) {
+  if (assumed_input_shapes(*model)) {
     int64_t macs = 0;
     for (const OperatorUse& use : inspection.operators) macs = checked_add(macs, use.macs);
     inspection.macs = macs;
@@ -161,10 +132,11 @@ std::string to_text(const Inspection& inspection, Style style) {
                                       [](const PortInfo& input) { return !input.type.shape.is_static(); });
   const std::string batch = open_batch ? ", for a batch of 1" : "";
   const std::string unknown = "unknown until --shape fixes the inputs";
+  const std::optional<double> share = inspection.coverage.integer_share;
   Table totals{{""}, {""}};
   totals.add({"format", escape(inspection.format)});
   totals.add({"MACs", inspection.macs ? grouped(*inspection.macs) + batch : unknown});
-  totals.add({"in integers", integer_share_in_words(inspection.coverage).value_or(unknown)});
+  totals.add({"in integers", share ? share_rounded_down(*share) + " of the work" : unknown});
   totals.add({"weights", grouped(inspection.weight_bytes) + " bytes"});
   int64_t state_bytes = 0;
   for (const PortInfo& state : inspection.states) state_bytes += state.type.byte_count();
@@ -195,7 +167,8 @@ Json to_json(const Inspection& inspection) {
   const auto parameters = [](const Quantization& quantization) {
     return Json::object({{"scales", quantization.scales()},
                          {"zero_points", quantization.zero_points()},
-                         {"axis", quantization.is_per_tensor() ? Json() : Json(quantization.axis())}});
+                         {"axis", quantization.is_per_tensor() ? Json() : Json(quantization.axis())},
+                         {"block_size", quantization.is_blocked() ? Json(quantization.block()) : Json()}});
   };
   const auto port = [&](const PortInfo& info) {
     return Json::object(
@@ -213,7 +186,8 @@ Json to_json(const Inspection& inspection) {
     return Json::object({{"node", each.node}, {"channels", each.channels}});
   };
   return Json::object({{"format", inspection.format},
-                       {"backend", inspection.backend},
+                       {"backend", inspection.backend.name},
+                       {"backend_description", inspection.backend.description},
                        {"inputs", Json::array(inspection.inputs, port)},
                        {"outputs", Json::array(inspection.outputs, port)},
                        {"states", Json::array(inspection.states, port)},

@@ -5,6 +5,7 @@
 
 #include "runtime/model.h"
 #include "tools/inspect/coverage.h"
+#include "tools/text/backend_in_use.h"
 #include "tools/text/json.h"
 #include "tools/text/table.h"
 
@@ -16,7 +17,7 @@ struct OperatorUse {
   int64_t macs = 0;
 };
 
-/// Channels whose bias is within 1% of the int32 range, or past it. A quantizer has often clipped those.
+/// A node and its `channels_with_large_bias`.
 struct LargeBias {
   std::string node;
   std::vector<int64_t> channels;
@@ -25,7 +26,7 @@ struct LargeBias {
 /// Describes the normalized graph. Costs are for a batch of one where the batch dimension is open.
 struct Inspection {
   std::string format;
-  std::string backend;
+  BackendInUse backend;
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
   std::vector<PortInfo> states;

@@ -98,8 +98,7 @@ void Page::add_node(const Node& node) {
     card.results.push(describe_tensor(result));
     card_of_value_[index_of(result)] = index;
   }
-  const Origin in_file = principal_origin(graph_, node);
-  cards_by_origin_[{in_file.name, in_file.op}].push_back(index);
+  cards_by_origin_[principal_origin(graph_, node)].push_back(index);
   cards_.push_back(std::move(card));
 }
 
@@ -117,7 +116,7 @@ Json Page::describe_tensor(ValueId value) const {
 }
 
 std::vector<size_t> Page::cards_of(const Origin& origin) const {
-  const auto found = cards_by_origin_.find({origin.name, origin.op});
+  const auto found = cards_by_origin_.find(origin);
   return found != cards_by_origin_.end() ? found->second : std::vector<size_t>();
 }
 
@@ -139,7 +138,7 @@ void Page::add_list(const std::string& title, const std::vector<std::string>& li
 /// One node of the file may have several cards and several steps, which are then taken in turn.
 std::optional<size_t> Page::card_of_step(const StepInfo& step, std::map<size_t, int>& times_used) const {
   if (step.origins.empty()) return std::nullopt;
-  const auto found = cards_by_origin_.find({step.origins[0].name, step.origins[0].op});
+  const auto found = cards_by_origin_.find(step.origins[0]);
   if (found == cards_by_origin_.end()) return std::nullopt;
   const std::vector<size_t>& cards = found->second;
   return cards[std::min<size_t>(times_used[cards[0]]++, cards.size() - 1)];

@@ -66,7 +66,7 @@ class Page {
   std::string verdict_;
   std::vector<Card> cards_;
   std::vector<std::optional<size_t>> card_of_value_;
-  std::map<std::pair<std::string, std::string>, std::vector<size_t>> cards_by_origin_;
+  std::map<Origin, std::vector<size_t>> cards_by_origin_;
   std::set<std::pair<size_t, size_t>> edges_;
   Json figures_ = Json::array();
   Json findings_ = Json::array();

@@ -1,15 +1,14 @@
 #include "tools/report/report.h"
 
-#include <cmath>
+#include <sys/stat.h>
 
+#include "base/files.h"
 #include "tools/inputs/made_up_inputs.h"
 #include "tools/report/page.h"
 
 namespace rq {
 namespace report {
 namespace {
-
-constexpr size_t most_causes = 3;
 
 /// Without its folders, which a bug report should not give away, unless the name alone says nothing.
 std::string title_of(const std::string& path) {
@@ -30,16 +29,6 @@ std::string count_for_people(int64_t count) {
   const auto size = static_cast<double>(count);
   if (size < 1e6) return grouped(count);
   return size < 1e9 ? rq::format("{:.1f} M", size / 1e6) : rq::format("{:.2f} G", size / 1e9);
-}
-
-/// Rounded down, so that 100% means all of it.
-std::string share_for_people(double share) { return rq::format("{}%", std::floor(share * 1000) / 10); }
-
-std::vector<Tensor> made_up_inputs(const Model& model) {
-  std::vector<Tensor> inputs;
-  inputs.reserve(model.inputs().size());
-  for (const PortInfo& input : model.inputs()) inputs.push_back(made_up_input(input));
-  return inputs;
 }
 
 Benchmark profile_of(const std::shared_ptr<const Model>& model, std::span<const Tensor> inputs) {
@@ -90,16 +79,6 @@ void add_float_operators(Page& page, const std::vector<FloatOperator>& operators
   for (const auto& [obstacle, cards] : by_obstacle)
     page.add_finding({"In float", std::string(obstacle.first), std::string(obstacle.second)},
                      {cards.begin(), cards.end()});
-}
-
-Graph with_assumed_shapes(const Model& model) {
-  std::vector<Extents> shapes;
-  for (const PortInfo& input : model.inputs()) {
-    const std::optional<Extents> extents = assumed_extents(input.type.shape);
-    if (!extents || input.type.element == Element::unknown) return model.graph();
-    shapes.push_back(*extents);
-  }
-  return model.specialized(shapes);
 }
 
 void add_partitions(Page& page, const Explanation& explanation) {
@@ -159,7 +138,7 @@ void add_layer_errors(Page& page, const Comparison& comparison) {
     if (!index || page.card(*index).error) continue;
     page.card(*index).error = error_to_json(layer, rank);
     if (!layer.cause) continue;
-    const bool is_major = rank == 0 || (rank < most_causes && layer.effect_share >= 0.05);
+    const bool is_major = rank < comparison.culprit_count();
     const Advice advice{layer.cause->name, layer.cause->reason, layer.cause->remedy};
     is_major ? page.add_finding(advice, {*index}) : page.card(*index).advice.push_back(advice);
   }
@@ -174,14 +153,14 @@ void add_outputs(Page& page, const Comparison& comparison) {
       line += ": " + decibels_in_words(output.snr);
       if (worst == nullptr || output.snr < worst->snr) worst = &output;
     }
-    if (output.top1_agreement) line += ", same top-1 in " + share_for_people(*output.top1_agreement);
+    if (output.top1_agreement) line += ", same top-1 in " + share_rounded_down(*output.top1_agreement);
     if (output.other_sizes > 0) line += ", of another size in " + counted(output.other_sizes, "sample");
     lines.push_back(std::move(line));
   }
   page.add_list("Outputs", lines);
   if (worst == nullptr) return;
   page.add_figure(decibels_in_words(worst->snr), lines.size() > 1 ? "worst output's SNR" : "output SNR");
-  if (worst->top1_agreement) page.add_figure(share_for_people(*worst->top1_agreement), "same top-1");
+  if (worst->top1_agreement) page.add_figure(share_rounded_down(*worst->top1_agreement), "same top-1");
 }
 
 void add_unpaired(Page& page, const Comparison& comparison) {
@@ -198,16 +177,24 @@ void add_unpaired(Page& page, const Comparison& comparison) {
 }  // namespace
 }  // namespace report
 
+void check_report_path(const std::string& path) {
+  struct stat status = {};
+  const bool holds_data = stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
+  if (!holds_data || path.ends_with(".html") || path.ends_with(".htm")) return;
+  require(read_file(path).text().starts_with("<!doctype html>"),
+          "expected a name for the report, found {}, which is another kind of file", quote(path));
+}
+
 std::string html_report(const std::string& path, const std::shared_ptr<const Model>& model,
                         const Inspection& inspection, ReportNote note) {
   using namespace report;
-  const Graph graph = with_assumed_shapes(*model);
+  const Graph graph = graph_for_assumed_inputs(*model);
   Page page("inspect", title_of(path), graph);
   page.set_verdict(
       rq::format("{}, with {}.", escape(inspection.format), counted(graph.nodes().size(), "node")));
   if (inspection.macs) page.add_figure(count_for_people(*inspection.macs), "multiply-adds");
   if (const std::optional<double> share = inspection.coverage.integer_share)
-    page.add_figure(share_for_people(*share), "in integers");
+    page.add_figure(share_rounded_down(*share), "in integers");
   page.add_figure(bytes_for_people(inspection.weight_bytes), "of weights");
   if (inspection.arena_bytes) page.add_figure(bytes_for_people(*inspection.arena_bytes), "of arena");
   if (const auto benchmark =
@@ -231,7 +218,7 @@ std::string html_report(const std::string& path, const Explanation& explanation,
   using namespace report;
   Page page("explain", rq::format("{} on {}", title_of(path), escape(explanation.target)), explanation.graph);
   page.set_verdict(explanation.verdict);
-  page.add_figure(share_for_people(explanation.offloaded_share), "on " + explanation.backend);
+  page.add_figure(share_rounded_down(explanation.offloaded_share), "on " + explanation.backend);
   page.add_figure(grouped(std::ssize(explanation.partitioning.partitions)), "partitions");
   page.add_figure(grouped(std::ssize(explanation.partitioning.refused)), "nodes refused");
   page.add_figure(grouped(std::ssize(explanation.repairs)), "repairs");

@@ -13,6 +13,10 @@ namespace rq {
 /// Is told, in a sentence, about each thing that the page has to do without.
 using ReportNote = const std::function<void(const std::string&)>&;
 
+/// Fails if a report there would replace a file that is not a page. In `compare --html a.onnx b.onnx`, where
+/// the report's name was forgotten, that is the user's model.
+void check_report_path(const std::string& path);
+
 /// Each runs the model a few times, to time its layers. `path` gives the title.
 std::string html_report(const std::string& path, const std::shared_ptr<const Model>& model,
                         const Inspection& inspection, ReportNote note);

@@ -1,16 +1,17 @@
 #include "tools/run/bench.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
+
+#include "base/stopwatch.h"
 
 namespace rq {
 namespace {
 
 double seconds_taken(FunctionRef<void()> work) {
-  const auto start = std::chrono::steady_clock::now();
+  Stopwatch stopwatch;
   work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return stopwatch.lap();
 }
 
 double quantile_of(const std::vector<double>& sorted, double quantile) {
@@ -58,14 +59,6 @@ std::vector<StepTime> median_steps(Context& context, std::span<const Tensor> inp
   return steps;
 }
 
-/// The end of a long name is what tells layers apart.
-std::string layer_name(const StepInfo& step) {
-  constexpr size_t longest = 48;
-  if (step.origins.empty()) return "-";
-  const std::string& name = step.origins.front().name;
-  return name.size() <= longest ? escape(name) : "..." + escape(name.substr(name.size() - longest + 3));
-}
-
 std::string profile_table(const std::vector<StepTime>& steps, Style style) {
   using enum Table::Align;
   Table table{{"layer"},     {"operator"},     {"kernel"},      {"result"},
@@ -74,8 +67,8 @@ std::string profile_table(const std::vector<StepTime>& steps, Style style) {
   for (const StepTime& time : steps) total += time.seconds;
   for (const auto& [step, seconds] : steps) {
     const bool has_rate = step.macs > 0 && seconds > 0;
-    table.add({layer_name(step), step.op, step.kernel, to_text(Type{step.result.element, step.result.shape}),
-               rq::format("{:.4f}", seconds * 1e3),
+    table.add({step.origins.empty() ? "-" : brief_name(step.origins.front().name), step.op, step.kernel,
+               to_text(Type{step.result.element, step.result.shape}), rq::format("{:.4f}", seconds * 1e3),
                rq::format("{:.1f}%", total > 0 ? 100 * seconds / total : 0),
                step.macs > 0 ? grouped(step.macs) : "",
                has_rate ? rq::format("{:.1f}", static_cast<double>(step.macs) / seconds / 1e9) : ""});
@@ -96,8 +89,7 @@ Benchmark bench(Context& context, std::span<const Tensor> inputs, const BenchOpt
   const RepeatedRun run(context, inputs);
   for (double spent = 0; spent < warm_up_seconds;) spent += seconds_taken(run);
 
-  Benchmark result{context.model().backend_description(), context.model().options().threads,
-                   context.arena_bytes()};
+  Benchmark result{backend_in_use(context.model()), context.model().options().threads, context.arena_bytes()};
   const double timing_share = options.profile ? 0.5 : 1;
   for (double spent = 0, done = 0; done < 1;) {
     spent += result.seconds.emplace_back(seconds_taken(run));
@@ -140,7 +132,8 @@ Json to_json(const Benchmark& benchmark) {
                             {"min_ms", benchmark.milliseconds(0)},
                             {"p90_ms", benchmark.milliseconds(0.9)},
                             {"runs", benchmark.seconds.size()},
-                            {"backend", benchmark.backend},
+                            {"backend", benchmark.backend.name},
+                            {"backend_description", benchmark.backend.description},
                             {"threads", benchmark.threads},
                             {"arena_bytes", benchmark.arena_bytes}});
   if (!benchmark.steps.empty()) json.set("layers", Json::array(benchmark.steps, layer));

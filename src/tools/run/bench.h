@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/context.h"
+#include "tools/text/backend_in_use.h"
 #include "tools/text/json.h"
 #include "tools/text/table.h"
 
@@ -14,7 +15,7 @@ struct BenchOptions {
 };
 
 struct Benchmark {
-  std::string backend;
+  BackendInUse backend;
   int threads = 1;
   int64_t arena_bytes = 0;
   /// The seconds that each run took, shortest first.

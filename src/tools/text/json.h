@@ -1,6 +1,7 @@
 // Reports for programs to read. Scripts depend on their keys, so those are only ever added to.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <initializer_list>
 #include <optional>
@@ -65,5 +66,8 @@ class Json {
   std::vector<std::string> keys_;
   std::vector<Json> items_;
 };
+
+/// JSON has no infinity, and null means "not measured". So a ratio without noise is written as 999 dB.
+inline Json snr_to_json(double decibels) { return std::min(decibels, 999.0); }
 
 }  // namespace rq

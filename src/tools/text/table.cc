@@ -1,16 +1,18 @@
 #include "tools/text/table.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 
 namespace rq {
 namespace {
 
-/// Counts characters, not UTF-8 continuation bytes.
+/// In UTF-8, any byte but a continuation does.
+bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
+
 size_t shown_width(std::string_view text) {
-  return static_cast<size_t>(
-      std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xc0) != 0x80; }));
+  return static_cast<size_t>(std::count_if(text.begin(), text.end(), starts_character));
 }
 
 }  // namespace
@@ -48,6 +50,19 @@ std::string grouped(int64_t count) {
   const int64_t first = count < 0 ? 1 : 0;
   for (int64_t at = std::ssize(digits) - 3; at > first; at -= 3) digits.insert(static_cast<size_t>(at), ",");
   return digits;
+}
+
+std::string share_rounded_down(double share) { return rq::format("{:.1f}%", std::floor(share * 1000) / 10); }
+
+/// A converter that fuses nodes joins their names with semicolons. The end of a long name tells it apart.
+std::string brief_name(std::string_view name) {
+  constexpr size_t longest = 44;
+  constexpr std::string_view ellipsis = "...";
+  name = name.substr(0, name.find(';', 1));
+  if (name.size() <= longest) return escape(name);
+  name.remove_prefix(name.size() - longest + ellipsis.size());
+  while (!name.empty() && !starts_character(name.front())) name.remove_prefix(1);
+  return rq::format("{}{}", ellipsis, escape(name));
 }
 
 }  // namespace rq

@@ -44,4 +44,10 @@ class Table {
 /// "1,505,280".
 std::string grouped(int64_t count);
 
+/// "99.9%" for anything just short of 1, so that "100.0%" means all of it.
+std::string share_rounded_down(double share);
+
+/// A node's or a tensor's name, escaped and short enough for a table.
+std::string brief_name(std::string_view name);
+
 }  // namespace rq

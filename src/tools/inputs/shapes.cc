@@ -1,0 +1,28 @@
+#include "tools/inputs/shapes.h"
+
+namespace rq {
+
+Shape with_batch_of_one(Shape shape) {
+  if (shape.rank() > 0 && !shape[0].known()) shape[0] = 1;
+  return shape;
+}
+
+std::optional<Extents> assumed_extents(const Shape& shape) {
+  const Shape assumed = with_batch_of_one(shape);
+  return assumed.is_static() ? std::optional(assumed.extents()) : std::nullopt;
+}
+
+bool may_be_equal(const Shape& a, const Shape& b) {
+  return !a.ranked() || !b.ranked() ||
+         std::equal(a.dims().begin(), a.dims().end(), b.dims().begin(), b.dims().end(),
+                    [](const Dim& x, const Dim& y) { return x.may_equal(y); });
+}
+
+bool equal_but_for_unit_axes(const Extents& a, const Extents& b) {
+  const auto squeezed = [](Extents extents) {
+    return extents.slice(0, std::remove(extents.begin(), extents.end(), 1) - extents.begin());
+  };
+  return squeezed(a) == squeezed(b);
+}
+
+}  // namespace rq

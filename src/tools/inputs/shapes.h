@@ -1,0 +1,21 @@
+// Matching the shapes of data with those of inputs, which may be open.
+#pragma once
+
+#include <optional>
+
+#include "ir/shape.h"
+
+namespace rq {
+
+/// An open leading dimension is taken to be the batch.
+Shape with_batch_of_one(Shape shape);
+
+/// Those of `with_batch_of_one`. Empty if more than the batch is open.
+std::optional<Extents> assumed_extents(const Shape& shape);
+
+/// False only if what is known of the two differs.
+bool may_be_equal(const Shape& a, const Shape& b);
+
+bool equal_but_for_unit_axes(const Extents& a, const Extents& b);
+
+}  // namespace rq

@@ -1,4 +1,5 @@
 #include "tools/run/bench.h"
+
 #include "cli/command.h"
 #include "cli/common_options.h"
 #include "cli/terminal.h"
@@ -21,7 +22,7 @@ class Bench final : public Command {
     add_inputs(parser, inputs_);
     parser.flag("--profile", "Times each layer too", bench_.profile);
     parser.number("--runs", "The default is as many as fit in a second", 1, 100'000'000,
-                  [this](int64_t runs) { bench_.runs = static_cast<int>(runs); });
+                  [this](int64_t runs) { bench_.runs = runs; });
     add_json(parser, json_);
     add_reading_options(parser, reading_);
     add_backend_options(parser, options_);

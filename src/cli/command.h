@@ -23,7 +23,7 @@ class Command {
   virtual Help help() const = 0;
   /// Binds the options to this object's members.
   virtual void declare(const Parser& parser) = 0;
-  /// Throws `Error` for a bad model or input, and `UsageError` for options that do not go together.
+  /// Fails on a bad model or input. Wrong usage has been refused by then.
   virtual void execute() = 0;
 };
 

@@ -5,12 +5,14 @@
 
 #include "cli/terminal.h"
 #include "tools/inputs/input_files.h"
+#include "tools/report/report.h"
+#include "tools/targets.h"
 
 namespace rq::cli {
 namespace {
 
 std::pair<std::string, Extents> parse_shape(const std::string& text) {
-  const auto complaint = [&] { return UsageError("expected NAME=1,3,224,224, found " + quote(text)); };
+  const auto complaint = [&] { return Error("expected NAME=1,3,224,224, found " + quote(text)); };
   const size_t equals = text.rfind('=');
   if (equals == std::string::npos) throw complaint();
   Extents extents;
@@ -37,11 +39,18 @@ std::vector<double> parse_numbers(const std::string& text) {
     if (read.ec == std::errc() && *read.ptr == '/') read = std::from_chars(read.ptr + 1, end, divisor);
     at = read.ptr;
     if (read.ec != std::errc() || !std::isfinite(number / divisor) || (at != end && *at != ',')) {
-      throw UsageError("expected numbers such as 127.5 or 1/255, found " + quote(text));
+      fail("expected numbers such as 127.5 or 1/255, found {}", quote(text));
     }
     numbers.push_back(number / divisor);
     if (at == end) return numbers;
   }
+}
+
+/// Whether the back end and its device are there is only known when a model is loaded.
+void check_backend(const std::string& option) {
+  require(option == "cpu" || option == "reference" || option == "openvino" || option == "nnapi" ||
+              option.starts_with("openvino:") || option.starts_with("nnapi:"),
+          "expected cpu, reference, openvino[:DEVICE] or nnapi[:DEVICE], found {}", quote(option));
 }
 
 }  // namespace
@@ -53,21 +62,40 @@ void add_model(const Parser& parser, std::string& path) {
 Option add_json(const Parser& parser, bool& json) { return parser.flag("--json", "Prints JSON", json); }
 
 Option add_html(const Parser& parser, std::string& path) {
-  return parser.text("--html", "FILE", "Also writes a report with the graph, as one file that works offline",
-                     path);
+  return parser
+      .text("--html", "FILE", "Also writes a report with the graph, as one file that works offline", path)
+      .checked_by(check_report_path);
 }
 
 Option add_inputs(const Parser& parser, std::vector<std::string>& files) {
   return parser.texts("-i,--input", "[NAME=]FILE", ".npy, .npz, .pb, .bin, .csv, PNG, JPEG or BMP", files);
 }
 
+Option add_backend(const Parser& parser, const std::string& name, const std::string& help,
+                   std::string& backend) {
+  return parser.text(name, "BACKEND", help, backend).checked_by(check_backend);
+}
+
+Option add_target(const Parser& parser, const std::string& help, std::string& target) {
+  return parser.text("--target", "TARGET", help, target).checked_by([](const std::string& name) {
+    make_target(name);
+  });
+}
+
+void add_threads(const Parser& parser, int& threads) {
+  threads = 0;
+  parser.number("--threads", "The default, 0, is one for each core", 0, limits::threads,
+                [&threads](int64_t count) { threads = static_cast<int>(count); });
+}
+
 void add_shapes(const Parser& parser, NamedShapes& shapes) {
-  parser.each("--shape", "NAME=1,3,224,224", "Fixes the shape of an input",
+  parser.each("--shape", "NAME=1,3,224,224", "Fixes the shape of an input; repeat it for each",
               [&shapes](const std::string& text) { shapes.push_back(parse_shape(text)); });
 }
 
 void add_settings(const Parser& parser, Settings& settings) {
-  parser.each("--option", "KEY[=VALUE]", "An option of openvino or nnapi, such as cache=DIR",
+  parser.each("--option", "KEY[=VALUE]",
+              "An option of openvino or nnapi, such as cache=DIR; it may be repeated",
               [&settings](const std::string& text) { settings.add(text); });
 }
 
@@ -79,11 +107,9 @@ void add_partition_options(const Parser& parser, Options& options) {
 
 void add_backend_options(const Parser& parser, Options& options) {
   const Parser group = parser.group("Back end");
-  options.threads = 0;
-  group.text("--backend", "NAME", "cpu (the default), reference, openvino[:DEVICE] or nnapi[:DEVICE]",
-             options.backend);
-  group.number("--threads", "The default, 0, is one for each core", 0, limits::threads,
-               [&options](int64_t threads) { options.threads = static_cast<int>(threads); });
+  add_backend(group, "--backend", "cpu (the default), reference, openvino[:DEVICE] or nnapi[:DEVICE]",
+              options.backend);
+  add_threads(group, options.threads);
   group.text("--isa", "NAME", "scalar, avx2, ...; the default is this processor's best", options.isa);
   add_shapes(group, options.shapes);
   add_partition_options(group, options);
@@ -93,10 +119,10 @@ void add_backend_options(const Parser& parser, Options& options) {
 void add_reading_options(const Parser& parser, InputOptions& reading) {
   const Parser group = parser.group("Reading inputs");
   reading.note = print_note;
-  group.each("--mean", "X[,Y,Z]", "A picture gives the real values (pixel - mean) x scale",
-             [&reading](const std::string& text) { reading.mean = parse_numbers(text); });
-  group.each("--scale", "X[,Y,Z]", "A fraction such as 1/255 will do",
-             [&reading](const std::string& text) { reading.scale = parse_numbers(text); });
+  group.one("--mean", "X[,Y,Z]", "A picture gives the real values (pixel - mean) x scale",
+            [&reading](const std::string& text) { reading.mean = parse_numbers(text); });
+  group.one("--scale", "X[,Y,Z]", "A fraction such as 1/255 will do",
+            [&reading](const std::string& text) { reading.scale = parse_numbers(text); });
   group.flag("--bgr", "Gives a picture's channels as blue, green, red", reading.bgr);
   group.word("--values", {"real", "stored"},
              "For a quantized input; by default floats are real, integers stored",

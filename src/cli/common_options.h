@@ -11,6 +11,10 @@ void add_model(const Parser& parser, std::string& path);
 Option add_json(const Parser& parser, bool& json);
 Option add_html(const Parser& parser, std::string& path);
 Option add_inputs(const Parser& parser, std::vector<std::string>& files);
+Option add_backend(const Parser& parser, const std::string& name, const std::string& help,
+                   std::string& backend);
+Option add_target(const Parser& parser, const std::string& help, std::string& target);
+void add_threads(const Parser& parser, int& threads);
 void add_shapes(const Parser& parser, NamedShapes& shapes);
 void add_settings(const Parser& parser, Settings& settings);
 /// --min-partition-macs and --no-fallback.

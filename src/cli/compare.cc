@@ -24,7 +24,7 @@ class Compare final : public Command {
                 options_.other);
     parser.text("--data", "PATH", "A file of samples, or a folder of them", options_.data).required();
     parser.flag("--stream", "Carries the models' state from each sample to the next", options_.stream);
-    parser.text("--against", "BACKEND", "Where the baseline runs: cpu for two models, reference for one",
+    add_backend(parser, "--against", "Where the baseline runs: cpu for two models, reference for one",
                 options_.against);
     add_json(parser, json_);
     add_html(parser, html_);

@@ -1,4 +1,5 @@
 #include "tools/compile.h"
+
 #include "cli/command.h"
 #include "cli/common_options.h"
 #include "cli/terminal.h"
@@ -18,8 +19,8 @@ class Compile final : public Command {
   void declare(const Parser& parser) override {
     add_model(parser, path_);
     parser.text("-o,--output", "DIR", "Writes DIR/NAME.h and DIR/NAME.c", folder_).required();
-    parser.text("--name", "NAME", "Starts every name in the header; the default is model",
-                options_.code.name);
+    parser.text("--name", "NAME", "Starts every name in the header; the default is model", options_.code.name)
+        .checked_by(c::check_name);
     parser.bytes("--max-ram", "The most that the arena may take; layers run in bands of rows if they must",
                  options_.code.max_ram);
     add_shapes(parser, options_.shapes);
@@ -27,11 +28,6 @@ class Compile final : public Command {
   }
 
   void execute() override {
-    try {
-      c::check_name(options_.code.name);
-    } catch (const Error& error) {
-      throw UsageError(std::string("--name: ") + error.what());
-    }
     const Compilation compilation = compile(path_, folder_, options_);
     for (const std::string& warning : compilation.warnings) print_warning(warning);
     print_result(json_ ? to_json(compilation).pretty() : to_text(compilation, result_style()));

@@ -1,6 +1,5 @@
 #include "tools/compress/compress.h"
 
-#include "base/limits.h"
 #include "cli/command.h"
 #include "cli/common_options.h"
 #include "cli/terminal.h"
@@ -20,7 +19,9 @@ class Compress final : public Command {
 
   void declare(const Parser& parser) override {
     add_model(parser, path_);
-    parser.text("-o,--output", "OUT.tflite", "The file to write", output_).required();
+    parser.text("-o,--output", "FILE", "Ends in .tflite; it may be MODEL", output_)
+        .required()
+        .checked_by(check_ending);
     const Option bits = parser.number("--bits", "Bins the weights to indices of this width, from 1 to 7", 1,
                                       7, [this](int64_t width) { options_.bits = width; });
     parser.bytes("--max-size", "Picks each tensor's width so that the file is no larger", options_.max_size)
@@ -29,23 +30,23 @@ class Compress final : public Command {
     parser.word("--format", {"decode", "metadata"}, "TFLite Micro's container; the default is decode",
                 [this](const std::string& word) { options_.format = word; });
     add_shapes(parser, options_.shapes);
-    parser.number("--threads", "The default, 0, is one for each core", 0, limits::threads,
-                  [this](int64_t threads) { options_.threads = static_cast<int>(threads); });
+    add_threads(parser, options_.threads);
     add_json(parser, json_);
     add_reading_options(parser, options_.reading);
   }
 
   void execute() override {
-    if (!output_.ends_with(".tflite"))
-      throw UsageError("expected an output that ends in .tflite, found " + quote(output_));
     ProgressBar bar;
-    CompressOptions options = options_;
-    options.progress = [&bar](double done) { bar.show(done); };
-    const Compression report = compress(path_, output_, options);
+    options_.progress = [&bar](double done) { bar.show(done); };
+    const Compression report = compress(path_, output_, options_);
     print_result(json_ ? to_json(report).pretty() : to_text(report, result_style()));
   }
 
  private:
+  static void check_ending(const std::string& path) {
+    require(path.ends_with(".tflite"), "expected a name that ends in .tflite, found {}", quote(path));
+  }
+
   std::string path_;
   std::string output_;
   CompressOptions options_;

@@ -18,22 +18,21 @@ class Convert final : public Command {
 
   void declare(const Parser& parser) override {
     add_model(parser, path_);
-    parser.text("-o,--output", "FILE", "Ends in .onnx or .tflite; it may be MODEL", output_).required();
-    parser.text("--target", "TARGET", "First repairs what this target of explain refuses", options_.target);
+    parser.text("-o,--output", "FILE", "Ends in .onnx or .tflite; it may be MODEL", output_)
+        .required()
+        .checked_by(check_ending);
+    add_target(parser, "First repairs what this target of explain refuses", options_.target);
     add_shapes(parser, options_.shapes);
     add_json(parser, json_);
     const Parser check = parser.group("Comparing the result with the original");
     const Option inputs = add_inputs(check, options_.inputs);
     check.text("--data", "PATH", "Each sample in a file, or in a folder of them", options_.data)
         .excludes(inputs);
-    check.number("--threads", "The default, 0, is one for each core", 0, limits::threads,
-                 [this](int64_t threads) { options_.threads = static_cast<int>(threads); });
+    add_threads(check, options_.threads);
     add_reading_options(parser, options_.reading);
   }
 
   void execute() override {
-    if (!output_format_of(output_))
-      throw UsageError("--output: expected a name that ends in .onnx or .tflite, found " + quote(output_));
     ProgressBar bar;
     options_.progress = [&bar](double done) { bar.show(done); };
     options_.warn = print_warning;
@@ -42,6 +41,11 @@ class Convert final : public Command {
   }
 
  private:
+  static void check_ending(const std::string& path) {
+    require(output_format_of(path).has_value(), "expected a name that ends in .onnx or .tflite, found {}",
+            quote(path));
+  }
+
   std::string path_;
   std::string output_;
   ConvertOptions options_;

@@ -20,10 +20,7 @@ class Explain final : public Command {
 
   void declare(const Parser& parser) override {
     add_model(parser, path_);
-    parser
-        .text("--target", "TARGET", "cpu, openvino-cpu, openvino-gpu, openvino-npu, nnapi:LEVEL or c",
-              target_)
-        .required();
+    add_target(parser, "cpu, openvino-cpu, openvino-gpu, openvino-npu, nnapi:LEVEL or c", target_).required();
     add_shapes(parser, options_.shapes);
     add_partition_options(parser, options_);
     add_settings(parser, options_.settings);

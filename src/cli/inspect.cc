@@ -1,4 +1,5 @@
 #include "tools/inspect/inspect.h"
+
 #include "base/files.h"
 #include "cli/command.h"
 #include "cli/common_options.h"

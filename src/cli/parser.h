@@ -14,7 +14,7 @@ class Option;
 
 namespace rq::cli {
 
-/// What an option's `take` throws for a value that it cannot use. The exit status is then 2.
+/// The exit status is then 2.
 class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -26,12 +26,16 @@ class Option {
   Option required() const;
   Option excludes(Option other) const;
   Option needs(Option other) const;
+  /// If `check` fails on the value, the usage is wrong.
+  Option checked_by(const std::function<void(const std::string&)>& check) const;
 
  private:
+  friend class Parser;
   CLI::Option* option_;
 };
 
 /// `names` is "-o,--output", or "MODEL" for a positional argument. `value` is what the help calls the value.
+/// If a `Take` fails, the usage is wrong, and the exit status is 2.
 class Parser {
  public:
   using Take = std::function<void(const std::string&)>;
@@ -44,6 +48,7 @@ class Parser {
   /// `--name` alone takes the first word, and `--name=WORD` any of them.
   Option flag(const std::string& name, const std::vector<std::string>& words, const std::string& help,
               const Take& take) const;
+  /// Refuses an empty value, such as an unset shell variable gives, so `set` is empty only by default.
   Option text(const std::string& names, const std::string& value, const std::string& help,
               std::string& set) const;
   Option texts(const std::string& names, const std::string& value, const std::string& help,
@@ -54,6 +59,8 @@ class Parser {
                 const std::function<void(int64_t)>& take) const;
   /// Takes 24576, 24k or 24KiB (both 1,024 bytes a unit), 24kB (1,000), and the same with M and G.
   Option bytes(const std::string& names, const std::string& help, std::optional<int64_t>& set) const;
+  Option one(const std::string& names, const std::string& value, const std::string& help,
+             const Take& take) const;
   /// It may be repeated, and `take` sees each value in turn.
   Option each(const std::string& names, const std::string& value, const std::string& help,
               const Take& take) const;

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import shlex
 import subprocess
 
 import numpy as np
@@ -34,9 +35,9 @@ def test_mobilenet_sees_a_hot_dog(requant_cli, corpus):
 
 
 def test_bench_reports_each_layer(requant_cli, digits):
-    command = ["bench", digits / "digits.tflite", "--profile", "--runs", 7, "--threads", 1]
+    command = ["bench", digits / "digits.tflite", "--profile", "--runs", "010", "--threads", 1]
     report = json.loads(requant_cli(*command, "--json").stdout)
-    assert (report["runs"], report["threads"]) == (7, 1)
+    assert (report["runs"], report["threads"], report["backend"]) == (10, 1, "cpu")
     assert 0 < report["min_ms"] <= report["median_ms"] <= report["p90_ms"]
     assert {f"conv{n}" for n in range(1, 5)} <= {
         node for layer in report["layers"] for node in layer["nodes"]
@@ -60,7 +61,7 @@ def test_inspect_counts_the_work_and_the_weights(requant_cli, digits):
             "name": "scores",
             "type": "i8",
             "shape": [1, 10],
-            "quantization": {"scales": [1 / 256], "zero_points": [-128], "axis": None},
+            "quantization": {"scales": [1 / 256], "zero_points": [-128], "axis": None, "block_size": None},
         }
     ]
     for stage in "--ir", "--ir=normalized":
@@ -122,16 +123,48 @@ def test_a_failed_run_writes_nothing(echo):
         "run m --scale 1/0",
         "run m -i a --data b",
         "bench m --runs 0",
+        "bench m --runs 0x10",
         "inspect m --ir=raw",
+        "inspect m --json=no",
+        "run m --mean 1 --mean 2",
+        "run m --backend gpu",
+        "compare m --data d --against cpu:1",
+        "explain m --target npu",
+        "convert m -o m.onnx --target nnapi:26",
+        "convert m -o m.txt",
+        "compress m -o m.onnx",
+        "compress m -o m.tflite --data ''",
+        "compress m -o m.tflite --max-size 1.5k",
+        "compile m -o d --name 1a",
     ],
 )
 def test_wrong_usage_has_status_2(requant_cli, line):
-    done = requant_cli(*line.split())
+    done = requant_cli(*shlex.split(line))
     assert (done.returncode, done.stdout) == (2, "")
     assert "--help" in done.stderr
 
 
-@pytest.mark.parametrize("command", ["run", "bench", "inspect"])
+def test_usual_slips_are_explained(requant_cli, digits):
+    model = digits / "digits.tflite"
+    assert "expected a command (run, bench, " in requant_cli(model).stderr
+    assert "before -i" in requant_cli("run", "-i", "a.npy", model, "--threads", 1).stderr
+    assert "--data" in refusal(requant_cli("run", model, "-i", digits / "samples.npy"))
+    assert "not a picture" in requant_cli("run", model, "-i", digits / "seven.bin", "--mean", 3).stderr
+
+
+def test_a_report_replaces_only_a_report(requant_cli, echo):
+    content = echo_model(x=("f4", [1]))
+    first, second = echo.file("a.onnx", content), echo.file("b.onnx", content)
+    done = requant_cli("compare", "--html", first, second, "--data", echo.file("x.npy", np.ones(1)))
+    assert (done.returncode, first.read_bytes()) == (2, content)
+    for page in echo.file("old.html", "anything"), echo.file("old", "<!doctype html>"):
+        assert requant_cli("inspect", first, "--threads", 1, "--html", page).returncode == 0
+        assert "requant" in page.read_text()
+
+
+@pytest.mark.parametrize(
+    "command", ["run", "bench", "inspect", "explain", "compare", "convert", "compress", "compile"]
+)
 def test_help_has_an_example(requant_cli, command):
     done = requant_cli(command, "--help")
     assert done.returncode == 0

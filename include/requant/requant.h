@@ -21,6 +21,7 @@ extern "C" {
 typedef struct requant_model requant_model;
 typedef struct requant_context requant_context;
 
+/* Later versions may add statuses. Any but REQUANT_OK is a failure. */
 typedef enum requant_status {
   REQUANT_OK = 0,
   REQUANT_FAILED = 1, /* A bad model, input or argument. */
@@ -28,7 +29,7 @@ typedef enum requant_status {
   REQUANT_OUTPUT_TOO_SMALL = 3 /* requant_context_output gives the sizes that are needed. */
 } requant_status;
 
-/* Numbered as in ONNX. A boolean or a 4-bit value takes one byte. */
+/* Numbered as in ONNX. A boolean or a 4-bit value takes one byte. Later versions may add types. */
 typedef enum requant_type {
   REQUANT_UNKNOWN = 0,
   REQUANT_FLOAT32 = 1,
@@ -73,9 +74,13 @@ typedef struct requant_tensor_info {
   const float* scales;
   const int32_t* zero_points;
   int axis;
+  /* If not 0, the pairs form a tensor of this one's shape, but with one entry for each so many positions on
+   * `axis`. */
+  int64_t block_size;
 } requant_tensor_info;
 
-/* Dense row-major data, aligned for its type. A run never writes to it. */
+/* Dense row-major data, aligned for its type. A run never writes to it. This struct and the next are passed
+ * in arrays, so they never grow. */
 typedef struct requant_input {
   requant_type type;
   const void* data;

@@ -29,6 +29,7 @@ class Error : public std::runtime_error {
   requant_status status_;
 };
 
+/// Later versions may add members at the end.
 struct Options {
   int threads = 1;
   std::string backend = "cpu";
@@ -53,13 +54,13 @@ template <class Load>
 requant_model* load_with(const Options& options, const Load& load) {
   std::vector<const char*> words(options.backend_options.size() + 1);
   for (size_t i = 0; i + 1 < words.size(); ++i) words[i] = options.backend_options[i].c_str();
-  const requant_options plain{sizeof(requant_options),
-                              options.threads,
-                              options.backend.c_str(),
-                              options.isa.c_str(),
-                              options.min_partition_macs,
-                              options.no_fallback ? 1 : 0,
-                              words.data()};
+  requant_options plain = REQUANT_OPTIONS_INIT;
+  plain.threads = options.threads;
+  plain.backend = options.backend.c_str();
+  plain.isa = options.isa.c_str();
+  plain.min_partition_macs = options.min_partition_macs;
+  plain.no_fallback = options.no_fallback ? 1 : 0;
+  plain.backend_options = words.data();
   requant_model* model = nullptr;
   check(load(&plain, &model));
   return model;

@@ -24,3 +24,8 @@ __all__ = [
     "explain",
     "load",
 ]
+
+# Help, tracebacks and pickles then use the public names.
+for _name in set(__all__) - {"__version__"}:
+    globals()[_name].__module__ = __name__
+del _name

@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike, NDArray
 
 __version__: str
 
-# Name, element type, shape, scales, zero points and the axis that they run along.
+# Name, element type, shape, scales, zero points, the axis that they run along, and their block or 0.
 _Port: TypeAlias = tuple[
-    bytes, np.dtype[Any], tuple[int | str | None, ...] | None, list[float], list[int], int
+    bytes, np.dtype[Any], tuple[int | str | None, ...] | None, list[float], list[int], int, int
 ]
 # A report as JSON, and the notes on the way to it.
 _Outcome: TypeAlias = tuple[str, list[str]]
@@ -36,7 +36,7 @@ def options(
     /,
 ) -> Options: ...
 def reading(mean: Sequence[float], scale: Sequence[float], bgr: bool, values: str, /) -> Reading: ...
-def load_file(path: bytes, folder: bytes, options: Options, /) -> Model: ...
+def load_file(path: bytes, options: Options, /) -> Model: ...
 def load_bytes(content: bytes, options: Options, /) -> Model: ...
 def explain(model: bytes, target: str, options: Options, html: bytes, /) -> _Outcome: ...
 def compare(

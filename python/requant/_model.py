@@ -1,7 +1,6 @@
 """Loading and running a model."""
 
-from __future__ import annotations
-
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,11 +16,16 @@ from requant._options import BackendOptions, Settings, Shapes, warn_of
 
 @dataclass(frozen=True)
 class Quantization:
-    """real = scale * (stored - zero point). There is one pair, or one for each position on `axis`."""
+    """real = scale * (stored - zero point). There is one pair, or one for each position on `axis`.
+
+    With a `block_size`, the pairs form a tensor of the data's shape, but with one entry for each so many
+    positions on `axis`.
+    """
 
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
     axis: int | None
+    block_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class TensorInfo:
     """An input or output of a model.
 
     A dimension that the inputs decide is its name, or None if it has none. `shape` itself is None if even
-    the rank is open, and `quantization` is None for plain numbers.
+    the rank is open, and `quantization` is None for plain numbers. Later versions may add fields.
     """
 
     name: str
@@ -38,9 +42,11 @@ class TensorInfo:
     quantization: Quantization | None
 
 
-def _tensor_info(port: _core._Port) -> TensorInfo:
-    name, dtype, shape, scales, zero_points, axis = port
-    quantization = Quantization(tuple(scales), tuple(zero_points), axis if len(scales) > 1 else None)
+def _tensor_info(port: "_core._Port") -> TensorInfo:
+    name, dtype, shape, scales, zero_points, axis, block_size = port
+    quantization = Quantization(
+        tuple(scales), tuple(zero_points), axis if len(scales) > 1 else None, block_size or None
+    )
     return TensorInfo(name.decode(errors="surrogateescape"), dtype, shape, quantization if scales else None)
 
 
@@ -51,14 +57,17 @@ class Model:
     exception is an ONNX model with external data, whose pickle holds its absolute path.
     """
 
-    def __init__(self, source: Path | bytes, settings: Settings) -> None:
+    def __init__(self, *arguments: object) -> None:
+        raise TypeError("requant.load makes a Model")
+
+    def _open(self, source: Path | bytes, settings: Settings) -> None:
         options = settings.native()
         if isinstance(source, bytes):
             self._path = None
             self._native = _core.load_bytes(source, options)
         else:
             self._path = source.absolute()
-            self._native = _core.load_file(bytes(source), bytes(source.parent), options)
+            self._native = _core.load_file(bytes(source), options)
         self._settings = settings
         self._inputs = tuple(map(_tensor_info, self._native.inputs()))
         self._outputs = tuple(map(_tensor_info, self._native.outputs()))
@@ -127,8 +136,9 @@ class Model:
             raise TypeError(f"expected a list or a dict of arrays, found {type(inputs).__name__}")
         return list(inputs)
 
-    def __reduce__(self) -> tuple[Callable[..., Model], tuple[object, ...]]:
-        return Model, (self._native.content() or self._path, self._settings)
+    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[object, ...]]:
+        # Only public names go into a pickle, so that later versions can read it.
+        return functools.partial(load, **vars(self._settings)), (self._native.content() or self._path,)
 
     def __repr__(self) -> str:
         return f"<requant.Model from {self._input_names} to {[info.name for info in self._outputs]}>"
@@ -163,6 +173,9 @@ def load(
     """
     fixed = {name: tuple(shape) for name, shape in (shapes or {}).items()}
     settings = Settings(threads, backend, isa, fixed, min_partition_macs, no_fallback, dict(options or {}))
+    model = Model.__new__(Model)
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-        return Model(bytes(path_or_bytes), settings)
-    return Model(Path(path_or_bytes), settings)
+        model._open(bytes(path_or_bytes), settings)
+    else:
+        model._open(Path(path_or_bytes), settings)
+    return model

@@ -1,11 +1,12 @@
 """The arguments that several functions share, and the warnings that they give."""
 
-from __future__ import annotations
-
+import operator
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 from requant import _core
 
@@ -15,8 +16,6 @@ BackendOptions = Mapping[str, object]
 
 class ModelWarning(UserWarning):
     """Something that a model's user should know, such as which nodes an accelerator left on the CPU."""
-
-    __module__ = "requant"
 
 
 def warn_of(sentences: Iterable[str], stacklevel: int) -> None:
@@ -32,8 +31,6 @@ class Preprocessing:
     `values` says what the numbers for a quantized input are; by default floats are real and integers stored.
     """
 
-    __module__ = "requant"
-
     mean: float | Sequence[float] = ()
     scale: float | Sequence[float] = ()
     bgr: bool = False
@@ -42,15 +39,13 @@ class Preprocessing:
 
 def native_reading(preprocessing: Preprocessing | None) -> _core.Reading:
     given = preprocessing or Preprocessing()
-    mean, scale = (
-        [each] if isinstance(each, int | float) else list(each) for each in (given.mean, given.scale)
-    )
+    mean, scale = (np.ravel(np.asarray(each, float)).tolist() for each in (given.mean, given.scale))
     return _core.reading(mean, scale, given.bgr, given.values or "")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How a model is to be run, as plain data that can be pickled."""
+    """How a model is to be run. The fields are named like the arguments of `load`."""
 
     threads: int = 0
     backend: str = "cpu"
@@ -64,12 +59,12 @@ class Settings:
         shapes = [(_encoded(name), list(shape)) for name, shape in (self.shapes or {}).items()]
         options = [_encoded(f"{key}={_word(value)}") for key, value in (self.options or {}).items()]
         return _core.options(
-            self.threads,
+            operator.index(self.threads),
             self.backend,
             self.isa or "",
             shapes,
             self.min_partition_macs,
-            self.no_fallback,
+            bool(self.no_fallback),
             options,
         )
 

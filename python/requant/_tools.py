@@ -4,8 +4,6 @@ Each returns what its command prints with --json, gives its notes as `ModelWarni
 the command fails. None holds the GIL while it works.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from typing import Any, Literal
@@ -23,14 +21,18 @@ def explain(
     *,
     shapes: Shapes | None = None,
     min_partition_macs: int | None = None,
+    no_fallback: bool = False,
     options: BackendOptions | None = None,
     html: File | None = None,
 ) -> Report:
     """Say what a target would take of a model, and why not the rest. It needs no device and no SDK.
 
     `target` is "cpu", "openvino-cpu", "openvino-gpu", "openvino-npu", "nnapi:27" to "nnapi:31", or "c".
+    With `no_fallback`, any node that would stay on "cpu" is an error.
     """
-    settings = Settings(shapes=shapes, min_partition_macs=min_partition_macs, options=options)
+    settings = Settings(
+        shapes=shapes, min_partition_macs=min_partition_macs, no_fallback=no_fallback, options=options
+    )
     return _report(_core.explain(_path(model), target, settings.native(), _path(html)))
 
 
@@ -44,8 +46,10 @@ def compare(
     backend: str = "cpu",
     against: str | None = None,
     threads: int = 0,
+    isa: str | None = None,
     shapes: Shapes | None = None,
     min_partition_macs: int | None = None,
+    no_fallback: bool = False,
     options: BackendOptions | None = None,
     html: File | None = None,
 ) -> Report:
@@ -54,7 +58,7 @@ def compare(
     `other` runs on `backend`, and `model` on `against`. Without `other`, one model is compared on the two.
     With `stream`, state carries from each sample to the next.
     """
-    settings = Settings(threads, backend, None, shapes, min_partition_macs, options=options)
+    settings = Settings(threads, backend, isa, shapes, min_partition_macs, no_fallback, options)
     reading = native_reading(preprocessing)
     return _report(
         _core.compare(
@@ -119,23 +123,26 @@ def compress(
 
 def compile(
     model: File,
-    folder: File,
+    output: File,
     *,
     name: str = "model",
     max_ram: int | None = None,
     shapes: Shapes | None = None,
 ) -> Report:
-    """Write a model as heap-free C, to `name`.h and `name`.c in `folder`."""
+    """Write a model as heap-free C, to `name`.h and `name`.c in the folder `output`."""
     return _report(
-        _core.compile(_path(model), _path(folder), name, max_ram, Settings(shapes=shapes).native())
+        _core.compile(_path(model), _path(output), name, max_ram, Settings(shapes=shapes).native())
     )
 
 
 def _path(file: File | None) -> bytes:
+    """The native half takes an empty path to mean that there is none."""
+    if file == "":
+        raise _core.Error("expected a path, found an empty string")
     return b"" if file is None else os.fsencode(file)
 
 
-def _report(outcome: _core._Outcome) -> Report:
+def _report(outcome: "_core._Outcome") -> Report:
     text, notes = outcome
     warn_of(notes, stacklevel=3)
     report: Report = json.loads(text)

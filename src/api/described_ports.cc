@@ -48,7 +48,8 @@ void DescribedPorts::set_type(size_t index, const Type& type) {
                 .scale_count = static_cast<size_t>(quantization.size()),
                 .scales = quantization ? quantization.scales().data() : nullptr,
                 .zero_points = quantization ? quantization.zero_points().data() : nullptr,
-                .axis = quantization.axis()};
+                .axis = quantization.axis(),
+                .block_size = quantization.is_blocked() ? quantization.block() : 0};
 }
 
 }  // namespace rq::api

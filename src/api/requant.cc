@@ -1,6 +1,7 @@
 // The C interface. It checks what a C caller can get wrong, and lets no exception out.
 #include <requant/requant.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -89,6 +90,7 @@ requant_status create(Handle** handle, const Make& make) {
 Options options_from(const requant_options* given) {
   Options options;
   if (given == nullptr) return options;
+  // There has been one size so far. Once a field is added, the shorter struct must be taken too.
   require(
       given->size == sizeof(requant_options),
       "expected options of size {}, found {}; start from REQUANT_OPTIONS_INIT, with a header no newer than "

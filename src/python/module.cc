@@ -5,13 +5,14 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
+#include <algorithm>
 
 #include "base/files.h"
 #include "python/arrays.h"
 #include "python/context_pool.h"
 #include "python/options.h"
 #include "python/tools.h"
+#include "runtime/normalized_model.h"
 #include "tools/inputs/convert_values.h"
 
 namespace rq::python {
@@ -34,10 +35,11 @@ nb::list describe(const std::vector<PortInfo>& ports) {
   nb::list described;
   for (const auto& [name, type] : ports) {
     const Quantization& quantization = type.quantization;
-    described.append(nb::make_tuple(
-        nb::bytes(name.data(), name.size()), dtype_of(type.element), describe(type.shape),
-        quantization ? quantization.scales() : std::vector<float>(),
-        quantization ? quantization.zero_points() : std::vector<int32_t>(), quantization.axis()));
+    described.append(
+        nb::make_tuple(nb::bytes(name.data(), name.size()), dtype_of(type.element), describe(type.shape),
+                       quantization ? quantization.scales() : std::vector<float>(),
+                       quantization ? quantization.zero_points() : std::vector<int32_t>(),
+                       quantization.axis(), quantization.is_blocked() ? quantization.block() : 0));
   }
   return described;
 }
@@ -173,11 +175,11 @@ class NativeModel {
   std::vector<Type> fixed_outputs_;
 };
 
-NativeModel* load_file(const nb::bytes& path, const nb::bytes& folder, const Options& options) {
+NativeModel* load_file(const nb::bytes& path, const Options& options) {
   const std::string name = path_of(path);
   const Bytes content = read_file(name);
   return in_context([&] { return escape(name); },
-                    [&] { return new NativeModel(content, path_of(folder), options); });
+                    [&] { return new NativeModel(content, folder_of(name), options); });
 }
 
 NativeModel* load_bytes(const nb::bytes& content, const Options& options) {
@@ -189,7 +191,6 @@ void define(nb::module_& module) {
   module.attr("__version__") = REQUANT_VERSION;
 
   const nb::exception<Error> error(module, "Error");
-  error.attr("__module__") = "requant";
   error.attr("__doc__") = "A bad model or input, or a failed run. The message names the cause.";
 
   define_options(module);

@@ -33,6 +33,18 @@ class Job {
     return reading;
   }
 
+  /// What the tools that check their result on samples have in common.
+  template <class ToolOptions>
+  ToolOptions options(Path data, const InputOptions& reading, const Options& run) {
+    ToolOptions options;
+    options.shapes = run.shapes;
+    options.data = path_of(data);
+    options.reading = noting(reading);
+    options.threads = run.threads;
+    options.progress = check_signals;
+    return options;
+  }
+
   Outcome run(FunctionRef<Json()> work) {
     const nanobind::gil_scoped_release released;
     std::string report = work().compact();
@@ -49,11 +61,19 @@ class Job {
   Warnings notes_;
 };
 
+std::string report_path(Path html) {
+  std::string path = path_of(html);
+  check_report_path(path);
+  return path;
+}
+
 Outcome explain_file(Path model, const std::string& target, const Options& options, Path html) {
   Job job;
-  return job.run([&, path = path_of(model), page = path_of(html)] {
+  return job.run([&, path = path_of(model), page = report_path(html)] {
     const Explanation explanation = explain(path, target, options, job.note());
     if (!page.empty()) write_file(page, html_report(path, explanation, job.note()));
+    if (options.no_fallback)
+      require_no_fallback(explanation.graph, explanation.partitioning, explanation.target);
     return to_json(explanation);
   });
 }
@@ -66,7 +86,7 @@ Outcome compare_files(Path model, Path other, Path data, const InputOptions& rea
   options.stream = stream;
   options.run = run;
   options.against = against;
-  return job.run([&, page = path_of(html)] {
+  return job.run([&, page = report_path(html)] {
     const Comparison comparison = compare(options, [](double done) { Job::check_signals(done); });
     if (!page.empty()) write_file(page, html_report(comparison, job.note()));
     return to_json(comparison);
@@ -76,12 +96,9 @@ Outcome compare_files(Path model, Path other, Path data, const InputOptions& rea
 Outcome convert_file(Path model, Path output, const std::string& target, Path data,
                      const InputOptions& reading, const Options& run) {
   Job job;
-  const ConvertOptions options{.target = target,
-                               .shapes = run.shapes,
-                               .data = path_of(data),
-                               .reading = job.noting(reading),
-                               .threads = run.threads,
-                               .progress = Job::check_signals};
+  auto options = job.options<ConvertOptions>(data, reading, run);
+  options.target = target;
+  options.warn = job.note();
   return job.run(
       [&, from = path_of(model), to = path_of(output)] { return to_json(convert(from, to, options)); });
 }
@@ -89,14 +106,10 @@ Outcome convert_file(Path model, Path output, const std::string& target, Path da
 Outcome compress_file(Path model, Path output, std::optional<int64_t> bits, std::optional<int64_t> max_size,
                       const std::string& format, Path data, const InputOptions& reading, const Options& run) {
   Job job;
-  const CompressOptions options{.bits = bits,
-                                .max_size = max_size,
-                                .format = format,
-                                .shapes = run.shapes,
-                                .data = path_of(data),
-                                .reading = job.noting(reading),
-                                .threads = run.threads,
-                                .progress = Job::check_signals};
+  auto options = job.options<CompressOptions>(data, reading, run);
+  options.bits = bits;
+  options.max_size = max_size;
+  options.format = format;
   return job.run(
       [&, from = path_of(model), to = path_of(output)] { return to_json(compress(from, to, options)); });
 }

@@ -43,6 +43,7 @@ TEST(Interface, DescribesInputsAndOutputs) {
   ASSERT_EQ(input.scale_count, 1U);
   EXPECT_FLOAT_EQ(input.scales[0], 1.0F / 255);
   EXPECT_EQ(input.zero_points[0], -128);
+  EXPECT_EQ(input.block_size, 0);
   EXPECT_THROW(model.output(1), std::out_of_range);
 
   const requant::Model open = doubling_model();

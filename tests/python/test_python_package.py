@@ -1,5 +1,6 @@
 """The Python package, as the CMake build leaves it."""
 
+import json
 import multiprocessing
 import os
 import pickle
@@ -39,6 +40,17 @@ def test_inputs_and_outputs_are_described(classifier):
     model = echo_model(x=("f4", ["batch", None, 2]))
     assert requant.load(model).inputs == (requant.TensorInfo("x", np.dtype("f4"), ("batch", None, 2), None),)
     assert requant.load(bytearray(model), shapes={"x": (1, 5, 2)}).outputs[0].shape == (1, 5, 2)
+
+
+def test_blocked_scales_are_told_from_those_of_an_axis(requant_cli, echo):
+    text = """<ir_version: 10, opset_import: ["": 21]> g (int8[6] x) => (float[6] y) <float[2] s = {1, 2}>
+        { y = DequantizeLinear<axis = 0, block_size = 3>(x, s) }"""
+    path = echo.file("model", onnx.parser.parse_model(text).SerializeToString())
+    assert requant.load(path).inputs[0].quantization == requant.Quantization((1, 2), (0, 0), 0, block_size=3)
+    assert (
+        json.loads(requant_cli("inspect", path, "--json").stdout)["inputs"][0]["quantization"]["block_size"]
+        == 3
+    )
 
 
 def test_threads_take_turns_with_the_one_state_of_a_model():

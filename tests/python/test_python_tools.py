@@ -66,7 +66,7 @@ def test_compile(model, printed, tmp_path):
 
 
 def test_notes_are_warnings_at_the_callers_line(model, digits, tmp_path):
-    preprocessing = requant.Preprocessing(mean=3, scale=[1 / 255])
+    preprocessing = requant.Preprocessing(mean=np.float32(3), scale=[1 / 255])
     with pytest.warns(requant.ModelWarning, match=r"pixel - 3") as caught:
         requant.convert(model, tmp_path / "out.onnx", data=digits / "seven.png", preprocessing=preprocessing)
     assert caught[0].filename == __file__
@@ -86,12 +86,23 @@ def test_notes_are_warnings_at_the_callers_line(model, digits, tmp_path):
         (lambda model, out: requant.compile(model, out, name="not c"), "'not c'"),
         (lambda model, out: requant.compile(model, out, max_ram=10), "bytes"),
         (lambda model, out: requant.compare(model, data=f"{out}\0"), "null byte"),
+        (lambda model, out: requant.compare(model, data=model, isa="abacus"), "'abacus'"),
+        (lambda model, out: requant.compress(model, out / "a.tflite", bits=4, data=""), "empty"),
+        (lambda model, out: requant.explain(model, "nnapi:27", no_fallback=True), "conv1"),
     ],
 )
 def test_a_bad_argument_is_an_error_and_writes_nothing(model, tmp_path, call, message):
     with pytest.raises(requant.Error, match=message):
         call(model, tmp_path)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_report_never_replaces_a_model(model, tmp_path):
+    copy = tmp_path / "copy.tflite"
+    copy.write_bytes(model.read_bytes())
+    with pytest.raises(requant.Error, match="another kind of file"):
+        requant.explain(copy, "cpu", html=copy)
+    assert copy.read_bytes() == model.read_bytes()
 
 
 def test_a_fallback_is_a_warning_or_an_error():

@@ -56,7 +56,7 @@ def test_a_folded_relu_is_not_blamed(compare):
         assert layer["baseline_tensor"] == f"{name}_out_relu_out"
         assert layer["own_snr_db"] > 35 and layer["clipped_share"] < 0.001
     assert {
-        "model": "baseline",
+        "side": "baseline",
         "tensor": "conv1_out",
         "node": "conv1",
         "op": "Conv",

@@ -12,8 +12,6 @@ namespace rq {
 namespace {
 
 using MadeRepairs = std::vector<MadeRepair>;
-/// Of nodes in the file, each with its operator.
-using Names = std::set<std::pair<std::string, std::string>>;
 
 void settle(Graph& graph) {
   graph.tidy();
@@ -27,11 +25,17 @@ void note_repair(MadeRepairs& made, const Repair& repair, const Origin& node) {
   if (entry->nodes.empty() || entry->nodes.back() != node) entry->nodes.push_back(node);
 }
 
-/// A graph after its nodes have been repaired, and what is still refused in it.
+std::vector<NodeId> refused_nodes(const Graph& graph, const Target& target) {
+  std::vector<NodeId> nodes = graph.nodes();
+  std::erase_if(nodes, [&](NodeId id) { return !target.judge(graph, graph[id]); });
+  return nodes;
+}
+
+/// A graph, the repairs that led to it, and what is still refused in it.
 struct Outcome {
   Graph graph;
-  MadeRepairs made{};
   std::vector<NodeId> refused{};
+  MadeRepairs made{};
 
   /// Less is better. Nodes that a repair added count last, since they replace none of the user's.
   std::tuple<int64_t, int64_t, size_t> loss() const {
@@ -47,82 +51,81 @@ struct Outcome {
 
 class Repairer {
  public:
-  explicit Repairer(const Target& target, Names kept_exact = {})
+  /// The nodes in `kept_exact` get only exact repairs of their own.
+  explicit Repairer(const Target& target, std::set<Origin> kept_exact = {})
       : target_(target), repairs_(target.repairs()), kept_exact_(std::move(kept_exact)) {}
 
-  MadeRepairs repair(Graph& graph) const {
-    Outcome best = repair_nodes(graph, {});
+  /// `refused` are the nodes that the target refuses in `graph`.
+  Outcome repaired(const Graph& graph, const std::vector<NodeId>& refused) const {
+    Outcome best = repair_nodes({graph, refused}, {});
+    // Each repair of the graph builds on those that were kept, and the nodes are then repaired afresh.
+    std::optional<Graph> kept;
     MadeRepairs of_graph;
     for (const Repair& repair : repairs_) {
       if (repair.of_graph == nullptr || best.refused.empty()) continue;
-      Graph rewritten = graph;
+      Graph rewritten = kept ? *kept : graph;
       repair.of_graph(rewritten);
       settle(rewritten);
-      Outcome outcome = repair_nodes(rewritten, {});
+      Outcome outcome = repair_nodes(judged(rewritten), {});
       if (outcome.loss() >= best.loss()) continue;
       of_graph.push_back({repair, rescued(best, outcome)});
-      graph = std::move(rewritten);
+      kept = std::move(rewritten);
       best = std::move(outcome);
     }
-    graph = std::move(best.graph);
-    of_graph.insert(of_graph.end(), best.made.begin(), best.made.end());
-    return of_graph;
+    best.made.insert(best.made.begin(), of_graph.begin(), of_graph.end());
+    return best;
   }
 
  private:
   using Used = std::vector<const Repair*>;
 
   static Origins rescued(const Outcome& before, const Outcome& after) {
-    Names passed_over;
-    const auto is_new = [&](const Origin& origin) {
-      return passed_over.emplace(origin.name, origin.op).second;
-    };
-    for (const NodeId id : after.refused) is_new(principal_origin(after.graph, after.graph[id]));
+    const Origins still_refused = principal_origins(after.graph, after.refused);
+    std::set<Origin> passed_over(still_refused.begin(), still_refused.end());
     Origins nodes;
-    for (const NodeId id : before.refused) {
-      if (Origin origin = principal_origin(before.graph, before.graph[id]); is_new(origin))
-        nodes.push_back(std::move(origin));
+    for (Origin& origin : principal_origins(before.graph, before.refused)) {
+      if (passed_over.insert(origin).second) nodes.push_back(std::move(origin));
     }
     return nodes;
   }
 
+  Outcome judged(Graph graph) const {
+    std::vector<NodeId> refused = refused_nodes(graph, target_);
+    return {std::move(graph), std::move(refused)};
+  }
+
   /// No repair applies to what it has built itself, so the recursion is as deep as their list is long.
-  Outcome repair_nodes(Graph graph, const Used& used) const {
-    Outcome outcome{std::move(graph)};
-    Graph& edited = outcome.graph;
-    const auto judge_all = [&] {
-      outcome.refused = edited.nodes();
-      std::erase_if(outcome.refused, [&](NodeId id) { return !target_.judge(edited, edited[id]); });
-    };
-    judge_all();
+  Outcome repair_nodes(Outcome outcome, const Used& used) const {
+    Graph& graph = outcome.graph;
     for (const NodeId id : outcome.refused) {
-      if (edited.is_live(id) && edited[id].results.size() == 1) repair_node(edited, id, used, outcome.made);
+      if (graph.is_live(id) && graph[id].results.size() == 1) repair_node(graph, id, used, outcome.made);
     }
     if (outcome.made.empty()) return outcome;
-    settle(edited);
-    judge_all();
+    settle(graph);
+    outcome.refused = refused_nodes(graph, target_);
     return outcome;
   }
 
   void repair_node(Graph& graph, NodeId id, const Used& used, MadeRepairs& made) const {
     const Origin origin = principal_origin(graph, graph[id]);
-    const bool stays_exact = kept_exact_.contains({origin.name, origin.op});
     Subgraph alone = extract(graph, std::array{id});
+    const Node& node = alone.graph[alone.graph.nodes().front()];
+    // All the repairs build beside the node, since most decline at once. Settling drops what the others
+    // built.
+    Builder builder(alone.graph, node.origins);
     for (const Repair& repair : repairs_) {
       if (repair.of_node == nullptr || std::find(used.begin(), used.end(), &repair) != used.end()) continue;
-      if (stays_exact && !repair.error_bound.empty()) continue;
-      Graph trial = alone.graph;
-      const Node& node = trial[trial.nodes().front()];
-      Builder builder(trial, node.origins);
+      if (!repair.is_exact() && kept_exact_.contains(origin)) continue;
       const ValueId replacement = repair.of_node(node, builder);
       if (replacement == ValueId::none) continue;
+      Graph trial = alone.graph;
       trial.replace(node.result(), replacement);
       settle(trial);
+
       Used now_used = used;
       now_used.push_back(&repair);
-      Outcome outcome = repair_nodes(std::move(trial), now_used);
+      Outcome outcome = repair_nodes(judged(std::move(trial)), now_used);
       if (!outcome.refused.empty()) continue;
-
       note_repair(made, repair, origin);
       for (const MadeRepair& further : outcome.made) note_repair(made, further.repair, origin);
       alone.graph = std::move(outcome.graph);
@@ -133,35 +136,37 @@ class Repairer {
 
   const Target& target_;
   std::vector<Repair> repairs_;
-  Names kept_exact_;
+  std::set<Origin> kept_exact_;
 };
 
-Names left_behind(const Graph& graph, const Target& target, std::optional<int64_t> min_macs) {
-  Names names;
-  for (const RefusedNode& refused : partition(graph, target, min_macs).refused) {
-    if (refused.refusal.rule != region_size_rule) continue;
-    const Origin origin = principal_origin(graph, graph[refused.node]);
-    names.emplace(origin.name, origin.op);
+/// The nodes that the target accepts, but whose regions are too small.
+std::set<Origin> left_behind(const Graph& graph, const Target& target, std::optional<int64_t> min_macs) {
+  std::set<Origin> left;
+  for (const auto& [id, refusal] : partition(graph, target, min_macs).refused) {
+    if (refusal.rule == region_size_rule) left.insert(principal_origin(graph, graph[id]));
   }
-  return names;
+  return left;
 }
 
 MadeRepairs repair_what_is_offloaded(Graph& graph, const Target& target, std::optional<int64_t> min_macs) {
-  const Graph before = graph;
-  MadeRepairs made = Repairer(target).repair(graph);
-  if (made.empty() || min_macs == 0) return made;
-  const Names left = left_behind(graph, target, min_macs);
-  const auto is_left = [&](const Origin& node) { return left.contains({node.name, node.op}); };
-  const auto errs_in_vain = [&](const MadeRepair& each) {
-    return !each.repair.error_bound.empty() && std::any_of(each.nodes.begin(), each.nodes.end(), is_left);
-  };
-  if (std::any_of(made.begin(), made.end(), errs_in_vain)) {
-    graph = before;
-    made = Repairer(target, left).repair(graph);
+  if (target.repairs().empty()) return {};
+  const std::vector<NodeId> refused = refused_nodes(graph, target);
+  if (refused.empty()) return {};
+
+  Outcome outcome = Repairer(target).repaired(graph, refused);
+  if (!outcome.made.empty() && min_macs != 0) {
+    const std::set<Origin> left = left_behind(outcome.graph, target, min_macs);
+    const auto is_left = [&](const Origin& node) { return left.contains(node); };
+    const auto errs_in_vain = [&](const MadeRepair& each) {
+      return !each.repair.is_exact() && std::any_of(each.nodes.begin(), each.nodes.end(), is_left);
+    };
+    if (std::any_of(outcome.made.begin(), outcome.made.end(), errs_in_vain))
+      outcome = Repairer(target, left).repaired(graph, refused);
+    for (MadeRepair& each : outcome.made) std::erase_if(each.nodes, is_left);
+    std::erase_if(outcome.made, [](const MadeRepair& each) { return each.nodes.empty(); });
   }
-  for (MadeRepair& each : made) std::erase_if(each.nodes, is_left);
-  std::erase_if(made, [](const MadeRepair& each) { return each.nodes.empty(); });
-  return made;
+  graph = std::move(outcome.graph);
+  return std::move(outcome.made);
 }
 
 /// A target sees only static types, so where some are open it is given the part before them.
@@ -179,7 +184,7 @@ MadeRepairs on_known_shapes(Graph& graph, FunctionRef<MadeRepairs(Graph&)> edit)
 }  // namespace
 
 std::vector<MadeRepair> repair_for_target(Graph& graph, const Target& target) {
-  return on_known_shapes(graph, [&](Graph& part) { return Repairer(target).repair(part); });
+  return on_known_shapes(graph, [&](Graph& part) { return repair_what_is_offloaded(part, target, 0); });
 }
 
 std::vector<MadeRepair> fit_to_target(Graph& graph, const Target& target, std::optional<int64_t> min_macs) {

@@ -13,7 +13,7 @@ struct MadeRepair {
   Origins nodes{};
 };
 
-/// Applies the target's repairs where they help, and lists them.  Nodes with open shapes stay as they are.
+/// Applies the target's repairs where they help, and lists them. Nodes with open shapes stay as they are.
 std::vector<MadeRepair> repair_for_target(Graph& graph, const Target& target);
 
 /// The target's `prepare`, and then its repairs. A node that would stay behind all the same, because its

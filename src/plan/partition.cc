@@ -4,7 +4,6 @@
 #include "plan/partition.h"
 
 #include <map>
-#include <tuple>
 
 #include "base/checked.h"
 #include "ir/solver.h"
@@ -20,13 +19,14 @@ Refusal refuse_open_shape(const Graph& graph) {
     return {"fixed-shapes", "a shape here depends on values that are known only during a run",
             "export the model with these sizes as constants"};
   }
-  const auto described = [&](const Port& input) {
-    return rq::format("input {} is {}", quote(input.name), graph.type(input.value).shape);
-  };
+  // Every node with an open shape repeats this, so it must not grow with the number of inputs.
+  const Shape& shape = graph.type(open[0].value).shape;
+  const std::string others = open.size() == 1 ? "" : ", with " + counted(open.size() - 1, "more open input");
   const auto pattern = [](const Dim& dim) { return dim.known() ? std::to_string(dim.extent()) : "N"; };
-  return {"fixed-shapes", "expected fixed shapes, but " + join(open, " and ", described),
+  return {"fixed-shapes",
+          rq::format("expected fixed shapes, but input {} is {}{}", quote(open[0].name), shape, others),
           rq::format("give the extents with --shape {}={}", escape(open[0].name),
-                     join(graph.type(open[0].value).shape.dims(), ",", pattern))};
+                     join(shape.dims(), ",", pattern))};
 }
 
 class Partitioner {
@@ -41,8 +41,13 @@ class Partitioner {
 
   Partitioning cut(int64_t min_macs) {
     std::vector<Partition> partitions = take_turns();
-    // What is dropped no longer separates the regions around it, which may then trade nodes.
-    while (partitions.size() > 1 && drop_small_regions(partitions, min_macs)) partitions = take_turns();
+    // What is dropped no longer separates the regions around it, which may then trade nodes and leave others
+    // too small. A graph could keep that going for a round per node, and a small region only costs time.
+    constexpr int most_rounds = 16;
+    for (int round = 0; round < most_rounds && partitions.size() > 1; ++round) {
+      if (!drop_small_regions(partitions, min_macs)) break;
+      partitions = take_turns();
+    }
     Partitioning result{std::move(partitions)};
     for (Partition& partition : result.partitions) count_transfers(partition);
     for (const NodeId id : nodes_) {
@@ -54,7 +59,8 @@ class Partitioner {
  private:
   size_t turn_of(NodeId id) const { return id == NodeId::none ? SIZE_MAX : turns_[index_of(id)]; }
 
-  /// The target's turns are the odd ones.
+  static bool is_targets(size_t turn) { return turn % 2 == 1; }
+
   std::vector<Partition> take_turns() {
     std::vector<Partition> partitions;
     for (const NodeId id : nodes_) {
@@ -62,9 +68,10 @@ class Partitioner {
       for (const ValueId read : graph_[id].reads()) {
         if (graph_.producer(read) != nullptr) turn = std::max(turn, turn_of(graph_[read].producer));
       }
-      if ((turn % 2 == 0) == !verdicts_[index_of(id)]) ++turn;
+      const bool is_accepted = !verdicts_[index_of(id)];
+      if (is_targets(turn) != is_accepted) ++turn;
       turns_[index_of(id)] = turn;
-      while (partitions.size() <= turn) partitions.push_back({.offloaded = partitions.size() % 2 == 1});
+      while (partitions.size() <= turn) partitions.push_back({.offloaded = is_targets(partitions.size())});
       partitions[turn].nodes.push_back(id);
       partitions[turn].macs = checked_add(partitions[turn].macs, macs_of(graph_, graph_[id]));
     }
@@ -151,13 +158,6 @@ std::vector<bool> nodes_with_known_shapes(const Graph& graph) {
   return known;
 }
 
-Origin principal_origin(const Graph& graph, const Node& node) {
-  if (!node.origins.empty()) return node.origins.front();
-  const std::string& result = graph[node.result()].name;
-  const bool by_operand = result.empty() && node.operand(0) != ValueId::none;
-  return {by_operand ? graph[node.operands[0]].name : result, std::string(node.op.name())};
-}
-
 Partitioning partition(const Graph& graph, const Target& target, std::optional<int64_t> min_macs) {
   return Partitioner(graph, target)
       .cut(target.has_fallback() ? min_macs.value_or(target.min_partition_macs()) : 0);
@@ -166,7 +166,7 @@ Partitioning partition(const Graph& graph, const Target& target, std::optional<i
 std::vector<RefusalGroup> grouped_refusals(const Graph& graph, const Partitioning& partitioning) {
   std::vector<RefusalGroup> groups;
   std::map<std::pair<std::string, std::string>, size_t> places;
-  std::set<std::tuple<size_t, std::string, std::string>> listed;
+  std::set<std::pair<size_t, Origin>> listed;
   // The nodes that cause the cuts come before those that only suffer from them.
   for (const bool is_consequence : {false, true}) {
     for (const auto& [id, refusal] : partitioning.refused) {
@@ -174,7 +174,7 @@ std::vector<RefusalGroup> grouped_refusals(const Graph& graph, const Partitionin
       const auto [place, is_new] = places.try_emplace({refusal.rule, refusal.reason}, groups.size());
       if (is_new) groups.push_back({refusal});
       Origin origin = principal_origin(graph, graph[id]);
-      if (listed.emplace(place->second, origin.name, origin.op).second)
+      if (listed.emplace(place->second, origin).second)
         groups[place->second].nodes.push_back(std::move(origin));
     }
   }
@@ -188,16 +188,6 @@ void require_no_fallback(const Graph& graph, const Partitioning& partitioning, c
     lines += rq::format("\n  {}: {}. Remedy: {}.", list_nodes(nodes), refusal.reason, refusal.remedy);
   }
   fail("expected {} to take every node, but it refuses these:{}", target, lines);
-}
-
-std::string list_nodes(const Origins& nodes) {
-  constexpr size_t most_listed = 4;
-  const std::span listed(nodes.data(), std::min(nodes.size(), most_listed));
-  const std::string text = join(listed, ", ", [](const Origin& node) {
-    return rq::format("{} {}", escape(node.op), quote(node.name));
-  });
-  return nodes.size() == listed.size() ? text
-                                       : rq::format("{} and {} more", text, nodes.size() - listed.size());
 }
 
 }  // namespace rq

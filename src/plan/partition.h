@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "plan/node_names.h"
 #include "plan/target.h"
 
 namespace rq {
@@ -39,11 +40,6 @@ Partitioning partition(const Graph& graph, const Target& target, std::optional<i
 
 /// Whether each node is static, and so are all that it depends on. Only those are put to a target.
 std::vector<bool> nodes_with_known_shapes(const Graph& graph);
-
-/// What to call a node. One that a pass added goes by the name of its tensor.
-Origin principal_origin(const Graph& graph, const Node& node);
-/// "Conv 'a', Pad 'b' and 7 more".
-std::string list_nodes(const Origins& nodes);
 
 struct RefusalGroup {
   Refusal refusal;

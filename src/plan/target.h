@@ -37,6 +37,8 @@ struct Repair {
   /// Rewrites the whole graph, keeping the types of its inputs and outputs. It is tried on a copy, and kept
   /// only if more of the graph's work is then accepted.
   void (*of_graph)(Graph&) = nullptr;
+
+  bool is_exact() const { return error_bound.empty(); }
 };
 
 /// Every graph that it sees is tidy, normalized and has static types.

@@ -1,6 +1,7 @@
 #include "tools/compile.h"
 
 #include "base/files.h"
+#include "plan/node_names.h"
 #include "runtime/normalized_model.h"
 #include "tools/run/results.h"
 
@@ -35,7 +36,8 @@ std::string to_text(const Compilation& compilation, Style style) {
   table.add({"Flash", grouped(sizes.weight_bytes), "weights and all other constants, without the code"});
   std::string text = table.render(style) + "\n";
   if (sizes.peak)
-    text += rq::format("The arena peaks at {} ({}).\n", quote(sizes.peak->name), escape(sizes.peak->op));
+    text += rq::format("The arena peaks at {} ({}).\n", quote_node_name(sizes.peak->name),
+                       escape(sizes.peak->op));
   if (sizes.banded_layers > 0)
     text += rq::format("To fit, {} layers run in bands of rows.\n", sizes.banded_layers);
   if (!compilation.float_operators.empty()) text += to_text(compilation.float_operators, style) + "\n";

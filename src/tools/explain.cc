@@ -37,6 +37,7 @@ void assume_shapes(Explanation& explanation) {
     if (!graph.type(graph.inputs()[i].value).is_static()) open.push_back(i);
   }
   if (open.empty()) return;
+  // The usual size of a picture, then what a small network or a fixed reshape may allow.
   for (const int64_t extent : {224, 32, 1}) {
     std::optional<Graph> assumed = with_assumed_extents(graph, extent);
     if (!assumed) continue;
@@ -51,24 +52,30 @@ void assume_shapes(Explanation& explanation) {
   }
 }
 
+bool multiplies(const Partitioning& partitioning) {
+  return std::any_of(partitioning.partitions.begin(), partitioning.partitions.end(),
+                     [](const Partition& part) { return part.macs > 0; });
+}
+
 double offloaded_share(const Partitioning& partitioning) {
-  double macs[2] = {};
-  double nodes[2] = {};
+  const bool counts_macs = multiplies(partitioning);
+  double offloaded = 0;
+  double all = 0;
   for (const Partition& part : partitioning.partitions) {
-    macs[part.offloaded ? 1 : 0] += static_cast<double>(part.macs);
-    nodes[part.offloaded ? 1 : 0] += static_cast<double>(part.nodes.size());
+    const auto work = static_cast<double>(counts_macs ? part.macs : std::ssize(part.nodes));
+    offloaded += part.offloaded ? work : 0;
+    all += work;
   }
-  const double* const measure = macs[0] + macs[1] > 0 ? macs : nodes;
-  return measure[0] == 0 ? 1 : measure[1] / (measure[0] + measure[1]);
+  return all == 0 ? 1 : offloaded / all;
 }
 
 std::vector<FloatOperator> offloaded_among(std::vector<FloatOperator> operators,
                                            const Explanation& explanation) {
-  std::set<std::string> refused;
+  std::set<Origin> refused;
   for (const RefusedNode& each : explanation.partitioning.refused)
-    refused.insert(principal_origin(explanation.graph, explanation.graph[each.node]).name);
+    refused.insert(principal_origin(explanation.graph, explanation.graph[each.node]));
 
-  std::erase_if(operators, [&](const FloatOperator& each) { return refused.contains(each.origin.name); });
+  std::erase_if(operators, [&](const FloatOperator& each) { return refused.contains(each.origin); });
   return operators;
 }
 
@@ -95,27 +102,25 @@ std::string verdict_on(const Explanation& explanation, const Target& target) {
   const auto regions = std::count_if(partitions.begin(), partitions.end(),
                                      [](const Partition& part) { return part.offloaded; });
   if (regions == 0) return rq::format("{} takes none of this model; it all falls back to cpu.", name);
-  const bool multiplies =
-      std::any_of(partitions.begin(), partitions.end(), [](const Partition& part) { return part.macs > 0; });
   return rq::format("{} takes {} of the {} in {}; {} back to cpu.", name,
-                    percent(explanation.offloaded_share), multiplies ? "MACs" : "nodes",
-                    counted(regions, "region"),
+                    percent(explanation.offloaded_share),
+                    multiplies(explanation.partitioning) ? "MACs" : "nodes", counted(regions, "region"),
                     counted(refused.size(), "node") + (refused.size() == 1 ? " falls" : " fall"));
 }
 
 /// The file's nodes in a partition, each once. With `all`, also those that a unit has absorbed.
 Origins file_nodes(const Graph& graph, const Partition& part, bool all) {
   Origins nodes;
-  std::set<std::pair<std::string, std::string>> seen;
+  std::set<Origin> seen;
   const auto add = [&](const Origin& origin) {
-    if (seen.emplace(origin.name, origin.op).second) nodes.push_back(origin);
+    if (seen.insert(origin).second) nodes.push_back(origin);
   };
   for (const NodeId id : part.nodes) {
     const Node& node = graph[id];
     if (!node.origins.empty()) std::for_each_n(node.origins.begin(), all ? node.origins.size() : 1, add);
   }
   if (nodes.empty()) {
-    for (const NodeId id : part.nodes) add(principal_origin(graph, graph[id]));
+    for (const Origin& origin : principal_origins(graph, part.nodes)) add(origin);
   }
   return nodes;
 }
@@ -205,15 +210,15 @@ std::string to_text(const MadeRepair& made, Style style) {
   const Repair& repair = made.repair;
   return rq::format("{} {}\n  It {}. {}.\n", style.bold(rq::format("Repaired by {}:", repair.name)),
                     list_nodes(made.nodes), repair.summary,
-                    repair.error_bound.empty() ? "Exact" : rq::format("Error: {}", repair.error_bound));
+                    repair.is_exact() ? "Exact" : rq::format("Error: {}", repair.error_bound));
 }
 
 Json to_json(const MadeRepair& made) {
   const Repair& repair = made.repair;
   return Json::object({{"repair", repair.name},
                        {"summary", repair.summary},
-                       {"exact", repair.error_bound.empty()},
-                       {"error_bound", repair.error_bound.empty() ? Json() : Json(repair.error_bound)},
+                       {"exact", repair.is_exact()},
+                       {"error_bound", repair.is_exact() ? Json() : Json(repair.error_bound)},
                        {"nodes", Json::array(made.nodes, [](const Origin& node) { return node.name; })}});
 }
 
@@ -228,10 +233,10 @@ Json to_json(const Explanation& explanation) {
          {"output_bytes", part.output_bytes}});
   };
   Json refused = Json::array();
-  std::set<std::tuple<std::string, std::string, std::string>> listed;
+  std::set<std::pair<Origin, std::string>> listed;
   for (const auto& [id, refusal] : explanation.partitioning.refused) {
     const Origin origin = principal_origin(graph, graph[id]);
-    if (!listed.emplace(origin.name, origin.op, refusal.rule).second) continue;
+    if (!listed.emplace(origin, refusal.rule).second) continue;
     refused.push(Json::object({{"node", origin.name},
                                {"op", origin.op},
                                {"rule", refusal.rule},

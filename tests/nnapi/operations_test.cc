@@ -245,8 +245,7 @@ TEST(NnapiOperations, WhatNnapiWouldComputeOtherwiseIsRefused) {
       {"element-type", "%y: i16<0.125:0> = requantize(%x) multipliers=[1]"},
       {"positive-scale", "%y: i8<-0.125:0> = requantize(%x) multipliers=[-1]"},
       {"tensor-size", "%y = slice(%x) starts=[0] ends=[0]"},
-      {"pad-mode", "%y = pad(%x) pads=[1,2] axes=[2] mode=reflect"},
-      {"negative-pad", "%y = pad(%x) pads=[-1,2] axes=[2]"},
+      {"pad-form", "%y = pad(%x) pads=[1,2] axes=[2] mode=reflect"},
       {"operator", "%y = arg_extreme(%x) axis=1"},
       {"operator", "const %i: i64[3] = {1, 3, 4}\n%y = gather(%x, %i) axis=1"},
   };

@@ -28,6 +28,12 @@ TEST(NnapiRepairs, SignedActivationsShiftBelowLevel30) {
   EXPECT_THAT(offload(graph, 30).repairs, IsEmpty());
 }
 
+TEST(NnapiRepairs, PadsThatCropOrWrapBecomeSlices) {
+  expect_repaired("%y = pad(%x) pads=[-1,2] axes=[2]", 29, {"crop-by-slicing"}, "SLICE/u8 PAD/u8", 0);
+  expect_repaired("%y = pad(%x) pads=[0,2] axes=[2] mode=wrap", 29, {"unroll-wrapped-padding"},
+                  "SLICE/u8 CONCATENATION/u8", 0);
+}
+
 TEST(NnapiRepairs, AveragesBecomeConvolutions) {
   const std::vector<std::string> repair = {"average-as-convolution"};
   // The result's steps are 8 times finer, so rounding at the input's scale first would be 4 steps off.

@@ -43,7 +43,7 @@ TEST(OpenVinoRules, RefuseAComputedPadValue) {
 }
 
 TEST(OpenVinoRules, RefuseAnEmptyTensor) {
-  EXPECT_THAT(broken_rules("input %x: f32[2,0]\n%y = unary(%x)"), everywhere("empty-tensor"));
+  EXPECT_THAT(broken_rules("input %x: f32[2,0]\n%y = unary(%x)"), everywhere("tensor-size"));
 }
 
 TEST(OpenVinoRules, RefuseElementTypesThatADeviceLacks) {

@@ -66,11 +66,14 @@ def test_the_environment_leads_to_the_library(lone_program, model, install_old_l
     assert "pip install --upgrade openvino" in message
 
 
-def test_a_shim_of_pyenv_leads_to_its_versions(lone_program, model, install_old_library, tmp_path):
-    install_old_library(tmp_path / "versions/3.12.1")
+def test_a_shim_of_pyenv_leads_to_its_latest_version(lone_program, model, install_old_library, tmp_path):
+    for version in ("3.9.18", "3.12.1", "3.10.4"):
+        install_old_library(tmp_path / "versions" / version)
     (tmp_path / "shims").mkdir()
     (tmp_path / "shims/python3").touch()
-    assert TOO_OLD in load(lone_program, model, PATH=tmp_path / "shims")
+    message = load(lone_program, model, PATH=tmp_path / "shims")
+    assert TOO_OLD in message
+    assert "versions/3.12.1/" in message
 
 
 def test_the_option_comes_before_the_environment(lone_program, model, install_old_library, tmp_path):

@@ -2,10 +2,10 @@
 
 #include "backends/nnapi/built_model.h"
 #include "backends/nnapi/writer.h"
+#include "backends/offload/region.h"
 #include "base/checked.h"
 #include "base/integers.h"
 #include "base/stopwatch.h"
-#include "ir/solver.h"
 
 namespace rq::nnapi {
 namespace {
@@ -70,7 +70,8 @@ class CompiledRegion final : public Executable {
   CompiledRegion(std::shared_ptr<const Session> session, const Graph& region, const Blueprint& blueprint)
       : session_(std::move(session)),
         model_(session_->library, blueprint),
-        compilation_(compile_model(*session_, model_, blueprint)) {
+        compilation_(compile_model(*session_, model_, blueprint)),
+        steps_{step_of_region(region, "nnapi")} {
     const auto binding = [&](const Port& port, Index operand) {
       const Type& type = region.type(port.value);
       const bool is_held_signed = blueprint.operands[operand].code == OperandCode::i8;
@@ -83,13 +84,6 @@ class CompiledRegion final : public Executable {
     }
     for (const Port& port : region.outputs())
       outputs_.push_back(binding(port, blueprint.outputs[outputs_.size()]));
-
-    StepInfo& step =
-        steps_.emplace_back(StepInfo{{}, "region", "nnapi", region.type(region.outputs()[0].value)});
-    for (const NodeId id : region.nodes()) {
-      step.origins.insert(step.origins.end(), region[id].origins.begin(), region[id].origins.end());
-      step.macs = checked_add(step.macs, macs_of(region, region[id]));
-    }
   }
 
   const BuiltModel& model() const { return model_; }

@@ -1,18 +1,13 @@
 #include "backends/nnapi/configuration.h"
 
-#include <cstdlib>
+#include "backends/offload/environment.h"
 
 namespace rq::nnapi {
 namespace {
 
 std::string default_library() {
-#ifdef __GLIBC__
-  // A privileged program must not load a library that its caller names.
-  const char* path = secure_getenv("REQUANT_NNAPI_LIBRARY");
-#else
-  const char* path = std::getenv("REQUANT_NNAPI_LIBRARY");
-#endif
-  return path != nullptr && *path != 0 ? path : "libneuralnetworks.so";
+  const std::string path = trusted_variable("REQUANT_NNAPI_LIBRARY");
+  return path.empty() ? "libneuralnetworks.so" : path;
 }
 
 }  // namespace

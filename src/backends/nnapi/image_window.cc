@@ -7,7 +7,7 @@ ImageWindow::ImageWindow(Writer& w, ops::Layout layout, FunctionRef<ops::WindowA
   const Extents image = w.input().extents();
   const int spatial_rank = image.size() - 2;
   if (spatial_rank > 2) {
-    refuse("rank", "expected a window over 1 or 2 axes, found 3",
+    refuse("spatial-axes", "expected a window over 1 or 2 axes, found 3",
            "express it with two-dimensional operators");
   }
   for (int axis = 0; axis < spatial_rank; ++axis) {

@@ -1,6 +1,7 @@
 // Operators that only move elements.
 #include "backends/nnapi/folding.h"
 #include "backends/nnapi/translators.h"
+#include "ops/layout/strided_copy.h"
 #include "ops/tensor/blocks.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/gather.h"
@@ -14,23 +15,14 @@ namespace {
 /// The same movement of elements, with axes of extent 1 dropped and those that move together merged.
 struct PlainTranspose {
   PlainTranspose(const Extents& original, const Axes& original_order) {
-    const Extents strides = strides_of(original);
-    // The merged axes, in the order of the result.
-    Extents counts;
-    Extents steps;
-    for (const int64_t axis : original_order) {
-      if (original[axis] == 1) continue;
-      if (!steps.empty() && steps.back() == strides[axis] * original[axis]) {
-        counts.back() *= original[axis];
-        steps.back() = strides[axis];
-      } else {
-        counts.push_back(original[axis]);
-        steps.push_back(strides[axis]);
-      }
-    }
+    const ops::StridedCopy copy = ops::StridedCopy{.counts = original.permuted(original_order),
+                                                   .strides = strides_of(original).permuted(original_order)}
+                                      .simplified();
+    const Extents& steps = copy.strides;
+    // The merged axis with the longest step is the input's first.
     for (const int64_t step : steps)
       order.push_back(std::count_if(steps.begin(), steps.end(), [&](int64_t other) { return other > step; }));
-    extents = counts.permuted(inverse_permutation(order));
+    extents = copy.counts.permuted(inverse_permutation(order));
   }
 
   Extents extents;
@@ -139,11 +131,11 @@ void write_pad(Writer& w) {
   const auto& pad = w.op<ops::Pad>();
   const Extents extents = w.input().extents();
   if (pad.mode != ops::PadMode::constant) {
-    refuse("pad-mode", rq::format("NNAPI pads with a constant, and this pad's mode is {}", pad.mode),
+    refuse("pad-form", rq::format("NNAPI pads with a constant, and this pad's mode is {}", pad.mode),
            "pad with a constant");
   }
   if (extents.empty() || std::any_of(pad.pads.begin(), pad.pads.end(), [](int64_t n) { return n < 0; }))
-    refuse("negative-pad", "NNAPI's pads only add to a tensor's axes", "crop with a Slice");
+    refuse("pad-form", "NNAPI's pads only add to a tensor's axes", "crop with a Slice");
   check_activation(w.result());
   const ops::Pad::Border border = pad.border_for(extents.size());
   const Folding folding(extents.size(),

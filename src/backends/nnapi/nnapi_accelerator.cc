@@ -7,9 +7,8 @@
 #include "backends/nnapi/compiled_region.h"
 #include "backends/nnapi/edges.h"
 #include "backends/nnapi/nnapi_target.h"
-#include "backends/offload/relay.h"
+#include "backends/offload/region.h"
 #include "base/error.h"
-#include "ir/subgraph.h"
 #include "kernels/dispatch.h"
 
 namespace rq::nnapi {
@@ -63,21 +62,20 @@ class NnapiAccelerator final : public Accelerator {
 
   std::unique_ptr<Executable> compile(const Graph& region) override {
     const Stages stages = stages_of(region);
-    // Moves alone are at the edge of nothing, so they run where the partition says if they can.
+    // A region of nothing but moves goes to NNAPI if that can do them, since the partition says that it does.
     const std::vector<NodeId> all = region.nodes();
     const auto is_refused = [&](NodeId id) { return target_.judge_inside(region, region[id]).has_value(); };
     if (stages.inside.empty() && std::none_of(all.begin(), all.end(), is_refused))
       return compile_region(session_, region, warnings_);
+    const auto in_nnapi = [&](Graph& part) { return compile_region(session_, part, warnings_); };
+    const auto on_host = [&](Graph& part) {
+      host_->lower(part);
+      return host_->compile(part);
+    };
     std::vector<Leg> legs;
-    for (const std::vector<NodeId>* nodes : {&stages.before, &stages.inside, &stages.after}) {
-      if (nodes->empty()) continue;
-      Subgraph part = extract(region, *nodes);
-      const bool is_on_host = nodes != &stages.inside;
-      if (is_on_host) host_->lower(part.graph);
-      legs.push_back(
-          {is_on_host ? host_->compile(part.graph) : compile_region(session_, part.graph, warnings_),
-           std::move(part.inputs), std::move(part.outputs)});
-    }
+    if (!stages.before.empty()) legs.push_back(compile_leg(region, stages.before, on_host));
+    if (!stages.inside.empty()) legs.push_back(compile_leg(region, stages.inside, in_nnapi));
+    if (!stages.after.empty()) legs.push_back(compile_leg(region, stages.after, on_host));
     return make_relay(region, std::move(legs));
   }
 

@@ -38,14 +38,16 @@ std::vector<Repair> LevelTarget::repairs() const {
                               coarsen_weights(),
                               average_as_convolution(),
                               average_in_float(),
-                              rq::repairs::split_off_rescale(),
+                              repairs::split_off_rescale(),
                               fix_result_scale(),
                               reinterpret_as_convolution(),
                               line_as_convolution(),
-                              table_as_prelu()};
+                              table_as_prelu(),
+                              repairs::crop_by_slicing(),
+                              repairs::unroll_wrapped_padding()};
   // NNAPI itself changes a scale without computing, in CONCATENATION, only from this level.
   if (level_ >= 29) list.push_back(requantize_as_add());
-  if (level_ < 30) list.push_back(rq::repairs::shift_to_unsigned());
+  if (level_ < 30) list.push_back(repairs::shift_to_unsigned());
   return list;
 }
 

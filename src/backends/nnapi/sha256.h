@@ -1,4 +1,5 @@
-// SHA-256, whose digest is just as long as NNAPI's cache token. The core links no library that has it.
+// SHA-256, for NNAPI's cache token. A model with another's token would run in its place, so the hash must
+// withstand a crafted file. The core links only the C and C++ runtimes, and Android offers programs no hash.
 #pragma once
 
 #include <array>

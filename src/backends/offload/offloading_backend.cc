@@ -1,7 +1,6 @@
 #include "backends/offload/offloading_backend.h"
 
-#include "backends/offload/relay.h"
-#include "ir/subgraph.h"
+#include "backends/offload/region.h"
 #include "plan/fit_to_target.h"
 #include "plan/partition.h"
 
@@ -18,7 +17,7 @@ class OffloadingBackend final : public Backend {
 
   void lower(Graph& graph) override {
     for (const auto& [repair, nodes] : fit_to_target(graph, target(), policy_.min_partition_macs)) {
-      if (repair.error_bound.empty()) continue;
+      if (repair.is_exact()) continue;
       warnings_.add(rq::format("for {}, a repair of {} {}; its error is {}", target().name(),
                                list_nodes(nodes), repair.summary, repair.error_bound));
     }
@@ -29,10 +28,11 @@ class OffloadingBackend final : public Backend {
     if (policy_.no_fallback) require_no_fallback(graph, partitioning, target().name());
     warn_of_fallback(graph, partitioning);
     std::vector<Leg> legs;
+    legs.reserve(partitioning.partitions.size());
     for (const Partition& part : partitioning.partitions) {
-      Subgraph region = extract(graph, part.nodes);
-      legs.push_back({part.offloaded ? compile_offloaded(region.graph) : compile_on_host(region.graph),
-                      std::move(region.inputs), std::move(region.outputs)});
+      legs.push_back(compile_leg(graph, part.nodes, [&](Graph& region) {
+        return part.offloaded ? compile_offloaded(region) : compile_on_host(region);
+      }));
     }
     return make_relay(graph, std::move(legs));
   }

@@ -1,18 +1,9 @@
 #include "backends/openvino/kernel_warnings.h"
 
 #include "backends/openvino/products.h"
-#include "plan/partition.h"
+#include "plan/node_names.h"
 
 namespace rq::openvino {
-namespace {
-
-std::string list_products(const Graph& graph, const std::vector<NodeId>& products) {
-  Origins origins;
-  for (const NodeId id : products) origins.push_back(principal_origin(graph, graph[id]));
-  return list_nodes(origins);
-}
-
-}  // namespace
 
 void warn_of_float(const Graph& region, const ProductKernels& kernels, Warnings& warnings) {
   const std::vector<NodeId> products = integer_products(region);
@@ -23,7 +14,7 @@ void warn_of_float(const Graph& region, const ProductKernels& kernels, Warnings&
   for (const NodeId id : products) {
     const std::string reason = why_in_float(region, region[id]);
     if (reason.empty()) continue;
-    sentence += format(", such as {}: {}", list_products(region, {id}), reason);
+    sentence += format(", such as {}: {}", list_nodes({principal_origin(region, region[id])}), reason);
     break;
   }
   warnings.add(std::move(sentence));
@@ -35,7 +26,7 @@ void warn_of_saturation(const Graph& region, const ProductKernels& kernels, Warn
   warnings.add(
       format("this processor has no VNNI, so OpenVINO's 8-bit sums can saturate where weights exceed "
              "{}, as in {}; --option saturation=avoid prevents that",
-             largest_safe_weight, list_products(region, exposed)));
+             largest_safe_weight, list_nodes(principal_origins(region, exposed))));
 }
 
 }  // namespace rq::openvino

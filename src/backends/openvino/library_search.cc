@@ -13,6 +13,7 @@
 #include <memory>
 #include <vector>
 
+#include "backends/offload/environment.h"
 #include "base/error.h"
 
 namespace rq::openvino {
@@ -22,12 +23,6 @@ using Paths = std::vector<std::string>;
 
 constexpr const char* library_stem = "libopenvino_c.so";
 constexpr const char* library_variable = "REQUANT_OPENVINO_LIBRARY";
-
-/// Empty in a program that runs with another user's rights.
-std::string variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::string parent_of(const std::string& path) {
   const size_t slash = path.rfind('/');
@@ -45,6 +40,20 @@ bool is_file(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
+/// Compares the numbers in two names, so that "python3.12" is above "python3.9". Android has no strverscmp.
+bool has_higher_version(const std::string& a, const std::string& b) {
+  const auto key = [](const std::string& name) {
+    std::vector<unsigned long> numbers;
+    for (const char* at = name.c_str(); (at = std::strpbrk(at, "0123456789")) != nullptr;) {
+      char* end = nullptr;
+      numbers.push_back(std::strtoul(at, &end, 10));
+      at = end;
+    }
+    return std::pair(numbers, name);
+  };
+  return key(a) > key(b);
+}
+
 /// The highest version first. A relative folder has no entries, since it would depend on the working
 /// directory.
 Paths entries_starting_with(const std::string& folder, std::string_view start) {
@@ -54,8 +63,7 @@ Paths entries_starting_with(const std::string& folder, std::string_view start) {
   while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
     if (std::string_view(entry->d_name).starts_with(start)) paths.push_back(folder + "/" + entry->d_name);
   }
-  std::sort(paths.begin(), paths.end(),
-            [](const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()) > 0; });
+  std::sort(paths.begin(), paths.end(), has_higher_version);
   return paths;
 }
 
@@ -153,13 +161,14 @@ void search_own_installation(Search& search) {
 std::string search_everywhere() {
   Search search;
   search.in_folder(loaded_folder());
-  for (const std::string& folder : absolute_entries(variable("LD_LIBRARY_PATH"))) search.in_folder(folder);
-  search.in_prefix(variable("INTEL_OPENVINO_DIR"));
+  for (const std::string& folder : absolute_entries(trusted_variable("LD_LIBRARY_PATH")))
+    search.in_folder(folder);
+  search.in_prefix(trusted_variable("INTEL_OPENVINO_DIR"));
   search_own_installation(search);
-  search.in_prefix(variable("VIRTUAL_ENV"));
-  search.in_prefix(variable("CONDA_PREFIX"));
-  if (const std::string home = variable("HOME"); !home.empty()) search.in_prefix(home + "/.local");
-  for (const std::string& folder : absolute_entries(variable("PATH"))) {
+  search.in_prefix(trusted_variable("VIRTUAL_ENV"));
+  search.in_prefix(trusted_variable("CONDA_PREFIX"));
+  if (const std::string home = trusted_variable("HOME"); !home.empty()) search.in_prefix(home + "/.local");
+  for (const std::string& folder : absolute_entries(trusted_variable("PATH"))) {
     if (!is_file(folder + "/python3")) continue;
     search.in_prefix_of_program(folder + "/python3");
     // With pyenv it is a script that picks one of these.
@@ -204,7 +213,7 @@ std::string library_at(const std::string& chosen, std::string_view source) {
 
 std::string find_library(const std::string& chosen) {
   if (!chosen.empty()) return library_at(chosen, "the option 'library'");
-  if (const std::string set = variable(library_variable); !set.empty())
+  if (const std::string set = trusted_variable(library_variable); !set.empty())
     return library_at(set, library_variable);
   std::string found = search_everywhere();
   if (found.empty()) {

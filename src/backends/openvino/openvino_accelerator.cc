@@ -4,19 +4,18 @@
 
 #include <cstdio>
 
+#include "backends/offload/region.h"
 #include "backends/openvino/kernel_warnings.h"
 #include "backends/openvino/library_search.h"
 #include "backends/openvino/onnx_form.h"
 #include "backends/openvino/openvino_target.h"
 #include "backends/openvino/products.h"
 #include "backends/openvino/request_pool.h"
-#include "base/checked.h"
 #include "base/files.h"
 #include "base/stopwatch.h"
 #include "base/thread_pool.h"
-#include "ir/solver.h"
 #include "passes/layout/channels_first.h"
-#include "plan/partition.h"
+#include "plan/node_names.h"
 
 namespace rq::openvino {
 namespace {
@@ -43,22 +42,6 @@ class RegionExecutable final : public Executable {
   std::vector<StepInfo> steps_;
   std::unique_ptr<RequestPool> requests_;
 };
-
-std::string describe_region(const Graph& region) {
-  Origins origins;
-  for (const NodeId id : region.nodes()) origins.push_back(principal_origin(region, region[id]));
-  return "the region of " + list_nodes(origins);
-}
-
-StepInfo step_of(const Graph& region) {
-  StepInfo step{
-      .origins = {}, .op = "region", .kernel = "", .result = region.type(region.outputs()[0].value)};
-  for (const NodeId id : region.nodes()) {
-    step.origins.insert(step.origins.end(), region[id].origins.begin(), region[id].origins.end());
-    step.macs = checked_add(step.macs, macs_of(region, region[id]));
-  }
-  return step;
-}
 
 class OpenVino final : public Accelerator {
  public:
@@ -91,8 +74,7 @@ class OpenVino final : public Accelerator {
       report_failure(region, error.what());
     }
 
-    StepInfo step = step_of(region);
-    step.kernel = "openvino " + escape(device_.name);
+    StepInfo step = step_of_region(region, "openvino " + escape(device_.name));
     if (!requests) {
       step.kernel += format(", only compiled for {}", escape(configuration_.npu_platform));
     } else if (const ProductKernels kernels = requests->product_kernels(); kernels.count() != 0) {
@@ -171,7 +153,7 @@ class OpenVino final : public Accelerator {
            npu_compiler);
     }
     const bool could_fall_back = has_device_ && !configuration_.falls_back_after_failure;
-    fail("{}: {}{}", describe_region(region), cause,
+    fail("the region of {}: {}{}", list_nodes(principal_origins(region, region.nodes())), cause,
          could_fall_back ? " (--option on-failure=cpu would leave it to cpu)" : "");
   }
 

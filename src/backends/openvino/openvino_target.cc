@@ -1,7 +1,7 @@
 #include "backends/openvino/openvino_target.h"
 
-#include "backends/openvino/repairs.h"
 #include "backends/openvino/rules.h"
+#include "plan/repairs.h"
 
 namespace rq::openvino {
 namespace {
@@ -17,9 +17,10 @@ class DeviceTarget final : public Target {
     return judge_node(device_, graph, node);
   }
   std::vector<Repair> repairs() const override {
-    // The NPU's compiler is not known to take what the last one builds.
-    if (device_ == DeviceKind::npu) return {crop_by_slicing(), unroll_wrapped_padding()};
-    return {crop_by_slicing(), unroll_wrapped_padding(), join_computed_border()};
+    std::vector<Repair> list = {repairs::crop_by_slicing(), repairs::unroll_wrapped_padding()};
+    // The NPU's compiler is not known to take what this one builds.
+    if (device_ != DeviceKind::npu) list.push_back(repairs::join_computed_border());
+    return list;
   }
 
   // A call costs the CPU device some tens of microseconds, and the others a round trip through a driver.

@@ -33,7 +33,7 @@ Verdict element_type(const JudgedTensor& tensor) {
 
 Verdict empty_tensor(const JudgedTensor& tensor) {
   if (tensor.type.element_count() != 0) return {};
-  return Refusal{"empty-tensor", format("expected no dimension of 0, found the shape {}", tensor.type.shape),
+  return Refusal{"tensor-size", format("expected no dimension of 0, found the shape {}", tensor.type.shape),
                  "remove the branch that has no elements"};
 }
 

@@ -53,7 +53,7 @@ void emit(Site& site) {
     if (emitter(site)) return;
   }
   const std::string operands = site.has(0) ? " on " + to_text(site.type(0).element) : "";
-  site.refuse("no-kernel", rq::format("there is no C kernel for {}{}", site.node().op.name(), operands),
+  site.refuse("operator", rq::format("there is no C kernel for {}{}", site.node().op.name(), operands),
               "quantize the operator, or cut it from the model and do its work in the firmware");
 }
 

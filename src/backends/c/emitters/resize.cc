@@ -28,7 +28,7 @@ ResizedImages resized_images(const Site& site) {
   }
   if (changed.empty()) return {0, 1};
   if (changed.back() - changed[0] > 1) {
-    site.refuse("resized-axes",
+    site.refuse("resize-axes",
                 rq::format("expected to resample one axis or two adjacent ones, found {}", changed),
                 "split the resize into several");
   }
@@ -96,7 +96,7 @@ bool is_resampled(const Site& site, int axis) {
   const int64_t extent = site.result_type().extents()[axis];
   if (in[axis] != extent && extent > most_taps) {
     site.refuse(
-        "resized-extent",
+        "resize-axes",
         rq::format("expected to resample an axis to at most {} positions, found {}", most_taps, extent),
         "use smaller shapes");
   }

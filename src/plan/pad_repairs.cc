@@ -1,13 +1,13 @@
-#include "backends/openvino/repairs.h"
-
+// Pads in the forms that accelerators lack, written with slices and concatenations.
 #include "ops/quant/quantize.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/expand.h"
 #include "ops/tensor/pad.h"
 #include "ops/tensor/reshape.h"
 #include "ops/tensor/slice.h"
+#include "plan/repairs.h"
 
-namespace rq::openvino {
+namespace rq::repairs {
 namespace {
 
 bool crops(const ops::Pad& pad) {
@@ -102,4 +102,4 @@ Repair join_computed_border() {
           .of_node = join_copies_of_fill};
 }
 
-}  // namespace rq::openvino
+}  // namespace rq::repairs

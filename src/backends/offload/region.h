@@ -1,0 +1,16 @@
+// What every accelerator does with a region.
+#pragma once
+
+#include "backends/offload/relay.h"
+#include "base/function_ref.h"
+
+namespace rq {
+
+/// A region as the one step that a profile shows for it.
+StepInfo step_of_region(const Graph& region, std::string kernel);
+
+/// Hands these nodes, producers first, to `compile` as a graph of their own, which it may edit.
+Leg compile_leg(const Graph& graph, std::span<const NodeId> nodes,
+                FunctionRef<std::unique_ptr<Executable>(Graph&)> compile);
+
+}  // namespace rq

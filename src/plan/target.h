@@ -1,27 +1,14 @@
 // What the partitioner asks of an accelerator. A target needs neither the device nor its SDK.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "ir/builder.h"
+#include "plan/refusal.h"
 
 namespace rq {
-
-/// Why a node cannot be offloaded. Any text from the model in it is already escaped.
-struct Refusal {
-  /// A short name that scripts may match, such as "constant-pad-value".
-  std::string rule;
-  /// What the target expects, and what the node has.
-  std::string reason;
-  /// What the user can do about it.
-  std::string remedy;
-};
-
-/// Empty if the node is accepted.
-using Verdict = std::optional<Refusal>;
 
 /// A rewrite that may make refused nodes acceptable. It has either `of_node` or `of_graph`.
 struct Repair {

@@ -79,6 +79,17 @@ TEST(CProducts, DecodeWeightsOfEveryWidth) {
   }
 }
 
+TEST(CProducts, DecodeFourBitsOnTheDspExtension) {
+  RandomLayers r(1);
+  for (const Element element : {i8, u8}) {
+    for (const int64_t depth : {64, 67, 77})
+      r.output(r.dense(r.input(element, {1, depth}), 7, {.index_bits = 4}));
+  }
+  const c::Generated generated = expect_same_in_c(r.finished(), {.machines = {"cortex-m4"}});
+  EXPECT_THAT(generated.source, HasSubstr("rq_dense_sums_i8_lut4_i32"));
+  EXPECT_THAT(generated.source, HasSubstr("rq_dense_sums_u8_lut4_i32"));
+}
+
 TEST(CProducts, HoldAtTheExtremes) {
   expect_same_in_c(R"(
     input %x: u8<1:0>[1,2]

@@ -46,5 +46,12 @@ TEST(CProgram, GivesOutInputsConstantsAndEmptyTensors) {
     output %x as "again")");
 }
 
+TEST(CProgram, RefusesAConstantOutputThatNoFlashHolds) {
+  Graph g;
+  g.add_output("y", g.add_constant(Tensor::make({Element::u8, {(1 << 26) + 1}}, [](const View&) {})));
+  EXPECT_THAT(error_of([&] { c::generate({.graph = g, .format = {}}, {}); }),
+              testing::HasSubstr("at most 67108864 bytes, but output 'y'"));
+}
+
 }  // namespace
 }  // namespace rq::test

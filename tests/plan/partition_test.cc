@@ -134,6 +134,22 @@ TEST(Partition, NamesTheInputWhoseShapeIsOpen) {
   EXPECT_THAT(refusal.remedy, HasSubstr("--shape open="));
 }
 
+TEST(Partition, NamesOnlyTheFirstOfManyOpenInputs) {
+  const Graph g = graph(R"(
+    input %a: f32[n]
+    input %b: f32[n]
+    input %c: f32[n]
+    %y = concat(%a, %b, %c) from "y" Concat
+    output %y)");
+  EXPECT_THAT(partition(g, PretendTarget(), 0).refused.at(0).refusal.reason,
+              testing::EndsWith("input 'a' is [n], with 2 more open inputs"));
+}
+
+TEST(NodeNames, ShowTheFirstPartOfAJoinedName) {
+  EXPECT_EQ(list_nodes({{"net/Relu6;net/BiasAdd;net/Conv2D", "CONV_2D"}, {";", "ADD"}}),
+            "CONV_2D 'net/Relu6;...', ADD ';'");
+}
+
 Graph random_arithmetic(std::mt19937& random) {
   std::string text = "input %v0: i32[5]\ninput %v1: i32[5]\n";
   const unsigned count = 3 + random() % 30;

@@ -82,16 +82,18 @@ def test_there_is_no_heap_no_global_and_no_float(requant_cli, digits, tmp_path):
     assert sum(int(symbol[3]) for symbol in symbols if symbol[1] == "r") == model.report["weight_bytes"]
 
 
-@pytest.mark.parametrize(
-    "name", [b"*/ #error", b"a\n#error", b"ends in \\", b"trigraph ??/", b"\xff\xe2\x80\xae"]
-)
-def test_a_name_from_the_model_stays_in_its_comment(requant_cli, tmp_path, name):
+def test_names_from_the_model_stay_in_their_comments(requant_cli, tmp_path):
+    names = [b"*/ #error", b"a\n#error", b"a\r#error", b"ends in \\", b"trigraph ??/", b"\xff\xe2\x80\xae\0", b"rq_none {0}"]
     builder = ModelBuilder()
-    builder.emit("QUANTIZE", [builder.input(Spec("int16", [4], 1.0))], Spec("int16", [4], 2.0))
+    for _ in names:
+        builder.emit("QUANTIZE", [builder.input(Spec("int16", [4], 1.0))], Spec("int16", [4], 2.0))
     for index, tensor in enumerate(builder.graph.tensors):
-        tensor.name = str(index).encode() + name
+        tensor.name = str(index).encode() + names[index // 2]
     generate(requant_cli, builder.build(), tmp_path)
-    assert (tmp_path / "model.c").read_bytes().isascii()
+    for file in ("model.c", "model.h"):
+        text = (tmp_path / file).read_text("ascii")
+        assert text.count("#error") >= 3
+        assert not re.search("error|ends in|trigraph|rq_none", re.sub("//.*", "", text))
     shell("gcc", "-std=c99", *STRICT, "-fsyntax-only", "model.c", cwd=tmp_path)
 
 

@@ -22,7 +22,10 @@ using Channels = std::vector<int64_t>;
 
 /// The kernels take channels four at a time, so a few dead ones stay to make up the number.
 constexpr size_t channel_multiple = 4;
-constexpr int64_t most_channels = 1 << 16;
+/// What is learned of each weight and channel is kept to the end, and many nodes may share one large
+/// constant. Past this many in all, which no microcontroller could hold, the remaining nodes are left as they
+/// are.
+constexpr int64_t most_studied = 1 << 24;
 
 int64_t channels_of(const Type& type) { return type.shape.rank() == 0 ? 1 : type.shape.back().extent(); }
 
@@ -105,9 +108,12 @@ class ChannelPruner {
     if (node.operand(0) == ValueId::none || node.results.size() != 1) return;
     const Type& x = graph_.type(node.operands[0]);
     const Type& y = graph_.type(node.result());
-    if (x.element_count() == 0 || y.element_count() == 0 || channels_of(x) > most_channels ||
-        y.quantization.size() > 1)
-      return;
+    if (x.element_count() == 0 || y.element_count() == 0 || y.quantization.size() > 1) return;
+    const bool is_product = node.op.is<ops::Conv, ops::MatMul>();
+    if (!is_product && facts(node.operands[0]).source == ValueId::none) return;
+    studied_ += channels_of(x) +
+                (is_product ? graph_.type(node.operands[ops::products::weights]).element_count() : 0);
+    if (studied_ > most_studied) return;
     Role& role = roles_[index_of(id)];
     role.filters = Filters::of(graph_, node);
     role.filters ? study_product(node, role) : study_other(node, role);
@@ -149,7 +155,6 @@ class ChannelPruner {
 
   void study_other(const Node& node, Role& role) {
     const Type& x = graph_.type(node.operands[0]);
-    if (facts(node.operands[0]).source == ValueId::none) return;
     if (const auto* largest = node.op.as<ops::MaxPool>()) {
       study_pool(node, *largest, true, role);
     } else if (const auto* average = node.op.as<ops::AveragePool>()) {
@@ -264,6 +269,7 @@ class ChannelPruner {
   Graph& graph_;
   std::vector<Facts> values_;
   std::vector<Role> roles_;
+  int64_t studied_ = 0;
 };
 
 }  // namespace

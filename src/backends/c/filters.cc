@@ -33,10 +33,7 @@ std::optional<Filters> Filters::of(const Graph& graph, const Node& node) {
         static_cast<int32_t>(stored.integer(i) - stored.quantization().zero_point(i / filters.depth)));
   filters.biases =
       bias != nullptr ? bias->view().integers() : std::vector<int64_t>(static_cast<size_t>(filters.count));
-  constexpr IntegerRange usable{-(int64_t{1} << 62), int64_t{1} << 62};
-  if (!std::all_of(filters.biases.begin(), filters.biases.end(),
-                   [&](int64_t each) { return usable.contains(each); }))
-    return std::nullopt;
+  if (!std::all_of(filters.biases.begin(), filters.biases.end(), is_safe_bias)) return std::nullopt;
   filters.rescale = conv != nullptr ? conv->rescale : matmul->rescale;
   filters.zero_point = filters.rescale ? result.quantization.zero_point() : 0;
   if (!filters.rescale) filters.rescale = {Rounding::one_step, {Multiplier::exactly(1)}};

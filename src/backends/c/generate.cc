@@ -6,7 +6,7 @@
 #include "backends/c/layers.h"
 #include "backends/c/library.h"
 #include "backends/c/lowering.h"
-#include "plan/partition.h"
+#include "plan/node_names.h"
 
 namespace rq::c {
 namespace {
@@ -25,16 +25,16 @@ class CTarget final : public Target {
 };
 
 /// Lowering rearranges constants and leaves them plain, so this is noted before it.
-std::set<std::string> nodes_with_compressed_constants(const Graph& graph) {
-  std::set<std::string> names;
+std::set<Origin> nodes_with_compressed_constants(const Graph& graph) {
+  std::set<Origin> nodes;
   for (const NodeId id : graph.nodes()) {
     for (const ValueId value : graph[id].reads()) {
       const Constant& constant = graph[value].constant;
       if (constant && (constant.palette() != nullptr || bits_of(constant.type().element) == 4))
-        names.insert(principal_origin(graph, graph[id]).name);
+        nodes.insert(principal_origin(graph, graph[id]));
     }
   }
-  return names;
+  return nodes;
 }
 
 class FileWriter {
@@ -137,7 +137,8 @@ int {0}_run(void* arena);
       const std::string address = arena_address(plan_, program_.states[i].location);
       const std::string_view bytes = states[i].tensor().bytes().text();
       const auto width = static_cast<size_t>(bytes_of(values.element()));
-      if (bytes.substr(width) == bytes.substr(0, bytes.size() - width)) {
+      const bool is_uniform = bytes.substr(width) == bytes.substr(0, bytes.size() - width);
+      if (is_uniform) {
         site.call("rq_fill_" + tag(values.element()),
                   {rq::format("({}*)({})", type_name(values.element()), address), literal(values, 0),
                    values.size()});
@@ -196,7 +197,8 @@ Generated generate(const ModelFile& model, const GenerateOptions& options) {
   if (generated.arena_bytes > most) {
     const std::optional<Origin>& peak = generated.peak;
     fail("the arena needs {} bytes, but may have only {}{}", generated.arena_bytes, most,
-         peak ? rq::format("; the peak is at node {} ({})", quote(peak->name), escape(peak->op)) : "");
+         peak ? rq::format("; the peak is at node {} ({})", quote_node_name(peak->name), escape(peak->op))
+              : "");
   }
   const FileWriter writer(program, plan, options.name);
   generated.header = writer.header(generated);

@@ -5,7 +5,7 @@
 #include "backends/c/emitters/emitters.h"
 #include "formats/unsupported.h"
 #include "ops/tensor/reshape.h"
-#include "plan/partition.h"
+#include "plan/node_names.h"
 
 namespace rq::c {
 namespace {
@@ -26,9 +26,9 @@ void emit_checked(Site& site) {
   for (const ValueId value : values) {
     const Type& type = site.graph().type(value);
     if (type.byte_count() > largest_tensor) {
-      site.refuse("tensor-size",
-                  rq::format("expected tensors of at most {} bytes, found {}", largest_tensor, type),
-                  "use smaller shapes");
+      refuse("tensor-size",
+             rq::format("expected tensors of at most {} bytes, found {}", largest_tensor, type),
+             "use smaller shapes");
     }
   }
   if (has_results(site.graph(), site.node())) emit(site);
@@ -36,7 +36,7 @@ void emit_checked(Site& site) {
 
 class ProgramBuilder {
  public:
-  ProgramBuilder(const Graph& graph, const std::set<std::string>& compressed)
+  ProgramBuilder(const Graph& graph, const std::set<Origin>& compressed)
       : graph_(graph), compressed_(compressed), locations_(graph.value_count()) {}
 
   Program build(size_t state_count) {
@@ -91,7 +91,7 @@ class ProgramBuilder {
       const Node& node = graph_[id];
       const Origin origin = principal_origin(graph_, node);
       Layer layer{next_name(node.op.name()), node};
-      Site site(graph_, layer, program_.flash, compressed_.contains(origin.name));
+      Site site(graph_, layer, program_.flash, compressed_.contains(origin));
       try {
         emit_checked(site);
       } catch (const Refused& each) {
@@ -179,6 +179,8 @@ class ProgramBuilder {
       add_copy("copy", heading, source, copy);
       return copy;
     }
+    require(type.byte_count() <= largest_tensor, "expected tensors of at most {} bytes, but output {} is {}",
+            largest_tensor, quote(port.name), type);
     Layer layer{next_name("copy"), {ops::Reshape{}, {port.value}, {port.value}}};
     Site(graph_, layer, program_.flash, false).copy_part(0, 0);
     add_step({std::move(layer), heading, {}, {{"y", type, copy.location}}});
@@ -186,14 +188,14 @@ class ProgramBuilder {
   }
 
   const Graph& graph_;
-  const std::set<std::string>& compressed_;
+  const std::set<Origin>& compressed_;
   std::vector<Location> locations_;
   Program program_;
 };
 
 }  // namespace
 
-Program build_program(const Graph& graph, size_t state_count, const std::set<std::string>& compressed) {
+Program build_program(const Graph& graph, size_t state_count, const std::set<Origin>& compressed) {
   return ProgramBuilder(graph, compressed).build(state_count);
 }
 

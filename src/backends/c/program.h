@@ -38,9 +38,9 @@ struct Program {
   Flash flash{};
 };
 
-/// Takes a lowered graph whose last `state_count` inputs and outputs are state. `compressed` names the nodes
+/// Takes a lowered graph whose last `state_count` inputs and outputs are state. `compressed` has the nodes
 /// whose constants stay compressed. Fails, listing them, if any node is refused.
-Program build_program(const Graph& graph, size_t state_count, const std::set<std::string>& compressed);
+Program build_program(const Graph& graph, size_t state_count, const std::set<Origin>& compressed);
 
 /// Whether there is code for a node of a lowered graph.
 Verdict judge_node(const Graph& graph, const Node& node);

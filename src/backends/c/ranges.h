@@ -17,6 +17,10 @@ constexpr IntegerRange stored_range(Element element) {
   return range_of(is_signed(element) ? Element::i8 : Element::u8);
 }
 
+/// A tensor has at most 2^26 elements, so a sum of products of 16-bit values stays below 2^58. With such a
+/// bias it still fits 64 bits.
+constexpr bool is_safe_bias(int64_t bias) { return bias >= -(int64_t{1} << 62) && bias <= int64_t{1} << 62; }
+
 /// Whether rq_rescale_quick can stand in for the two-step rule, on numbers of at most this magnitude.
 constexpr bool rescales_quickly(int64_t largest, Multiplier multiplier) {
   const auto [mantissa, exponent] = multiplier;

@@ -1,7 +1,8 @@
 #include "backends/c/site.h"
 
 #include <algorithm>
-#include <cctype>
+
+#include "base/integers.h"
 
 namespace rq::c {
 
@@ -25,10 +26,6 @@ int64_t rows_of(const Type& type) {
 
 std::string pointer_name(char letter, size_t index) {
   return index == 0 ? std::string(1, letter) : rq::format("{}{}", letter, index);
-}
-
-void Site::refuse(std::string rule, std::string reason, std::string remedy) const {
-  throw Refused{{std::move(rule), std::move(reason), std::move(remedy)}};
 }
 
 std::string Site::operand(size_t index) {
@@ -152,7 +149,7 @@ std::string Site::elementwise(const std::vector<size_t>& operands) {
   for (const size_t operand : operands) {
     // A wider result would catch up with its operand, unless that ends where it does.
     const int64_t growth = result_type().byte_count() - type(operand).byte_count();
-    may_overlap(operand, growth > 0 ? (growth + 7) / 8 * 8 : 0);
+    may_overlap(operand, growth > 0 ? round_up(growth, 8) : 0);
     if (constant(operand) == nullptr) uses[operand] = {rows};
   }
   // A constant in flash is not offset to a band.

@@ -9,7 +9,7 @@
 #include "backends/c/spelling.h"
 #include "ir/graph.h"
 #include "plan/memory/problem.h"
-#include "plan/target.h"
+#include "plan/refusal.h"
 
 namespace rq::c {
 
@@ -47,11 +47,6 @@ struct Layer {
   std::optional<int64_t> view_offset{};
 };
 
-/// Thrown by `Site::refuse`.
-struct Refused {
-  Refusal refusal;
-};
-
 /// Every type is static, and no result is empty. The methods that return a string give an expression.
 class Site {
  public:
@@ -72,9 +67,6 @@ class Site {
   const Tensor* constant(size_t operand) const { return graph_.constant(node().operand(operand)); }
   /// Whether the file stores a constant of this node compressed, or in four bits.
   bool keeps_compressed() const { return keeps_compressed_; }
-
-  /// `reason` and `remedy` are clauses, as `explain` prints them.
-  [[noreturn]] void refuse(std::string rule, std::string reason, std::string remedy) const;
 
   // Pointers, of the element's type and aligned for it.
 

@@ -11,10 +11,6 @@ std::string android_with(Level level) {
 
 }  // namespace
 
-void refuse(std::string_view rule, std::string reason, std::string_view remedy) {
-  throw Refused({std::string(rule), std::move(reason), std::string(remedy)});
-}
-
 void need_level(Level level, Level least, std::string_view what, std::string_view otherwise) {
   if (level >= least) return;
   refuse(

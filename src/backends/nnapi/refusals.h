@@ -1,21 +1,11 @@
-// A translator is its own support check: where NNAPI cannot do what a node does, it throws the reason.
+// The checks that many translators share. Each throws `Refused` where NNAPI cannot do what a node does.
 #pragma once
 
 #include "backends/nnapi/blueprint.h"
-#include "base/error.h"
 #include "numerics/rescale.h"
-#include "plan/target.h"
+#include "plan/refusal.h"
 
 namespace rq::nnapi {
-
-class Refused : public Error {
- public:
-  explicit Refused(Refusal why) : Error(why.reason), refusal(std::move(why)) {}
-
-  Refusal refusal;
-};
-
-[[noreturn]] void refuse(std::string_view rule, std::string reason, std::string_view remedy);
 
 /// `what` is the subject of "needs level 29". `otherwise` is a second remedy, if there is one.
 void need_level(Level level, Level least, std::string_view what, std::string_view otherwise = {});

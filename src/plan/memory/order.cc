@@ -9,6 +9,7 @@
 namespace rq::memory {
 namespace {
 
+/// A longer problem keeps its own order.
 constexpr size_t most_ordered_steps = 256;
 constexpr size_t beam_width = 8;
 

@@ -46,6 +46,7 @@ class Placer {
     Plan best = by_bounds();
     if (problem_.buffers.size() > most_fitted_buffers) return best;
     using Key = int64_t (*)(const Patch&);
+    // The largest first, or those with the most bytes times stages, or the earliest.
     const Key keys[] = {
         [](const Patch& bounds) { return -bounds.end; },
         [](const Patch& bounds) {

@@ -12,6 +12,8 @@ namespace {
 
 /// By default, a plan may cost one part in this many more than the fastest, if that saves memory.
 constexpr int64_t tolerated_slowdown = 10;
+/// Each step ends up to 90 chains, which are all measured and kept. So only the first steps may run in bands.
+constexpr size_t most_banded_steps = 1000;
 
 class PlanSearch {
  public:
@@ -36,7 +38,8 @@ class PlanSearch {
   Plan within(int64_t budget, Plan smallest) {
     // The tries that do not depend on the budget come first, so the size that they reach is always accepted.
     try_limits_from(timeline_.least_peak(), smallest);
-    for (size_t time = 0; time < chains_.size(); ++time) chains_[time] = chains_ending_at(timeline_, time);
+    for (size_t time = 0; time < std::min(chains_.size(), most_banded_steps); ++time)
+      chains_[time] = chains_ending_at(timeline_, time);
     const int64_t least = least_limit();
     try_limits_from(least, smallest);
     for (int64_t less = 0; budget - less >= least; less = next_margin(less)) {
@@ -48,6 +51,7 @@ class PlanSearch {
   }
 
  private:
+  /// About a quarter more each time, in whole steps of 8 bytes, so that any limit is reached in few tries.
   static int64_t next_margin(int64_t margin) { return margin + std::max<int64_t>(32, margin / 32 * 8); }
 
   void try_limits_from(int64_t least, Plan& smallest) const {

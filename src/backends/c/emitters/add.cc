@@ -29,8 +29,8 @@ std::string add_kernel(const Site& site, const ops::QuantizedAdd& op) {
   };
   const int64_t sum = rescaled(op.lhs, left) + rescaled(op.rhs, right);
   if (sum > largest_sum) {
-    site.refuse("sum-range", "expected the rescaled operands of a sum to stay below 2^61",
-                "give the operands and the result scales that are nearer to each other");
+    refuse("sum-range", "expected the rescaled operands of a sum to stay below 2^61",
+           "give the operands and the result scales that are nearer to each other");
   }
   const Element y = site.result_type().element;
   const std::string operands = rq::format("{}_{}", tag(site.type(0).element), tag(site.type(1).element));

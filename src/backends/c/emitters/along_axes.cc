@@ -65,7 +65,7 @@ bool emit_reduce(Site& site) {
   const Walk kept = walk_over(x.extents(), axes, false);
   const Walk reduced = walk_over(x.extents(), axes, true);
   if (reduced.counts.size() > 2) {
-    site.refuse("reduced-axes", "the reduced axes lie in more than two groups", "split the reduction in two");
+    refuse("reduced-axes", "the reduced axes lie in more than two groups", "split the reduction in two");
   }
 
   std::string kernel = rq::format("rq_fold_{}_{}", folded_function(op->function), tag(x.element));

@@ -29,12 +29,12 @@ class ScaledRuns {
   }
 
   std::string scale(const std::string& channel) const {
-    if (site_.has(1)) return entry_of(1, channel);
+    if (site_.has(1)) return entry_of(site_, 1, channel);
     return rq::format("{}[{}]", site_.array("scales", Tensor::list(pairs_.scales()).view()), channel);
   }
 
   std::string zero_point(const std::string& channel) const {
-    if (site_.has(1)) return site_.has(2) ? entry_of(2, channel) : "0";
+    if (site_.has(1)) return site_.has(2) ? entry_of(site_, 2, channel) : "0";
     const IntegerRange range = pairs_.zero_point_range();
     if (range.min == range.max) return std::to_string(range.min);
     return rq::format("{}[{}]", site_.array("zero_points", Tensor::list(pairs_.zero_points()).view()),
@@ -54,11 +54,6 @@ class ScaledRuns {
   }
 
  private:
-  std::string entry_of(size_t operand, const std::string& channel) const {
-    return rq::format("{}[{}]", site_.operand(operand),
-                      site_.type(operand).element_count() == 1 ? "0" : channel);
-  }
-
   Site& site_;
   const Quantization& pairs_;
   ops::AxisSplit split_;

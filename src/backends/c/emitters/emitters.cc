@@ -53,13 +53,14 @@ void emit(Site& site) {
     if (emitter(site)) return;
   }
   const std::string operands = site.has(0) ? " on " + to_text(site.type(0).element) : "";
-  site.refuse("operator", rq::format("there is no C kernel for {}{}", site.node().op.name(), operands),
-              "quantize the operator, or cut it from the model and do its work in the firmware");
+  refuse("operator", rq::format("there is no C kernel for {}{}", site.node().op.name(), operands),
+         "quantize the operator, or cut it from the model and do its work in the firmware");
 }
 
 bool emit_view(Site& site) {
   if (site.node().op.kind() != Kind::view) return false;
-  site.view();
+  // A constant is in flash, and its readers expect a result in the arena.
+  site.constant(0) == nullptr ? site.view() : site.copy_part(0, 0);
   return true;
 }
 

@@ -1,5 +1,5 @@
 // An emitter writes the code for some kinds of node. It returns false, before it has asked anything of the
-// site, for a node that is not its own, and calls `Site::refuse` for a form of its own that it cannot do.
+// site, for a node that is not its own, and calls `refuse` for a form of its own that it cannot do.
 #pragma once
 
 #include "backends/c/ranges.h"

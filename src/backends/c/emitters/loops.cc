@@ -32,6 +32,10 @@ void write_loops(Site& site, const Extents& counts, FunctionRef<void(const Posit
   for (; depth > 0; --depth) site.line("}");
 }
 
+std::string entry_of(Site& site, size_t operand, const std::string& index) {
+  return rq::format("{}[{}]", site.operand(operand), site.type(operand).element_count() == 1 ? "0" : index);
+}
+
 Walk::Walk(const Extents& extents, const std::vector<Extents>& all_strides) : strides(all_strides.size()) {
   for (int axis = 0; axis < extents.size(); ++axis) {
     if (extents[axis] == 1) continue;

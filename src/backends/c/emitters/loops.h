@@ -19,6 +19,9 @@ struct Position {
 /// Writes a loop for each count but 1, around the code that `body` writes.
 void write_loops(Site& site, const Extents& counts, FunctionRef<void(const Position&)> body);
 
+/// The element of an operand at `index`, or its only one.
+std::string entry_of(Site& site, size_t operand, const std::string& index);
+
 /// Several tensors that are gone through together, on as few axes as they allow. There is at least one.
 struct Walk {
   Walk(const Extents& extents, const std::vector<Extents>& all_strides);

@@ -14,7 +14,7 @@ using Lstm = ops::FixedPointLstm;
 
 bool has_lstm_kernel(const Site& site, const Lstm& op) {
   for (size_t i = Lstm::input_weights; i < site.node().operands.size(); ++i) {
-    if (site.constant(i) == nullptr || !is_safe_bias(site, i)) return false;
+    if (site.constant(i) == nullptr || !has_safe_biases(site, i)) return false;
   }
   return op.forget.rounding == op.admit.rounding && op.admit.rounding == op.emit.rounding;
 }

@@ -42,14 +42,11 @@ std::string rule_for(const ops::Rescale& rescale, int64_t largest) {
   return rescale.rounding == Rounding::two_step && all_quick ? "quick" : tag(rescale.rounding);
 }
 
-// A tensor has at most 2^28 bytes, so a sum stays below 2^60.
-bool is_safe_bias(const Site& site, size_t operand) {
+bool has_safe_biases(const Site& site, size_t operand) {
   if (site.type(operand).element != Element::i64) return true;
   if (site.constant(operand) == nullptr) return false;
-  constexpr int64_t limit = int64_t{1} << 62;
   const std::vector<int64_t> values = site.constant(operand)->view().integers();
-  return std::all_of(values.begin(), values.end(),
-                     [](int64_t bias) { return bias >= -limit && bias <= limit; });
+  return std::all_of(values.begin(), values.end(), is_safe_bias);
 }
 
 }  // namespace rq::c

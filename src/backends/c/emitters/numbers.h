@@ -36,6 +36,6 @@ Element sum_element(Element a, Element b, int64_t depth);
 std::string rule_for(const ops::Rescale& rescale, int64_t largest);
 
 /// Whether adding the operand to such a sum cannot leave 64 bits.
-bool is_safe_bias(const Site& site, size_t operand);
+bool has_safe_biases(const Site& site, size_t operand);
 
 }  // namespace rq::c

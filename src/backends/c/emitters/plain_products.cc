@@ -5,6 +5,7 @@
 #include "backends/c/emitters/emitters.h"
 #include "backends/c/emitters/loops.h"
 #include "backends/c/emitters/numbers.h"
+#include "backends/c/emitters/windows.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/products.h"
@@ -18,7 +19,7 @@ bool has_plain_form(const Site& site, const ops::Rescale& rescale, const ops::Cl
   const Element result = site.result_type().element;
   if (site.type(products::x).element_count() == 0) return false;
   if (is_float(result)) return result == Element::f32;
-  if (site.has(products::bias) && !is_safe_bias(site, products::bias)) return false;
+  if (site.has(products::bias) && !has_safe_biases(site, products::bias)) return false;
   return fits_int32(result) || (result == Element::i64 && !rescale && clamp.is_open());
 }
 
@@ -41,9 +42,7 @@ class PlainProduct {
   /// Of a factor, where its several zero points are indexed by `index`.
   std::string zero_point(products::Operand factor, const std::string& index) {
     const size_t computed = factor == products::x ? products::x_zero_point : products::weights_zero_point;
-    if (site_.has(computed))
-      return rq::format("{}[{}]", site_.operand(computed),
-                        site_.type(computed).element_count() == 1 ? "0" : index);
+    if (site_.has(computed)) return entry_of(site_, computed, index);
     const Quantization& quantization = site_.type(factor).quantization;
     const IntegerRange range = quantization.zero_point_range();
     if (range.min == range.max) return std::to_string(range.min);
@@ -98,8 +97,7 @@ class PlainProduct {
 
 std::string volume_record(Site& site, const ops::VolumeWindow& window, bool transposed) {
   std::vector<Expression> axes;
-  for (const ops::WindowAxis& axis : window)
-    axes.push_back(braced({axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.before}));
+  for (const ops::WindowAxis& axis : window) axes.push_back(axis_literal(axis));
   return site.record("volume", "rq_volume",
                      {{"each axis: input, output, kernel, stride, dilation, before", braced(axes)},
                       {"transposed", transposed},

@@ -22,6 +22,7 @@ struct Product {
 /// Plain ones in their place keep the whole layer in 32 bits.
 void tame_constant_filters(Filters& filters, IntegerRange inputs) {
   if (filters.rescale.multipliers.size() == 1) return;
+  // Four times the result, by a quarter, is exact under every rule, and takes the kernels' usual path.
   for (int64_t f = 0; f < filters.count; ++f) {
     const IntegerRange results = filters.results(f, filters.sums(f, {&inputs, 1}));
     if (results.min != results.max || std::abs(results.min) > 1 << 16) continue;
@@ -73,6 +74,7 @@ Product prepare_product(Site& site, Filters filters) {
 
 void emit_tiled_conv(Site& site, const Filters& filters, const ImageWindow& window, int64_t groups) {
   constexpr int64_t most_scratch = 1 << 15;
+  constexpr int64_t largest_tile = 128;
   Product product = prepare_product(site, filters);
   const int64_t depth = round_up(filters.depth, 4);
   const int64_t pixel_bytes = 2 * bytes_of(product.sum) + depth * bytes_of(site.type(0).element);
@@ -81,7 +83,8 @@ void emit_tiled_conv(Site& site, const Filters& filters, const ImageWindow& wind
   const int64_t pixels = window.output_pixels();
   std::vector<Site::Tiling> tilings;
   for (int64_t tile = 2;
-       tile == 2 || (tile <= pixels + 1 && tile <= 128 && tile * pixel_bytes <= most_scratch); tile += 2) {
+       tile == 2 || (tile <= pixels + 1 && tile <= largest_tile && tile * pixel_bytes <= most_scratch);
+       tile += 2) {
     tilings.push_back({tile, 4 * depth + tile * pixel_bytes,
                        window.batches * (ceil_div(pixels, tile) * cost_of_tile + pixels * cost_of_pixel)});
   }

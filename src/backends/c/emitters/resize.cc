@@ -28,9 +28,8 @@ ResizedImages resized_images(const Site& site) {
   }
   if (changed.empty()) return {0, 1};
   if (changed.back() - changed[0] > 1) {
-    site.refuse("resize-axes",
-                rq::format("expected to resample one axis or two adjacent ones, found {}", changed),
-                "split the resize into several");
+    refuse("resize-axes", rq::format("expected to resample one axis or two adjacent ones, found {}", changed),
+           "split the resize into several");
   }
   return {static_cast<int>(changed[0]), static_cast<int>(changed.back()) + 1};
 }
@@ -95,10 +94,9 @@ bool is_resampled(const Site& site, int axis) {
   const Extents in = site.type(0).extents();
   const int64_t extent = site.result_type().extents()[axis];
   if (in[axis] != extent && extent > most_taps) {
-    site.refuse(
-        "resize-axes",
-        rq::format("expected to resample an axis to at most {} positions, found {}", most_taps, extent),
-        "use smaller shapes");
+    refuse("resize-axes",
+           rq::format("expected to resample an axis to at most {} positions, found {}", most_taps, extent),
+           "use smaller shapes");
   }
   if (in[axis] != extent) return true;
   // A scale near 1 can keep the extent. It moves the last positions most.

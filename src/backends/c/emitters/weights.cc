@@ -3,15 +3,27 @@
 #include "backends/c/emitters/weights.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/integers.h"
+#include "ir/indexing.h"
 
 namespace rq::c {
 namespace {
 
 /// A kernel reads a filter four weights at a time, and up to this far past its end.
 constexpr int64_t overread = 3;
+
+struct PackedWeights {
+  /// As in the kernels' names: "i8", "offset", "i16", "lut" or "lut4".
+  std::string format;
+  /// Each from -128 to 127.
+  std::vector<int64_t> bytes{};
+  /// As in rq_filters.
+  int64_t table_bytes = 0;
+  int64_t first_row = 0;
+  int64_t row_bytes = 0;
+  int64_t bits = 0;
+};
 
 IntegerRange extremes_of(std::span<const int32_t> weights) {
   const auto [least, most] = std::minmax_element(weights.begin(), weights.end());
@@ -29,6 +41,7 @@ PackedWeights as_bytes(const Filters& filters) {
   return packed;
 }
 
+/// For weights with a zero point. Each filter is shifted into int8, and its table holds the shift.
 std::optional<PackedWeights> as_offset_bytes(const Filters& filters) {
   PackedWeights packed{
       .format = "offset", .table_bytes = 1, .first_row = filters.count, .row_bytes = filters.depth};
@@ -67,8 +80,8 @@ std::optional<PackedWeights> as_indices(const Filters& filters, bool shares_tabl
     tables.push_back(distinct(shares_table ? filters.weights : filters.filter(f)));
     entries = std::max(entries, tables.back().size());
   }
-  if (entries > 128) return std::nullopt;
-  const auto bits = static_cast<int64_t>(std::bit_width(entries - 1));
+  const int64_t bits = index_bits_for(static_cast<int64_t>(entries));
+  if (bits > widest_index) return std::nullopt;
   PackedWeights packed{.format = bits == 4 ? "lut4" : "lut",
                        .table_bytes = shares_table ? 0 : static_cast<int64_t>(entries),
                        .first_row = static_cast<int64_t>(entries * tables.size()),
@@ -91,8 +104,7 @@ std::optional<PackedWeights> as_indices(const Filters& filters, bool shares_tabl
   return packed;
 }
 
-}  // namespace
-
+/// With `compresses`, as indices into tables wherever that is smaller. Empty if a weight needs over 16 bits.
 std::optional<PackedWeights> pack_weights(const Filters& filters, bool compresses) {
   const IntegerRange range = extremes_of(filters.weights);
   if (!fits(range, Element::i16)) return std::nullopt;
@@ -108,11 +120,13 @@ std::optional<PackedWeights> pack_weights(const Filters& filters, bool compresse
   return smallest;
 }
 
+}  // namespace
+
 StoredWeights store_weights(Site& site, const std::string& prefix, const Filters& filters) {
   const std::optional<PackedWeights> packed = pack_weights(filters, site.keeps_compressed());
   if (!packed) {
-    site.refuse("weight-range", "expected weights within 32,767 of their zero point",
-                "quantize the weights symmetrically, or to 8 bits");
+    refuse("weight-range", "expected weights within 32,767 of their zero point",
+           "quantize the weights symmetrically, or to 8 bits");
   }
   const std::string description =
       site.record(prefix + "filters", "rq_filters",

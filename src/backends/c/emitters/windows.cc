@@ -37,11 +37,15 @@ void allow_overlap(Site& site, const ImageWindow& window, ImageWindow::Order ord
 
 }  // namespace
 
+Expression axis_literal(const ops::WindowAxis& axis) {
+  return braced({axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.before});
+}
+
 ImageWindow::ImageWindow(const Site& site, const ops::Window& window, const Extents& kernel) {
   const Extents image = site.type(0).extents();
   if (kernel.size() > 2) {
-    site.refuse("spatial-axes", rq::format("expected one or two spatial axes, found {}", kernel.size()),
-                "express the layer with two-dimensional ones");
+    refuse("spatial-axes", rq::format("expected one or two spatial axes, found {}", kernel.size()),
+           "express the layer with two-dimensional ones");
   }
   const ops::VolumeWindow axes = ops::volume_window(window, image, ops::Layout::channels_last, kernel);
   batches = image[0];
@@ -62,21 +66,18 @@ ImageWindow::ImageWindow(const Site& site, const ops::Window& window, const Exte
              static_cast<double>(axis->dilation);
   }
   if (cells > 0x1p30 || image.product() == 0) {
-    site.refuse("window-size",
-                rq::format("expected a padded image of 1 to 2^30 elements, found {} with its padding", image),
-                "use smaller shapes, padding or dilation");
+    refuse("window-size",
+           rq::format("expected a padded image of 1 to 2^30 elements, found {} with its padding", image),
+           "use smaller shapes, padding or dilation");
   }
 }
 
 ImageWindow::ImageWindow(int64_t pixels, int64_t channels) : rows{pixels, pixels}, channels(channels) {}
 
 std::string ImageWindow::record(Site& site) const {
-  const auto axis = [](const ops::WindowAxis& it) {
-    return braced({it.input, it.output, it.kernel, it.stride, it.dilation, it.before});
-  };
   return site.record("window", "rq_window",
-                     {{"rows: input, output, kernel, stride, dilation, before", axis(rows)},
-                      {"columns", axis(columns)},
+                     {{"rows: input, output, kernel, stride, dilation, before", axis_literal(rows)},
+                      {"columns", axis_literal(columns)},
                       {"channels", channels},
                       {"padding", site.type(0).quantization.zero_point()}});
 }

@@ -6,6 +6,9 @@
 
 namespace rq::c {
 
+/// An rq_axis.
+Expression axis_literal(const ops::WindowAxis& axis);
+
 struct ImageWindow {
   /// For operand 0 of a channels-last node. Refuses three spatial axes, and numbers too large for the
   /// kernels.

@@ -78,6 +78,48 @@ RQ_OUTLINED void rq_dense_sums_X_i8_i32(const rq_filters* filters, const int8_t*
   }
 }
 
+// Stand-in.
+#define rq_dense_sum_X_lut4_i32 rq_dense_sum_X_W_S
+
+// clang-format off
+// Multiplies by the weight whose index starts at this bit of a word.
+#define RQ_LUT4_WEIGHT(bit, multiply)          \
+  "ubfx %[t], %[indices], #" #bit ", #4\n"     \
+  "ldrsb %[t], [%[table], %[t]]\n"             \
+  multiply ", %[t], %[sum]\n"
+
+// Four bytes of the input, and the bits at which the indices of their weights start.
+#define RQ_LUT4_STEP_X(bit0, bit1, bit2, bit3)     \
+  "ldr %[odd], [%[x]], #4\n"                       \
+  RQ_WIDEN_X "%[even], %[odd]\n"                   \
+  RQ_WIDEN_X "%[odd], %[odd], ror #8\n"            \
+  RQ_LUT4_WEIGHT(bit0, "smlabb %[sum], %[even]")   \
+  RQ_LUT4_WEIGHT(bit1, "smlabb %[sum], %[odd]")    \
+  RQ_LUT4_WEIGHT(bit2, "smlatb %[sum], %[even]")   \
+  RQ_LUT4_WEIGHT(bit3, "smlatb %[sum], %[odd]")
+// clang-format on
+
+// The sums for up to four filters whose indices have four bits.
+RQ_OUTLINED void rq_dense_sums_X_lut4_i32(const rq_filters* filters, const int8_t* weights, int32_t first,
+                                          int32_t count, const X* x, int32_t* sums) {
+  const int32_t in_words = RQ_DSP ? filters->depth & ~7 : 0;
+  for (int32_t i = 0; i < count; ++i) {
+    rq_filter filter = rq_filter_at(filters, weights, first + i);
+    int32_t sum = rq_dense_sum_X_lut4_i32(x, filter, in_words, filters->depth);
+#if RQ_DSP
+    for (const X* in = x; in != x + in_words;) {
+      int32_t indices, even, odd, t;
+      __asm__ volatile("ldr %[indices], [%[row]], #4\n" RQ_LUT4_STEP_X(4, 0, 12, 8) RQ_LUT4_STEP_X(20, 16, 28, 24)
+                       : [sum] "+&r"(sum), [x] "+&r"(in), [row] "+&r"(filter.row), [indices] "=&r"(indices),
+                         [even] "=&r"(even), [odd] "=&r"(odd), [t] "=&r"(t)
+                       : [table] "r"(filter.table)
+                       : "cc", "memory");
+    }
+#endif
+    sums[i] = sum;
+  }
+}
+
 static void rq_dense_X_W_S_R_Y(const rq_filters* filters, const int8_t* weights, const S* biases,
                                const rq_multiplier* multipliers, const X* x, Y* y) {
   const rq_output bounds = filters->output;

@@ -69,6 +69,12 @@ static rq_multiplier rq_fixed_rsqrt(int64_t x) {
   return result;
 }
 
+// Along the straight line between two of 513 samples, at a place from 0 to 65535.
+RQ_INLINE int32_t rq_between_Y(const Y* samples, int32_t place) {
+  const int32_t low = samples[place >> 7];
+  return low + (((samples[(place >> 7) + 1] - low) * (place & 127) + 64) >> 7);
+}
+
 // A table of 65536 * logistic(i / 24), read at |x| / 2^bits, times 2^bits. It is `beyond` past its end.
 RQ_INLINE int32_t rq_fixed_sigmoid(const uint16_t* table, int32_t x, int32_t bits, int32_t beyond) {
   const int32_t size = x < 0 ? -x : x;

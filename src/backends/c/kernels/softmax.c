@@ -35,11 +35,12 @@ static void rq_softmax_X_Y(const X* x, Y* y, int32_t rows, int32_t length, const
   }
 }
 
+// Stand-in.
+int32_t rq_between_i16(const int16_t* samples, int32_t place);
+
 // A function with 513 samples over the range of 16 bits.
 static int32_t rq_between_samples(const int16_t* samples, int64_t x) {
-  const int32_t position = rq_clamp(x, INT16_MIN, INT16_MAX) - INT16_MIN;
-  const int16_t* const below = samples + (position >> 7);
-  return below[0] + (((below[1] - below[0]) * (position & 127) + 64) >> 7);
+  return rq_between_i16(samples, rq_clamp(x, INT16_MIN, INT16_MAX) - INT16_MIN);
 }
 
 // TFLite's softmax of 16-bit rows.

@@ -22,12 +22,6 @@ static void rq_sigmoid_F(const int16_t* x, int16_t* y, int32_t count, int32_t ze
   }
 }
 
-// Along the straight line between two of 513 samples, at a place from 0 to 65535.
-RQ_INLINE int32_t rq_between_Y(const Y* samples, int32_t place) {
-  const int32_t low = samples[place >> 7];
-  return low + (((samples[(place >> 7) + 1] - low) * (place & 127) + 64) >> 7);
-}
-
 static void rq_interpolate_X_Y(const X* x, Y* y, int32_t count, const Y* samples, int32_t first) {
   for (int32_t i = 0; i < count; ++i) y[i] = (Y)rq_between_Y(samples, x[i] - first);
 }

@@ -4,16 +4,16 @@ import json
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
 from generated_c import generate
+from suite import ROOT
 from tflite_models import ModelBuilder, Spec
 
-FIRMWARE = Path(__file__).resolve().parents[2] / "examples/firmware"
+FIRMWARE = ROOT / "examples/firmware"
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 
 
@@ -83,7 +83,15 @@ def test_there_is_no_heap_no_global_and_no_float(requant_cli, digits, tmp_path):
 
 
 def test_names_from_the_model_stay_in_their_comments(requant_cli, tmp_path):
-    names = [b"*/ #error", b"a\n#error", b"a\r#error", b"ends in \\", b"trigraph ??/", b"\xff\xe2\x80\xae\0", b"rq_none {0}"]
+    names = [
+        b"*/ #error",
+        b"a\n#error",
+        b"a\r#error",
+        b"ends in \\",
+        b"trigraph ??/",
+        b"\xff\xe2\x80\xae\0",
+        b"rq_none {0}",
+    ]
     builder = ModelBuilder()
     for _ in names:
         builder.emit("QUANTIZE", [builder.input(Spec("int16", [4], 1.0))], Spec("int16", [4], 2.0))

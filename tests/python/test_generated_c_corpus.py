@@ -1,14 +1,13 @@
 """Generated C on the corpus of public models: the real runtimes' bytes, in the stated memory."""
 
 import json
-import os
 
 import numpy as np
 import pytest
 
 from generated_c import generate
+from suite import SLOW
 
-SLOW = bool(os.environ.get("REQUANT_SLOW_TESTS"))
 SHARES = 8
 
 KWS, RESNET, VWW, AD01 = "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8", "ad01_int8"

@@ -1,6 +1,5 @@
 """Generated C gives the reference's bytes for what the TFLite reader makes of each operator."""
 
-import os
 import zlib
 
 import numpy as np
@@ -8,17 +7,16 @@ import pytest
 
 from generated_c import generate
 from stateful_models import circular_buffer, initializer, lstm, sliding_window, svdf
+from suite import SLOW, slow
 from tflite_cases import CASES
 from tflite_models import RandomModel
 
-SLOW = os.environ.get("REQUANT_SLOW_TESTS") == "1"
-slow = pytest.mark.skipif(not SLOW, reason="a long sweep; set REQUANT_SLOW_TESTS=1")
 SHARES = 12
 # A compiler that optimizes, and fuses products into sums wherever it may.
 FUSING = ["-O2", "-march=native", "-ffp-contract=fast", "-fno-sanitize=all"]
 
 
-def assert_same_bytes(outputs, expected):
+def assert_same_values(outputs, expected):
     for index, (got, want) in enumerate(zip(outputs, expected, strict=True)):
         np.testing.assert_array_equal(got, want, err_msg=f"output {index}", strict=True)
 
@@ -33,7 +31,7 @@ def test_operators(share, requant_cli, run_model, tmp_path):
     expected = run_model(builder.build(), builder.feeds, "--backend", "reference")
     model = generate(requant_cli, builder.build(), tmp_path)
     for flags in ([], FUSING) if SLOW else (FUSING,):
-        assert_same_bytes(model.run([builder.feeds], flags=flags)[0], expected)
+        assert_same_values(model.run([builder.feeds], flags=flags)[0], expected)
 
 
 def integer_layers(model):

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import zlib
 
 import flatbuffers
@@ -16,6 +15,7 @@ from nnapi_stand_in import UnderCommand, find_stand_in
 from onnx_models import make_model, run_in_onnx_runtime
 from qdq_generator import RandomGraph
 from qdq_layers import steps_from_oracle
+from suite import slow
 from tflite_cases import CASES
 from tflite_models import RandomModel
 
@@ -103,12 +103,7 @@ def test_sizes_given_at_run_time_are_refused_until_they_are_known(nnapi, run_mod
     assert steps_between(run_model(model, inputs, *nnapi.flags), run_in_onnx_runtime(model, inputs)) == 0
 
 
-SLOW = pytest.mark.skipif(
-    not os.environ.get("REQUANT_SLOW_TESTS"), reason="set REQUANT_SLOW_TESTS=1 for the long sweeps"
-)
-
-
-@pytest.mark.parametrize("seeds", [range(15), pytest.param(range(15, 300), marks=SLOW)])
+@pytest.mark.parametrize("seeds", [range(15), pytest.param(range(15, 300), marks=slow)])
 def test_each_layer_of_a_random_graph_is_near_onnx_runtime(nnapi, run_model, seeds):
     for seed in seeds:
         graphs = map(RandomGraph, itertools.count(seed * 100))
@@ -119,7 +114,7 @@ def test_each_layer_of_a_random_graph_is_near_onnx_runtime(nnapi, run_model, see
         assert nnapi.logged("run") or seed % 3 == 0, seed
 
 
-@SLOW
+@slow
 @pytest.mark.parametrize("level", [28, 30])
 def test_each_tflite_operator_is_within_one_step_of_cpu(nnapi, run_model, level):
     nnapi.reset(f"level={level}")
@@ -211,24 +206,21 @@ NETWORKS = [
 ]
 
 
-@pytest.mark.parametrize("level", [27, 30])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_a_network_is_within_one_step_of_cpu_at_each_layer(nnapi, run_model, corpus, name, level):
+def test_a_network_is_within_one_step_of_cpu_at_each_layer(nnapi, run_model, corpus, name):
     path = corpus / "tflite" / name / "model.tflite"
     inputs = arrays(path.parent / "set0", "input")
-    report = nnapi.explain(path, level)
-    if level == 30:
-        assert backends(report) == ["nnapi"]
-    for each in report["refused"]:
-        assert "needs NNAPI level 29, and this is level 27" in each["reason"]
-
-    nnapi.reset(f"level={level}")
-    (whole,) = run_model(path, inputs, *nnapi.flags)
-    assert len(nnapi.logged("run")) == backends(report).count("nnapi") > 0
-    (on_cpu,) = run_model(path, inputs, "--threads", 1)
-    assert whole.argmax() == on_cpu.argmax()
-
     layers = run_model(with_layers_exposed(path, cut=False), inputs, "--threads", 1)
-    found = run_model(with_layers_exposed(path, cut=True), inputs + layers, *nnapi.flags)
-    assert steps_between(found, layers) <= 1
-    assert steps_between([whole], [on_cpu]) <= len(layers)
+    apart = with_layers_exposed(path, cut=True)
+    for level in (27, 30):
+        report = nnapi.explain(path, level)
+        assert level == 27 or backends(report) == ["nnapi"]
+        for each in report["refused"]:
+            assert "needs NNAPI level 29, and this is level 27" in each["reason"]
+
+        nnapi.reset(f"level={level}")
+        (whole,) = run_model(path, inputs, *nnapi.flags)
+        assert len(nnapi.logged("run")) == backends(report).count("nnapi") > 0, level
+        assert (whole.shape, whole.argmax()) == (layers[-1].shape, layers[-1].argmax()), level
+        assert steps_between([whole], layers[-1:]) <= len(layers), level
+        assert steps_between(run_model(apart, inputs + layers, *nnapi.flags), layers) <= 1, level

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from nnapi_stand_in import Direct, NnapiError, find_stand_in
+from suite import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 LEVEL_BEFORE = {28: 27, 29: 28, 30: 29, 1000006: 31}
 
 

@@ -1,7 +1,6 @@
 """OpenVINO gives what the cpu back end does, within its rounding, also where it needs a workaround."""
 
 import json
-import os
 import zlib
 
 import numpy as np
@@ -12,6 +11,7 @@ import tflite_cases
 from openvino_models import AVOID_SATURATION, OFFLOADED, Sketch, assert_within_steps
 from qdq_generator import RandomGraph
 from qdq_layers import steps_from_oracle
+from suite import SLOW
 from tflite_models import RandomModel
 
 ACCURATELY = (*OFFLOADED, *AVOID_SATURATION)
@@ -21,7 +21,7 @@ GRID = 0.02, np.uint8(70)
 def slow(cases):
     """The cases, or else one skip that stands for them all."""
     skip = pytest.mark.skip(reason="takes up to a minute; set REQUANT_SLOW_TESTS=1")
-    return list(cases) if "REQUANT_SLOW_TESTS" in os.environ else [pytest.param(None, marks=skip, id="slow")]
+    return list(cases) if SLOW else [pytest.param(None, marks=skip, id="slow")]
 
 
 def pad_of_one_axis(s, x):

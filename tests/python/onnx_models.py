@@ -43,3 +43,12 @@ def plain_session(model):
 
 def run_in_onnx_runtime(model, inputs):
     return plain_session(model).run(None, inputs)
+
+
+def assert_like_onnx_runtime(run_model, model, inputs):
+    """For float outputs near 1. The two back ends must give the same values."""
+    found = run_model(model, inputs, "--threads", 1)
+    by_definition = run_model(model, inputs, "--backend", "reference")
+    for got, defined, want in zip(found, by_definition, run_in_onnx_runtime(model, inputs), strict=True):
+        np.testing.assert_array_equal(got, defined, strict=True)
+        np.testing.assert_allclose(got, want, rtol=0, atol=1e-5, strict=True)

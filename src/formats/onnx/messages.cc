@@ -126,6 +126,7 @@ AttributeMessage parse_attribute(pbf_reader message) {
       case varint_field(8):
       case bytes_field(8): append_integers(message, attribute.integers); break;
       case bytes_field(4): attribute.text = text_in(message); break;
+      case bytes_field(9): append_message(text_in(message), attribute.texts); break;
       case bytes_field(5): attribute.tensor = text_in(message); break;
       default: message.skip();
     }

@@ -33,6 +33,7 @@ struct AttributeMessage {
   std::vector<int64_t> integers;
   std::vector<float> floats;
   std::string_view text;
+  std::vector<std::string_view> texts;
   /// Still encoded; see `parse_tensor_message`.
   std::string_view tensor;
 };

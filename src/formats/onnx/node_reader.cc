@@ -89,6 +89,14 @@ std::vector<float> NodeReader::reals(std::string_view name) {
   return attribute->floats;
 }
 
+std::vector<std::string_view> NodeReader::texts(std::string_view name) {
+  const AttributeMessage* attribute = take(name);
+  if (attribute == nullptr) return {};
+  require(attribute->integers.empty() && attribute->floats.empty() && attribute->text.empty(),
+          "expected a list of strings for the attribute {}", name);
+  return attribute->texts;
+}
+
 Constant NodeReader::tensor(std::string_view name) {
   const AttributeMessage* attribute = take(name);
   if (attribute == nullptr || attribute->tensor.empty()) fail("expected a tensor for the attribute {}", name);

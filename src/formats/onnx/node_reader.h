@@ -52,6 +52,7 @@ class NodeReader : public Composer {
   /// Each list is empty if the attribute is absent.
   std::vector<int64_t> integers(std::string_view name);
   std::vector<float> reals(std::string_view name);
+  std::vector<std::string_view> texts(std::string_view name);
   Extents extents(std::string_view name) { return Extents(integers(name)); }
   Constant tensor(std::string_view name);
   /// For attributes that cannot change our result.

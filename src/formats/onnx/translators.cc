@@ -15,7 +15,7 @@ std::span<const Translator> translators() {
     for (const auto family :
          {activation_translators, arithmetic_translators, einsum_translators, indexing_translators,
           layer_translators, normalization_translators, qoperator_translators, quantization_translators,
-          reduction_translators, shape_translators, transformer_translators}) {
+          recurrent_translators, reduction_translators, shape_translators, transformer_translators}) {
       for (const Translator& translator : family()) table.push_back(translator);
     }
     std::sort(table.begin(), table.end(), sorts_before);

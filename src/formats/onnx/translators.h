@@ -31,6 +31,7 @@ std::vector<Translator> layer_translators();
 std::vector<Translator> normalization_translators();
 std::vector<Translator> qoperator_translators();
 std::vector<Translator> quantization_translators();
+std::vector<Translator> recurrent_translators();
 std::vector<Translator> reduction_translators();
 std::vector<Translator> shape_translators();
 std::vector<Translator> transformer_translators();

@@ -9,26 +9,17 @@
 #include "ops/nn/non_max_suppression.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/quantized_prelu.h"
+#include "ops/nn/recurrence.h"
 #include "ops/nn/resize.h"
 #include "ops/nn/select_boxes.h"
 
 namespace rq::ops {
 
 std::vector<Op> nn_operators() {
-  return {AveragePool{},
-          Conv{},
-          ConvTranspose{},
-          CumulativeSum{},
-          FixedPointL2Normalize{},
-          FixedPointLogSoftmax{},
-          FixedPointLstm{},
-          FixedPointSoftmax{},
-          MatMul{},
-          MaxPool{},
-          NonMaxSuppression{},
-          QuantizedPrelu{},
-          Resize{},
-          SelectBoxes{}};
+  return {
+      AveragePool{},          Conv{},           ConvTranspose{},     CumulativeSum{}, FixedPointL2Normalize{},
+      FixedPointLogSoftmax{}, FixedPointLstm{}, FixedPointSoftmax{}, MatMul{},        MaxPool{},
+      NonMaxSuppression{},    QuantizedPrelu{}, Recurrence{},        Resize{},        SelectBoxes{}};
 }
 
 }  // namespace rq::ops

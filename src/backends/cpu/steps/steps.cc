@@ -17,6 +17,7 @@ constexpr Choice choices[] = {
     {"matmul", dense_step},
     {"matmul", batch_matmul_step},
     {"fixed_point_lstm", lstm_step},
+    {"recurrence", recurrence_step},
     {"max_pool", max_pool_step},
     {"average_pool", average_pool_step},
     {"reduce", byte_sum_step},

@@ -21,6 +21,7 @@ std::optional<Step> conv_step(const Site& site);
 std::optional<Step> dense_step(const Site& site);
 std::optional<Step> batch_matmul_step(const Site& site);
 std::optional<Step> lstm_step(const Site& site);
+std::optional<Step> recurrence_step(const Site& site);
 std::optional<Step> max_pool_step(const Site& site);
 std::optional<Step> average_pool_step(const Site& site);
 std::optional<Step> byte_sum_step(const Site& site);

@@ -65,6 +65,7 @@ class NodeWriter : public Emitter {
 
   /// These give `Wire::none` for an omitted operand.
   Wire stored(size_t operand) { return stored_form(node_.operand(operand)); }
+  Wire stored_form(ValueId value);
   Wire stored_as(size_t operand, Element element);
   Wire real(size_t operand);
   /// As if it had this quantization, and with its axes in this order. A constant is rearranged here, and so
@@ -106,7 +107,6 @@ class NodeWriter : public Emitter {
   void note_no_integer_form();
 
  private:
-  Wire stored_form(ValueId value);
   Wire real_form(ValueId value, const Quantization& quantization);
   Wire transposed_constant(ValueId value, const Quantization& quantization, const Axes& order);
   Wire quantized(Wire wire, ValueId value, const Quantization& quantization);

@@ -21,7 +21,7 @@ const Translators& all_translators() {
     for (const auto family :
          {detection_translators, elementwise_translators, indexing_translators, lstm_translators,
           movement_translators, pool_translators, product_translators, quantized_translators,
-          reduction_translators, resize_translators, table_translators}) {
+          recurrence_translators, reduction_translators, resize_translators, table_translators}) {
       for (const Translator& each : family()) table.push_back(each);
     }
     return table;

@@ -28,6 +28,7 @@ Translators movement_translators();
 Translators pool_translators();
 Translators product_translators();
 Translators quantized_translators();
+Translators recurrence_translators();
 Translators reduction_translators();
 Translators resize_translators();
 Translators table_translators();

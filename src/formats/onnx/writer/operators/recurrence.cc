@@ -1,0 +1,70 @@
+// Recurrent layers in float. ONNX's operators include the product with the input, so they start from before
+// it.
+#include "ops/nn/recurrence.h"
+
+#include "formats/onnx/writer/translators.h"
+#include "ops/nn/matmul.h"
+#include "ops/nn/products.h"
+
+namespace rq::onnx::writer {
+namespace {
+
+using ops::Recurrence;
+
+const Node& projection_of(const NodeWriter& node) {
+  const Node* product = node.graph().producer(node.node().operands[Recurrence::projected]);
+  const auto* op = product == nullptr ? nullptr : product->op.as<ops::MatMul>();
+  if (op == nullptr || !op->transposed_b || !op->clamp.is_open() ||
+      node.graph().type(product->operands[ops::products::weights]).shape.rank() != 2) {
+    refuse("a recurrence that does not follow a product of floats");
+  }
+  return *product;
+}
+
+std::string_view recurrent_operator(const Recurrence& op) {
+  if (op.cell == ops::Cell::lstm) return "LSTM";
+  return op.is_gru() ? "GRU" : "RNN";
+}
+
+void write_recurrence(NodeWriter& node, const Recurrence& op) {
+  const Type& weights = node.type(Recurrence::weights);
+  if (weights.quantization) refuse("a dynamically quantized LSTM");
+  if (op.cell == ops::Cell::relu) refuse("a recurrence with Relu");
+  if (!weights.is_static()) refuse("recurrent weights of an unknown shape");
+  const Node& product = projection_of(node);
+
+  const auto with_direction = [&](Wire wire) {
+    return wire == Wire::none ? wire : node.add("Unsqueeze", {wire, node.list(Axes{0}, "axes")});
+  };
+  const auto or_zeros = [&](Wire bias) {
+    const auto width = static_cast<size_t>(weights.extents()[0]);
+    return bias != Wire::none ? bias : node.constant(Tensor::list(std::vector<float>(width)));
+  };
+  const Wire biases = node.add("Concat",
+                               {or_zeros(node.stored_form(product.operand(ops::products::bias))),
+                                or_zeros(node.stored(Recurrence::bias))},
+                               {{"axis", 0}});
+  std::vector<Wire> inputs = {node.stored_form(product.operands[ops::products::x]),
+                              with_direction(node.stored_form(product.operands[ops::products::weights])),
+                              with_direction(node.stored(Recurrence::weights)), with_direction(biases),
+                              node.stored(Recurrence::lengths)};
+  for (const auto operand : {Recurrence::first_hidden, Recurrence::first_cell, Recurrence::peepholes})
+    inputs.push_back(with_direction(node.stored(operand)));
+  AttributeList attributes = {{"hidden_size", weights.extents()[1]},
+                              {"direction", std::string(op.reverse ? "reverse" : "forward")}};
+  if (op.cell == ops::Cell::gru_late_reset) attributes.emplace_back("linear_before_reset", 1);
+
+  const std::vector<Wire> outputs =
+      node.add_multi(recurrent_operator(op), std::move(inputs), std::move(attributes), op.result_count());
+  node.principal(outputs[0]);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Axes direction_axis = {i == Recurrence::sequence ? 1 : 0};
+    node.define(node.add("Squeeze", {outputs[i], node.list(direction_axis, "axes")}), i);
+  }
+}
+
+}  // namespace
+
+Translators recurrence_translators() { return {translator<Recurrence, write_recurrence>()}; }
+
+}  // namespace rq::onnx::writer

@@ -58,6 +58,7 @@ def refused_forms(node, constants, input_elements):
         "BatchNormalization": {"training_mode": given.get("training_mode")},
         "Dropout": {"training_mode": len(node.input) > 2 and node.input[2] not in constants},
         "Einsum": {"a label twice": re.search(rb"(\w)\w*\1", given.get("equation", b""))},
+        "GridSample": {"cubic": given.get("mode") == b"cubic"},
         "MatMul": {"double": TensorProto.DOUBLE in input_elements},
         "MaxPool": {"indices": len(node.output) > 1},
         "Resize": {

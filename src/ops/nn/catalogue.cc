@@ -5,6 +5,7 @@
 #include "ops/nn/fixed_point_l2_normalize.h"
 #include "ops/nn/fixed_point_lstm.h"
 #include "ops/nn/fixed_point_softmax.h"
+#include "ops/nn/grid_sample.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/non_max_suppression.h"
 #include "ops/nn/pool.h"
@@ -16,10 +17,22 @@
 namespace rq::ops {
 
 std::vector<Op> nn_operators() {
-  return {
-      AveragePool{},          Conv{},           ConvTranspose{},     CumulativeSum{}, FixedPointL2Normalize{},
-      FixedPointLogSoftmax{}, FixedPointLstm{}, FixedPointSoftmax{}, MatMul{},        MaxPool{},
-      NonMaxSuppression{},    QuantizedPrelu{}, Recurrence{},        Resize{},        SelectBoxes{}};
+  return {AveragePool{},
+          Conv{},
+          ConvTranspose{},
+          CumulativeSum{},
+          FixedPointL2Normalize{},
+          FixedPointLogSoftmax{},
+          FixedPointLstm{},
+          FixedPointSoftmax{},
+          GridSample{},
+          MatMul{},
+          MaxPool{},
+          NonMaxSuppression{},
+          QuantizedPrelu{},
+          Recurrence{},
+          Resize{},
+          SelectBoxes{}};
 }
 
 }  // namespace rq::ops

@@ -18,10 +18,10 @@ void write_composite(NodeWriter& node, const ops::Composite& op) {
 const Translators& all_translators() {
   static const Translators all = [] {
     Translators table = {translator<ops::Composite, write_composite>()};
-    for (const auto family :
-         {detection_translators, elementwise_translators, indexing_translators, lstm_translators,
-          movement_translators, pool_translators, product_translators, quantized_translators,
-          recurrence_translators, reduction_translators, resize_translators, table_translators}) {
+    for (const auto family : {detection_translators, elementwise_translators, grid_sample_translators,
+                              indexing_translators, lstm_translators, movement_translators, pool_translators,
+                              product_translators, quantized_translators, recurrence_translators,
+                              reduction_translators, resize_translators, table_translators}) {
       for (const Translator& each : family()) table.push_back(each);
     }
     return table;

@@ -22,6 +22,7 @@ const Translator* find_translator(const Op& op);
 
 Translators detection_translators();
 Translators elementwise_translators();
+Translators grid_sample_translators();
 Translators indexing_translators();
 Translators lstm_translators();
 Translators movement_translators();

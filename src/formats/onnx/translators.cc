@@ -13,10 +13,10 @@ std::span<const Translator> translators() {
   static const std::vector<Translator> all = [] {
     std::vector<Translator> table;
     for (const auto family :
-         {activation_translators, arithmetic_translators, einsum_translators, grid_sample_translators,
-          indexing_translators, layer_translators, normalization_translators, qoperator_translators,
-          quantization_translators, recurrent_translators, reduction_translators, shape_translators,
-          transformer_translators}) {
+         {activation_translators, arithmetic_translators, attention_translators, einsum_translators,
+          grid_sample_translators, indexing_translators, layer_translators, normalization_translators,
+          qoperator_translators, quantization_translators, recurrent_translators, reduction_translators,
+          shape_translators, transformer_translators}) {
       for (const Translator& translator : family()) table.push_back(translator);
     }
     std::sort(table.begin(), table.end(), sorts_before);

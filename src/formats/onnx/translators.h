@@ -25,6 +25,7 @@ const Translator* find_translator(std::string_view domain, std::string_view op_t
 
 std::vector<Translator> activation_translators();
 std::vector<Translator> arithmetic_translators();
+std::vector<Translator> attention_translators();
 std::vector<Translator> einsum_translators();
 std::vector<Translator> grid_sample_translators();
 std::vector<Translator> indexing_translators();

@@ -1,0 +1,164 @@
+// The standard operators of a transformer, as the primitives that they stand for.
+#include "formats/onnx/layers.h"
+#include "formats/onnx/translators.h"
+#include "ops/nn/matmul.h"
+#include "ops/tensor/concat.h"
+#include "ops/tensor/gather.h"
+#include "ops/tensor/pad.h"
+#include "ops/tensor/reshape.h"
+#include "ops/tensor/slice.h"
+
+namespace rq::onnx {
+namespace {
+
+constexpr double hidden_score = -std::numeric_limits<double>::infinity();
+
+/// Whether input 0 is [batch, sequence, heads * size], and not [batch, heads, sequence, size]. Only the first
+/// form needs the attribute that counts the heads.
+bool has_joined_heads(NodeReader& node, std::string_view heads_attribute) {
+  const Shape& shape = node.shape(node.input(0));
+  const bool counted = node.integer(heads_attribute, 0) != 0;
+  require(!shape.ranked() || shape.rank() == 3 || shape.rank() == 4, "expected 3 or 4 axes, found {}", shape);
+  return shape.ranked() ? shape.rank() == 3 : counted;
+}
+
+/// To [batch, sequence, heads, size].
+ValueId with_heads_apart(NodeReader& node, ValueId x, std::string_view heads_attribute) {
+  const int64_t heads = node.integer(heads_attribute);
+  require(heads > 0, "expected at least one head, found {}", heads);
+  return node.add(ops::Reshape{{0, 0, heads, -1}, true}, {x});
+}
+
+ValueId with_heads_joined(NodeReader& node, ValueId x) {
+  return node.add(ops::Reshape{{0, 0, -1}, true}, {x});
+}
+
+/// Keys or values, with each head repeated for the query heads that share it.
+ValueId for_each_query_head(NodeReader& node, ValueId x, ValueId queries) {
+  const auto heads_of = [&](ValueId each) {
+    return node.shape(each).rank() == 4 ? node.shape(each)[1] : Dim();
+  };
+  if (heads_of(x).known() && heads_of(x) == heads_of(queries)) return x;
+  const ValueId heads = node.shape_of(queries, 1, 2);
+  const ValueId sharing = node.over(heads, node.shape_of(x, 1, 2));
+  return node.add(ops::Gather{1}, {x, node.over(node.positions_below(heads), sharing)});
+}
+
+ValueId hidden_unless(NodeReader& node, ValueId visible) {
+  return node.where(visible, node.scalar(Element::f32, 0), node.scalar(Element::f32, hidden_score));
+}
+
+/// What the mask adds to the scores. It hides the keys that it is too short for.
+ValueId scores_of_mask(NodeReader& node, ValueId mask, ValueId keys) {
+  const ValueId scores =
+      node.element(mask) == Element::boolean ? hidden_unless(node, mask) : node.cast(mask, Element::f32);
+  const ValueId missing = node.minus(node.shape_of(keys, 2, 3), node.shape_of(mask, -1));
+  const ValueId pads =
+      node.add(ops::Clip{{.min = 0}}, {node.add(ops::Concat{}, {node.integer_list({0}), missing})});
+  return node.add_late(ops::Pad{.axes = {-1}}, {scores, node.like(scores, hidden_score)}, {{"pads", pads}});
+}
+
+/// Query i sees the past, and the new keys up to i.
+ValueId causal_scores(NodeReader& node, ValueId queries, ValueId keys, ValueId past) {
+  ValueId last = node.positions_below(node.shape_of(queries, 2, 3));
+  if (past != ValueId::none) last = node.plus(last, node.shape_of(past, 2, 3));
+  return hidden_unless(
+      node, node.binary(BinaryFunction::less_equal, node.positions_below(node.shape_of(keys, 2, 3)),
+                        node.add(ops::Unsqueeze{{1}}, {last})));
+}
+
+/// All three are f32 and [batch, heads, sequence, size].
+ValueId attended(NodeReader& node, ValueId queries, ValueId keys, ValueId values) {
+  ValueId scores = node.add(ops::MatMul{}, {queries, node.transpose(keys, {0, 1, 3, 2})});
+  const ValueId size = node.cast(node.shape_of(queries, 3), Element::f32);
+  scores = node.has("scale") ? node.scaled(scores, node.real("scale", 1))
+                             : node.over(scores, node.unary(UnaryFunction::sqrt, size));
+  if (const float cap = node.real("softcap", 0); cap > 0)
+    scores = node.scaled(node.unary(UnaryFunction::tanh, node.over(scores, node.like(scores, cap))), cap);
+
+  const ValueId mask = node.optional_input(3);
+  ValueId added = mask == ValueId::none ? mask : scores_of_mask(node, mask, keys);
+  if (node.flag("is_causal"))
+    added = node.plus_optional(causal_scores(node, queries, keys, node.optional_input(4)), added);
+  const ValueId weights = node.add(ops::Softmax{}, {node.plus_optional(scores, added)});
+  const ValueId mixed = node.add(ops::MatMul{}, {weights, values});
+  if (mask == ValueId::none) return mixed;
+  // A query that sees no key gives zeros, where the softmax has given NaN.
+  const ValueId best =
+      node.add(ops::Reduce{.function = ops::Reduction::max, .axes = {-1}, .keep_axes = true}, {added});
+  const ValueId is_blind = node.binary(BinaryFunction::equal, best, node.like(best, hidden_score));
+  return node.where(is_blind, node.like(mixed, 0), mixed);
+}
+
+/// Inputs 4 and 5 are the past keys and values, and outputs 1 and 2 the same with the new ones after them.
+Outputs read_standard_attention(NodeReader& node) {
+  const Element element = node.element(node.input(0));
+  NodeReader::refuse_if(element == Element::f64, "double");
+  NodeReader::refuse_if(node.optional_input(6) != ValueId::none, "nonpad_kv_seqlen");
+  NodeReader::refuse_if(node.wants_output(3), "qk_matmul_output");
+  for (const std::string_view side : {"left_window_size", "right_window_size"})
+    NodeReader::refuse_if(node.integer(side, -1) != -1, "a window");
+  // The softmax is always in f32, and the heads of a tensor with 4 axes need no counting.
+  node.ignore({"qk_matmul_output_mode", "softmax_precision", "kv_num_heads"});
+
+  const bool joined = has_joined_heads(node, "q_num_heads");
+  const auto by_head = [&](size_t input, std::string_view heads_attribute) {
+    const ValueId x = node.input(input);
+    return joined ? node.transpose(with_heads_apart(node, x, heads_attribute), {0, 2, 1, 3}) : x;
+  };
+  const auto after_past = [&](size_t input, size_t past) {
+    const ValueId x = by_head(input, "kv_num_heads");
+    return node.optional_input(past) == ValueId::none ? x : node.add(ops::Concat{2}, {node.input(past), x});
+  };
+  const ValueId queries = node.widened(by_head(0, "q_num_heads"));
+  const ValueId keys = after_past(1, 4);
+  const ValueId values = after_past(2, 5);
+  const ValueId shared_keys = for_each_query_head(node, node.widened(keys), queries);
+  const ValueId shared_values = for_each_query_head(node, node.widened(values), queries);
+  const ValueId y = node.cast(attended(node, queries, shared_keys, shared_values), element);
+  return {joined ? with_heads_joined(node, node.transpose(y, {0, 2, 1, 3})) : y, keys, values};
+}
+
+/// Rotates pairs of each head's leading elements: neighbours if interleaved, or else one from each half.
+Outputs read_rotary_embedding(NodeReader& node) {
+  const bool joined = has_joined_heads(node, "num_heads");
+  const bool interleaved = node.flag("interleaved");
+  const int64_t rotated = node.integer("rotary_embedding_dim", 0);
+  require(rotated >= 0 && rotated % 2 == 0, "expected an even rotary_embedding_dim, found {}", rotated);
+  const auto table = [&](size_t input) {
+    const ValueId ids = node.optional_input(3);
+    const ValueId rows =
+        ids == ValueId::none ? node.input(input) : node.add(ops::Gather{}, {node.input(input), ids});
+    return node.add(ops::Unsqueeze{{joined ? 2 : 1}}, {rows});
+  };
+  const auto columns = [&](ValueId of, int64_t start, int64_t end, int64_t step) {
+    return node.add(ops::Slice{{start}, {end}, {3}, {step}}, {of});
+  };
+  const ValueId x = joined ? with_heads_apart(node, node.input(0), "num_heads") : node.input(0);
+  const ValueId leading = rotated == 0 ? x : columns(x, 0, rotated, 1);
+  const Outputs pair = interleaved
+                           ? Outputs{columns(leading, 0, INT64_MAX, 2), columns(leading, 1, INT64_MAX, 2)}
+                           : node.add_multi(ops::Split{3}, {leading}, std::vector<Type>(2));
+  const ValueId cosines = table(1);
+  const ValueId sines = table(2);
+  const std::array terms = {node.times(cosines, pair[0]), node.times(sines, pair[1]),
+                            node.times(sines, pair[0]), node.times(cosines, pair[1])};
+  const int64_t pair_axis = interleaved ? 4 : 3;
+  const ValueId pairs = node.add(ops::Concat{pair_axis},
+                                 {node.add(ops::Unsqueeze{{pair_axis}}, {node.minus(terms[0], terms[1])}),
+                                  node.add(ops::Unsqueeze{{pair_axis}}, {node.plus(terms[2], terms[3])})});
+  ValueId y = node.add(ops::Reshape{{0, 0, 0, -1}, true}, {pairs});
+  if (rotated != 0) y = node.add(ops::Concat{3}, {y, columns(x, rotated, INT64_MAX, 1)});
+  return {joined ? with_heads_joined(node, y) : y};
+}
+
+}  // namespace
+
+std::vector<Translator> attention_translators() {
+  return {
+      {"Attention", read_standard_attention, "double, nonpad_kv_seqlen, qk_matmul_output, a window"},
+      {"RotaryEmbedding", read_rotary_embedding},
+  };
+}
+
+}  // namespace rq::onnx

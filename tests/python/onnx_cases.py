@@ -229,3 +229,24 @@ for equation, shapes in {
     "ax,by->ba": [(2, 3), (4, 5)],
 }.items():
     case(f"einsum_{equation}", "Einsum", [f32(*shape) for shape in shapes], equation=equation)
+
+ms_case(
+    "fused_conv_clip",
+    "FusedConv",
+    [f32(1, 2, 5, 5), f32(3, 2, 3, 3), f32(3)],
+    activation="Clip",
+    activation_params=[-1.0, 2.0],
+)
+ms_case(
+    "fused_conv_sum",
+    "FusedConv",
+    [f32(1, 2, 5, 5), f32(3, 2, 3, 3), f32(3), f32(1, 3, 3, 3)],
+    fed=(0, 3),
+    activation="Relu",
+)
+ms_case(
+    "fused_gemm", "FusedGemm", [f32(3, 8), f32(8, 4), f32(4)], activation="LeakyRelu", activation_alpha=0.3
+)
+ms_case(
+    "fused_matmul", "FusedMatMul", [f32(2, 8, 3), f32(2, 5, 8)], fed=(0, 1), transA=1, transB=1, alpha=0.25
+)

@@ -14,9 +14,9 @@ std::span<const Translator> translators() {
     std::vector<Translator> table;
     for (const auto family :
          {activation_translators, arithmetic_translators, attention_translators, einsum_translators,
-          embedding_translators, grid_sample_translators, indexing_translators, layer_translators,
-          normalization_translators, qoperator_translators, quantization_translators, recurrent_translators,
-          reduction_translators, shape_translators, transformer_translators}) {
+          embedding_translators, fused_layer_translators, grid_sample_translators, indexing_translators,
+          layer_translators, normalization_translators, qoperator_translators, quantization_translators,
+          recurrent_translators, reduction_translators, shape_translators, transformer_translators}) {
       for (const Translator& translator : family()) table.push_back(translator);
     }
     std::sort(table.begin(), table.end(), sorts_before);

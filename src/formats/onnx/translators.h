@@ -28,6 +28,7 @@ std::vector<Translator> arithmetic_translators();
 std::vector<Translator> attention_translators();
 std::vector<Translator> einsum_translators();
 std::vector<Translator> embedding_translators();
+std::vector<Translator> fused_layer_translators();
 std::vector<Translator> grid_sample_translators();
 std::vector<Translator> indexing_translators();
 std::vector<Translator> layer_translators();

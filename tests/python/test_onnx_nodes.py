@@ -20,7 +20,7 @@ from suite import ROOT
 
 # The number of node tests in each release that this file was checked against.
 CASE_COUNTS = {"1.24.0": 2228}
-LEAST_CLAIMED = 1285
+LEAST_CLAIMED = 1380
 
 INTEGERS = [f"{kind}{bits}" for kind in ("INT", "UINT") for bits in (4, 8, 16, 32, 64)]
 ELEMENTS = {getattr(TensorProto, name) for name in ["BOOL", "FLOAT16", "FLOAT", "DOUBLE", *INTEGERS]}

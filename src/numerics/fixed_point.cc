@@ -7,7 +7,7 @@ namespace rq::fixed_point {
 namespace {
 
 constexpr int32_t one_in_q2 = 1 << 29;
-constexpr int32_t root_of_half = 1518500250;
+constexpr int32_t root_of_half = 1518500250;  // Q0
 
 int32_t scaled_up(int32_t x, int bits) { return saturate<int32_t>(int64_t{x} * (1 << bits)); }
 
@@ -26,7 +26,9 @@ int32_t exp_near_zero(int32_t x) {
 /// 2 / (1 + x) in Q2: three steps of Newton's method from 48/17 - 32/17 d, where d = (1 + x) / 2.
 int32_t two_over_one_plus(int32_t x) {
   const auto d = static_cast<int32_t>((int64_t{x} + (int64_t{1} << 31)) >> 1);
-  int32_t estimate = 1515870810 + multiply(d, -1010580540);
+  constexpr int32_t forty_eight_seventeenths = 1515870810;
+  constexpr int32_t thirty_two_seventeenths = 1010580540;
+  int32_t estimate = forty_eight_seventeenths + multiply(d, -thirty_two_seventeenths);
   for (int step = 0; step < 3; ++step) {
     estimate += scaled_up(multiply(estimate, one_in_q2 - multiply(d, estimate)), 2);
   }
@@ -39,6 +41,7 @@ int32_t exp_of_negative(int32_t x, int integer_bits) {
   // exp(-1/4), exp(-1/2), exp(-1), ..., exp(-16).
   constexpr std::array factors = {1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242};
   if (x == 0) return INT32_MAX;
+  // x = rest - quarters / 4, with the rest in [-1/4, 0). Each bit of the quarters brings one of the factors.
   const int quarter_bit = 31 - integer_bits - 2;
   const int32_t quarter = 1 << quarter_bit;
   const int32_t rest = (x & (quarter - 1)) - quarter;
@@ -65,7 +68,7 @@ int32_t logarithm(int32_t x) {
   const int32_t power =
       std::max((12 - odd_shift) * (1 << 25) + quarter, (12 - even_shift) * (1 << 25) - quarter);
 
-  // A rational function for ln(r / centre).
+  // A rational function for ln(r / centre), with TFLite's coefficients in Q0.
   const auto p = static_cast<int32_t>(shift_ties_up(int64_t{r} + centre, 1));
   const int32_t q = 2 * (r - centre);
   const int32_t q2 = multiply(q, q);
@@ -87,6 +90,7 @@ Multiplier reciprocal(int64_t x) {
 
 Multiplier inverse_square_root(int64_t x) {
   if (x <= 1) return {INT32_MAX, 0};
+  // Powers of 4 bring x into [2^27, 2^29), and each changes the root by a factor of 2.
   int exponent = -11;
   for (; x >= 1 << 29; x /= 4) --exponent;
   for (; x < 1 << 27; x *= 4) ++exponent;

@@ -11,6 +11,7 @@ namespace {
 /// The real input in Q4, or nothing where it is so far from 0 that the function counts as saturated.
 std::optional<int32_t> to_q4(int32_t x, float scale) {
   const Multiplier multiplier = Multiplier::fixed_point(std::min(scale * 0x1p27, 0x1p31));
+  // The stored distance at which the real input reaches 15, the largest integer of Q4.
   const double radius = std::floor(std::ldexp(15.0, 27 - multiplier.exponent));
   if (x != 0 && std::abs(x) >= radius) return std::nullopt;
   return static_cast<int32_t>(rescale(x, multiplier, Rounding::two_step));
@@ -50,6 +51,7 @@ int32_t tanh_8(int32_t x, float scale) {
 
 SigmoidUnits::SigmoidUnits(float scale) {
   double real = std::min(12288.0 * scale, 0x1p31);
+  // Doubles the factor until it fills 15 bits.
   for (; real <= 16383.5 && shift < 31; ++shift) real *= 2;
   factor = static_cast<int64_t>(real);
 }
@@ -74,11 +76,13 @@ const std::array<int32_t, 256>& sigmoid_table() {
   return table;
 }
 
+// The table covers x >= 0, and logistic(-x) = 1 - logistic(x). In `upper`, 1 is 2^25.
 int32_t logistic_16(int64_t x) {
   const int32_t upper = interpolate_sigmoid(std::abs(x), 9, 32767 << 10);
   return x >= 0 ? (upper + 512) >> 10 : ((1 << 25) - upper + 511) >> 10;
 }
 
+// tanh(x) = 2 logistic(2 x) - 1. In `upper`, 1 is 2^24.
 int32_t tanh_16(int64_t x) {
   const int32_t upper = interpolate_sigmoid(std::abs(x), 8, 65535 << 8);
   return x >= 0 ? (upper - (1 << 23) + 128) >> 8 : ((1 << 23) - upper + 127) >> 8;

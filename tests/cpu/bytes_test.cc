@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/cpu/packing/shifted_add.h"
 #include "cpu/harness.h"
 #include "ops/math/unary.h"
 #include "ops/quant/binary.h"
@@ -45,6 +46,43 @@ TEST(CpuAdd, TfliteArithmeticMatchesTheReference) {
     if (s.one_in(2)) std::swap(add.lhs, add.rhs);
     return s.add(add, byte_pair(s), result);
   });
+}
+
+TEST(CpuAdd, TheShortcutHoldsForEveryPairOfBytes) {
+  int shortcuts = 0;
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    Sketch s(seed);
+    // Scales that are small multiples of each other put thousands of pairs on a tie.
+    const auto ratio = [&] { return s.one_in(2) ? s.real(0.2, 1) : 1.0 / s.pick({1, 2, 3, 4, 6}); };
+    const Rounding rounding = s.pick({Rounding::two_step, Rounding::one_step});
+    const auto rescale = [&](double value) {
+      return ops::Rescale{rounding, {Multiplier::fixed_point(value)}};
+    };
+    const int headroom = s.pick({20, 20, 15});
+    const ops::QuantizedAdd add{s.one_in(3), headroom, rescale(0.5), rescale(ratio() / 2),
+                                rescale(std::ldexp(ratio(), 1 - headroom))};
+    const auto zero_point = [&] { return static_cast<uint8_t>(s.between(0, 255)); };
+    const int32_t a_zero = zero_point();
+    const int32_t b_zero = zero_point();
+    const kernels::ByteRange range{zero_point()};
+    const auto shortcut = cpu::find_shifted_add(add, a_zero, b_zero, range);
+    if (!shortcut) continue;
+    ++shortcuts;
+    const IntegerRange results{-range.zero_point, 255 - range.zero_point};
+    std::array<int64_t, 256> b_terms{};
+    for (int64_t b = 0; b < 256; ++b)
+      b_terms[b] = add.rhs((b - b_zero) * (1 << headroom)) * (add.subtract ? -1 : 1);
+    for (int64_t a = 0; a < 256; ++a) {
+      const int64_t a_term = add.lhs((a - a_zero) * (1 << headroom));
+      for (int64_t b = 0; b < 256; ++b) {
+        const int64_t quick =
+            (a * shortcut->a_weight + b * shortcut->b_weight + shortcut->offset) >> shortcut->shift;
+        if (results.clamp(quick) != results.clamp(add.rescale(a_term + b_terms[b])))
+          FAIL() << "seed " << seed << ", bytes " << a << " and " << b;
+      }
+    }
+  }
+  EXPECT_GE(shortcuts, 15);
 }
 
 TEST(CpuAdd, OnnxArithmeticMatchesTheReference) {

@@ -1,8 +1,8 @@
 // Elementwise operators on 8-bit tensors.
 #include <array>
 #include <cmath>
-#include <numeric>
 
+#include "backends/cpu/packing/shifted_add.h"
 #include "backends/cpu/packing/stage_blocks.h"
 #include "backends/cpu/steps/broadcast.h"
 #include "backends/cpu/steps/map.h"
@@ -46,47 +46,6 @@ std::optional<PackedTerm> pack_term(const ops::Rescale& rescale, int headroom, i
   return PackedTerm{rescaled, std::move(blocks), bound};
 }
 
-/// Three fixed-point rescales nearly always give the same bytes as two multiplications and a shift, for some
-/// choice of the last bits. Two bytes have only 65,536 values, so a candidate is simply tried on all of them.
-std::optional<kernels::ShiftedAdd> find_shifted_add(const Site& site, const kernels::ByteAdd& exact) {
-  const auto& op = site.op<ops::QuantizedAdd>();
-  const double gain = std::ldexp(op.rescale.at(0).value(), op.headroom);
-  const double a = op.lhs.at(0).value() * gain;
-  const double b = op.rhs.at(0).value() * (op.subtract ? -gain : gain);
-  const double largest = 255 * (std::abs(a) + std::abs(b)) + 2;
-  if (largest > 0x1p12) return std::nullopt;
-  const int shift = 30 - std::ilogb(largest);
-
-  ByteTable bytes{};
-  std::iota(bytes.begin(), bytes.end(), 0);
-  std::vector<uint8_t> wanted(bytes.size() * bytes.size());
-  site.kernels().add({{bytes.data(), 1, false}, {bytes.data()}, wanted.data(), 256, 256}, exact);
-  size_t suspect = 0;  // a row that one candidate fails usually fails the next
-  const auto is_exact = [&](const kernels::ShiftedAdd& candidate) {
-    ByteTable row{};
-    for (size_t i = 0; i < bytes.size(); ++i, suspect = (suspect + 1) % bytes.size()) {
-      site.kernels().shifted_add({{&bytes[suspect], 0, false}, {bytes.data()}, row.data(), 1, 256},
-                                 candidate);
-      if (!std::equal(row.begin(), row.end(), &wanted[suspect * row.size()])) return false;
-    }
-    return true;
-  };
-  constexpr int nudges[] = {0, 1, -1};
-  for (const int offset_nudge : {0, 16, -16, 64, -64}) {
-    for (int i = 0; i < 9; ++i) {
-      const int64_t a_weight = std::llround(std::ldexp(a, shift)) + nudges[i % 3];
-      const int64_t b_weight = std::llround(std::ldexp(b, shift)) + nudges[i / 3];
-      const int64_t offset = (int64_t{1} << (shift - 1)) + offset_nudge -
-                             a_weight * site.type(0).quantization.zero_point() -
-                             b_weight * site.type(1).quantization.zero_point();
-      const kernels::ShiftedAdd candidate{static_cast<int32_t>(a_weight), static_cast<int32_t>(b_weight),
-                                          static_cast<int32_t>(offset), shift, exact.stage.range};
-      if (is_exact(candidate)) return candidate;
-    }
-  }
-  return std::nullopt;
-}
-
 /// Indexed by the stored byte.
 ByteTable byte_table(const Site& site) {
   const Tensor entries = site.constant(1);
@@ -101,26 +60,26 @@ ByteTable byte_table(const Site& site) {
 std::optional<Step> add_step(const Site& site) {
   if (!combines_bytes(site)) return std::nullopt;
   const auto& op = site.op<ops::QuantizedAdd>();
-  const int lanes = site.kernels().lanes;
-  std::optional<PackedTerm> a =
-      pack_term(op.lhs, op.headroom, site.type(0).quantization.zero_point(), false, lanes);
-  std::optional<PackedTerm> b =
-      pack_term(op.rhs, op.headroom, site.type(1).quantization.zero_point(), op.subtract, lanes);
-  if (!a || !b) return std::nullopt;
-  std::optional<StageBlocks> stage =
-      StageBlocks::for_bytes(bounded_sum(a->bound + b->bound, op.rescale.at(0)), op.rescale.rounding,
-                             byte_range(site.result(), op.clamp), lanes);
-  if (!stage) return std::nullopt;
-  const kernels::ByteAdd add{a->term, b->term, stage->stage()};
-  // The search takes as long as adding a few hundred thousand elements does, so it is only for large tensors.
-  if ((a->blocks || b->blocks) && site.result().element_count() >= 4096) {
-    if (const std::optional<kernels::ShiftedAdd> shifted = find_shifted_add(site, add)) {
+  const int32_t a_zero_point = site.type(0).quantization.zero_point();
+  const int32_t b_zero_point = site.type(1).quantization.zero_point();
+  const kernels::ByteRange range = byte_range(site.result(), op.clamp);
+  // The search takes as long as adding some 20,000 elements does, so small tensors go without.
+  if (site.result().element_count() >= 1024) {
+    if (const auto shifted = find_shifted_add(op, a_zero_point, b_zero_point, range)) {
       return broadcast_step("shifted add", site, 0.4,
                             [kernels = &site.kernels(), shifted = *shifted](const kernels::Pairs& pairs) {
                               kernels->shifted_add(pairs, shifted);
                             });
     }
   }
+  const int lanes = site.kernels().lanes;
+  std::optional<PackedTerm> a = pack_term(op.lhs, op.headroom, a_zero_point, false, lanes);
+  std::optional<PackedTerm> b = pack_term(op.rhs, op.headroom, b_zero_point, op.subtract, lanes);
+  if (!a || !b) return std::nullopt;
+  std::optional<StageBlocks> stage = StageBlocks::for_bytes(
+      bounded_sum(a->bound + b->bound, op.rescale.at(0)), op.rescale.rounding, range, lanes);
+  if (!stage) return std::nullopt;
+  const kernels::ByteAdd add{a->term, b->term, stage->stage()};
   auto owner = std::make_shared<const std::tuple<PackedTerm, PackedTerm, StageBlocks>>(
       std::move(*a), std::move(*b), std::move(*stage));
   return broadcast_step(

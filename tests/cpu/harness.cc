@@ -121,8 +121,10 @@ KernelNames expect_same_as_reference(const Graph& graph, const std::vector<Tenso
   KernelNames names;
   for (const auto& [kernels, thread_counts] : tested_kernels()) {
     for (const int threads : thread_counts) {
-      const std::unique_ptr<Executable> program =
-          make_cpu_backend({kernels, threads, /*cycles_per_thread=*/20})->compile(rewritten);
+      cpu::Target target{.kernels = kernels, .threads = threads, .cycles_per_thread = 20};
+      // On two threads a batch is cut into parts wherever that is allowed, and on the others it stays whole.
+      if (threads == 2) target.part_bytes_per_thread = 0.25;
+      const std::unique_ptr<Executable> program = make_cpu_backend(target)->compile(rewritten);
       const std::vector<Tensor> got = run_exactly(*program, inputs, wanted, pool_of(threads));
       for (size_t i = 0; i < got.size(); ++i) {
         EXPECT_EQ(rewritten.type(rewritten.outputs()[i].value), wanted[i].type());

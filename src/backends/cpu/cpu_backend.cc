@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include "backends/cpu/batch_parts.h"
 #include "backends/cpu/program.h"
 #include "passes/composites/patterns.h"
 #include "passes/lowering/lowering.h"
@@ -27,9 +28,10 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const Graph& graph) override {
-    std::unique_ptr<Executable> program = cpu::compile_program(graph, target_, cache_);
+    const std::optional<cpu::BatchParts> parts = cpu::split_batch(graph, target_);
+    std::unique_ptr<Executable> program = cpu::compile_program(parts ? parts->graph : graph, target_, cache_);
     cache_.drop_unused();
-    return program;
+    return parts ? cpu::repeat_for_parts(std::move(program), *parts) : std::move(program);
   }
 
  private:

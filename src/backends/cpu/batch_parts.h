@@ -1,0 +1,23 @@
+// Running a large batch a few items at a time, so that their activations stay in the caches.
+#pragma once
+
+#include <optional>
+
+#include "backends/backend.h"
+#include "backends/cpu/target.h"
+
+namespace rq::cpu {
+
+/// `graph` computes one of `count` equal parts of the batch, which lies on axis 0 of every input and output.
+struct BatchParts {
+  Graph graph;
+  int64_t count = 1;
+};
+
+/// Empty unless the items of a lowered graph are sure to be independent, and parts would be faster.
+std::optional<BatchParts> split_batch(const Graph& graph, const Target& target);
+
+/// Runs `part`, which was compiled from `parts.graph`, on each part in turn.
+std::unique_ptr<Executable> repeat_for_parts(std::unique_ptr<Executable> part, const BatchParts& parts);
+
+}  // namespace rq::cpu

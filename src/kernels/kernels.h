@@ -21,7 +21,9 @@
   KERNEL(float_gemm, const FloatGemm&)                                                                       \
   /* For each column, the total of its weights and that of the positive ones. Up to 2^21 words. */           \
   KERNEL(sum_panel, const StoredPanel&, int32_t* totals, int32_t* positives)                                 \
-  KERNEL(survey_panel, const PanelSurvey&)                                                                   \
+  KERNEL(survey_panel, const PanelSurvey&, int64_t& unsafe_count)                                            \
+  /* Sets the panel's bounds, up to that of its single words. */                                             \
+  KERNEL(order_words, const WordOrdering&, Panel&)                                                           \
   KERNEL(winograd_input, const WinogradInput&)                                                               \
   KERNEL(winograd_output, const WinogradOutput&)                                                             \
   KERNEL(depthwise, const Depthwise&)                                                                        \

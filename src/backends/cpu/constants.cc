@@ -69,7 +69,8 @@ Tensor Constants::value(ValueId id) const {
 
 void Constants::identify(ValueId id, PackedKey& key) const {
   const Type& type = graph_.type(id);
-  key.add(type.element).add(to_text(type.shape));
+  key.add(type.element, type.shape.rank());
+  for (const Dim& dim : type.shape.dims()) key.add(dim.extent());
   if (type.quantization.zero_point_range() != IntegerRange{}) key.add(type.quantization.zero_points());
   if (graph_[id].constant) {
     key.add(graph_[id].constant.stored());

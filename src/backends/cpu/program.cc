@@ -82,12 +82,24 @@ struct Program final : Executable {
   int64_t bytes = 0;
 };
 
+/// Nearly all of a graph's 8-bit constants are the filters of products.
+int64_t filter_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < graph.value_count(); ++i) {
+    const Value& value = graph[static_cast<ValueId>(i)];
+    if (value.constant && is_8_bit(value.type.element)) bytes += value.type.byte_count();
+  }
+  return bytes;
+}
+
 class ProgramCompiler {
  public:
   ProgramCompiler(const Graph& graph, const Target& target, PackedCache& cache)
       : graph_(graph),
         target_(target),
         cache_(cache),
+        // A later plan finds nearly everything packed.
+        panel_memory_(cache.size() == 0 ? filter_bytes(graph) : 0),
         constants_(graph, *target.kernels),
         owners_(graph.value_count()),
         places_(graph.value_count()),
@@ -155,7 +167,8 @@ class ProgramCompiler {
   }
 
   void add_step(const Node& node) {
-    PlacedStep placed{make_step({target_, constants_, cache_, in_arena_, node}), {}, node.operands.size()};
+    PlacedStep placed{
+        make_step({target_, constants_, cache_, panel_memory_, in_arena_, node}), {}, node.operands.size()};
     Step& step = placed.step;
     for (size_t i = 0; i < node.operands.size(); ++i) {
       placed.places.push_back(
@@ -209,6 +222,7 @@ class ProgramCompiler {
   const Graph& graph_;
   const Target& target_;
   PackedCache& cache_;
+  PanelMemory panel_memory_;
   Constants constants_;
   std::vector<ValueId> owners_;
   std::vector<Place> places_;

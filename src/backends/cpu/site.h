@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "backends/cpu/constants.h"
+#include "backends/cpu/packing/panel_memory.h"
 #include "backends/cpu/step.h"
 #include "backends/cpu/target.h"
 #include "ops/arithmetic.h"
@@ -13,9 +14,14 @@ namespace rq::cpu {
 class Site {
  public:
   /// `in_arena` says of each value whether it lies in the arena.
-  Site(const Target& target, const Constants& constants, PackedCache& cache,
+  Site(const Target& target, const Constants& constants, PackedCache& cache, PanelMemory& panel_memory,
        const std::vector<bool>& in_arena, const Node& node)
-      : target_(target), constants_(constants), cache_(cache), in_arena_(in_arena), node_(node) {}
+      : target_(target),
+        constants_(constants),
+        cache_(cache),
+        panel_memory_(panel_memory),
+        in_arena_(in_arena),
+        node_(node) {}
 
   const kernels::Kernels& kernels() const { return *target_.kernels; }
   int threads() const { return target_.threads; }
@@ -55,6 +61,8 @@ class Site {
         cache_.find_or_make(std::move(key), [&] { return std::shared_ptr<const void>(make()); }));
   }
 
+  PanelMemory& panel_memory() const { return panel_memory_; }
+
   /// `cycles` is a rough estimate for all the units. Threads are used only for work that repays them.
   Division divide(int64_t units, double cycles, int64_t granule = 1) const;
 
@@ -62,6 +70,7 @@ class Site {
   const Target& target_;
   const Constants& constants_;
   PackedCache& cache_;
+  PanelMemory& panel_memory_;
   const std::vector<bool>& in_arena_;
   const Node& node_;
 };

@@ -22,13 +22,87 @@ REQUANT_INLINE U16 low_bytes_of(I16 first, I16 second) {
   return (as<U16>(first) & 0xff) | as<U16>(second) << 8;
 }
 
-/// Stores a bit for each lane of a comparison. The multiplication adds up the four lanes of a word.
-REQUANT_INLINE void store_bits(uint8_t* to, I16 truths) {
-  using U64 [[gnu::vector_size(vector_bytes)]] = uint64_t;
-  const U64 words = as<U64>(truths) & 0x0008'0004'0002'0001;
-  unroll<lanes / 4>([&](int i) REQUANT_LAMBDA {
-    to[i] = static_cast<uint8_t>((words[2 * i] | words[2 * i + 1] << 4) * 0x0001'0001'0001'0001 >> 48);
-  });
+/// Lists `first` + i for each true lane i, and returns the list's new end. Whether there is one cannot be
+/// predicted, so the first two take no branch, and an entry past the end may be written.
+REQUANT_INLINE uint32_t* list_lanes(I16 truths, uint32_t first, uint32_t* list) {
+  uint64_t bits = top_bits(as<U8>(truths)) & 0x5555'5555'5555'5555;
+  const auto take = [&]() REQUANT_LAMBDA {
+    *list = first + __builtin_ctzll(bits | uint64_t{1} << 63) / 2;
+    list += bits != 0;
+    bits &= bits - 1;
+  };
+  take();
+  take();
+  while (bits != 0) take();
+  return list;
+}
+
+/// Two neighbouring words of a typical per-channel layer fit the budget in every column only about one time
+/// in four, but nearly every word fits with one of the next few. So groups of words are matched greedily.
+class WordMatcher {
+ public:
+  /// The row of totals past the last fits with nothing.
+  REQUANT_INLINE explicit WordMatcher(const WordOrdering& job) : totals_(job.totals), misfit_(job.words) {
+    store(row(misfit_), splat<U8>(uint8_t{255}));
+  }
+
+  /// A group goes by its first word, whose row holds its totals. The groups that find a partner move from
+  /// `groups` to `joined`, and their number is returned. `partners` is indexed by the word.
+  REQUANT_INLINE int32_t match(int32_t* groups, int32_t& count, int32_t tries, int32_t* joined,
+                               int32_t* partners) {
+    for (int i = 0; i < partner_window; ++i) groups[count + i] = misfit_;
+    int32_t kept = 0;
+    int32_t matched = 0;
+    for (int32_t next = 0; next < count;) {
+      const int32_t group = groups[next++];
+      const U8 totals = load<U8>(row(group));
+      // Where few groups find a partner, searching on costs more at load time than it gains.
+      const int32_t end = min(count, next + (kept > 6 + 4 * matched ? 1 : tries));
+      const int32_t found = find_partner(uint8_t{sum_budget} - totals, groups, next, end);
+      if (found < 0) {
+        groups[kept++] = group;
+        continue;
+      }
+      joined[matched++] = group;
+      partners[group] = groups[found];
+      store(row(group), totals + load<U8>(row(groups[found])));
+      groups[found] = groups[next++];
+    }
+    count = kept;
+    return matched;
+  }
+
+ private:
+  REQUANT_INLINE uint8_t* row(int32_t word) const { return totals_ + int64_t{word} * vector_bytes; }
+
+  REQUANT_INLINE int32_t find_partner(U8 room, const int32_t* groups, int32_t start, int32_t end) const {
+    constexpr uint64_t every_byte = ~uint64_t{0} >> (64 - vector_bytes);
+    for (; start < end; start += partner_window) {
+      unsigned fitting = 0;
+      unroll<partner_window>([&](int i) REQUANT_LAMBDA {
+        const U8 other = load<U8>(row(groups[start + i]));
+        fitting |= unsigned{top_bits(as<U8>(max(other, room) == room)) == every_byte} << i;
+      });
+      if (fitting != 0) return start + __builtin_ctz(fitting);
+    }
+    return -1;
+  }
+
+  uint8_t* totals_;
+  int32_t misfit_;
+};
+
+/// Returns how many words have any weight.
+REQUANT_INLINE int32_t list_live_words(const WordOrdering& job, int32_t* list) {
+  int32_t count = 0;
+  for (int32_t word = 0; word < job.words; ++word) {
+    I8 any{};
+    for (int v = 0; v < tile_vectors; ++v)
+      any |= load<I8>(job.weights + (int64_t{word} * tile_vectors + v) * vector_bytes);
+    list[count] = word;
+    count += top_bits(as<U8>(any != 0)) != 0;
+  }
+  return count;
 }
 
 }  // namespace
@@ -49,8 +123,9 @@ void sum_panel(const StoredPanel& shared_panel, int32_t* totals, int32_t* positi
   }
 }
 
-void survey_panel(const PanelSurvey& shared_job) {
+void survey_panel(const PanelSurvey& shared_job, int64_t& unsafe_count) {
   const PanelSurvey job = shared_job;
+  uint32_t* unsafe = job.unsafe;
   constexpr int16_t limit = has_dot_product ? INT16_MAX : sum_budget;
   for (int64_t vector = 0; vector < job.stored.words * tile_vectors; ++vector) {
     const int v = static_cast<int>(vector % tile_vectors);
@@ -65,8 +140,44 @@ void survey_panel(const PanelSurvey& shared_job) {
       store(job.totals + vector * vector_bytes, low_bytes_of(positive, positive - total));
     }
     const I16 past_int8 = ((pairs.first + 128) | (pairs.second + 128)) >> 8 != 0;
-    store_bits(job.unsafe + vector * lanes / 4, past_int8 | (max(total, -total) > limit));
+    unsafe = list_lanes(past_int8 | (max(total, -total) > limit), static_cast<uint32_t>(vector * 2 * lanes),
+                        unsafe);
   }
+  unsafe_count = unsafe - job.unsafe;
+}
+
+void order_words(const WordOrdering& shared_job, Panel& panel) {
+  const WordOrdering job = shared_job;
+  if constexpr (has_dot_product) {
+    panel.singles_end = list_live_words(job, job.order);
+    return;
+  }
+  static_assert(has_dot_product || tile_vectors == 1);
+  const int64_t room = job.words + partner_window;
+  int32_t* const singles = job.scratch;
+  int32_t* const twos = singles + room;
+  int32_t* const second_word = twos + room;
+  int32_t* const second_two = second_word + room;
+  int32_t* const fours = second_two + room;
+  WordMatcher matcher(job);
+  int32_t single_count = list_live_words(job, singles);
+  int32_t two_count = matcher.match(singles, single_count, 32, twos, second_word);
+  const int32_t four_count = matcher.match(twos, two_count, 16, fours, second_two);
+
+  int32_t end = 0;
+  const auto append_two = [&](int32_t word) REQUANT_LAMBDA {
+    job.order[end++] = word;
+    job.order[end++] = second_word[word];
+  };
+  for (int32_t i = 0; i < four_count; ++i) {
+    append_two(fours[i]);
+    append_two(second_two[fours[i]]);
+  }
+  panel.fours_end = end;
+  for (int32_t i = 0; i < two_count; ++i) append_two(twos[i]);
+  panel.twos_end = end;
+  for (int32_t i = 0; i < single_count; ++i) job.order[end++] = singles[i];
+  panel.singles_end = end;
 }
 
 }  // namespace rq::kernels::REQUANT_ISA

@@ -65,4 +65,9 @@ REQUANT_INLINE U8 in_order_of_pairs(U8 narrowed) { return narrowed; }
 
 REQUANT_INLINE uint16_t smallest(U16 x) { return vminvq_u16(x); }
 
+REQUANT_INLINE uint64_t top_bits(U8 x) {
+  const U8 placed = x >> 7 << U8{0, 1, 2, 3, 4, 5, 6, 7, 0, 1, 2, 3, 4, 5, 6, 7};
+  return vaddv_u8(vget_low_u8(placed)) | vaddv_u8(vget_high_u8(placed)) << 8;
+}
+
 }  // namespace rq::kernels::REQUANT_ISA

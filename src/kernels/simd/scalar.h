@@ -118,4 +118,11 @@ REQUANT_INLINE uint16_t smallest(U16 x) {
   return least;
 }
 
+/// Bit i is the top bit of byte i.
+REQUANT_INLINE uint64_t top_bits(U8 x) {
+  uint64_t bits = 0;
+  for (int i = 0; i < vector_bytes; ++i) bits |= uint64_t{x[i]} >> 7 << i;
+  return bits;
+}
+
 }  // namespace rq::kernels::REQUANT_ISA

@@ -70,4 +70,6 @@ REQUANT_INLINE uint16_t smallest(U16 x) {
   return static_cast<uint16_t>(_mm_cvtsi128_si32(_mm_minpos_epu16(folded)));
 }
 
+REQUANT_INLINE uint64_t top_bits(U8 x) { return static_cast<uint32_t>(_mm256_movemask_epi8(raw(x))); }
+
 }  // namespace rq::kernels::REQUANT_ISA

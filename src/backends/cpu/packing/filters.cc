@@ -128,17 +128,26 @@ void for_each_float_weight(const Site& site, const Place& place) {
 /// taps.
 void spread_taps(int tile, const int16_t* taps, int64_t tap_step, int16_t* out, int64_t out_step,
                  int64_t channels) {
-  using Row = std::array<int16_t, 3>;
-  static constexpr Row for_two[] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
-  static constexpr Row for_four[] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
   using Eight [[gnu::vector_size(16)]] = int16_t;
   for (int64_t c = 0; c < channels; c += 8) {
     std::array<Eight, 3> g{};
     for (int i = 0; i < 3; ++i) std::memcpy(&g[i], taps + i * tap_step + c, sizeof(Eight));
-    for (int i = 0; i < tile + 2; ++i) {
-      const Row& row = tile == 2 ? for_two[i] : for_four[i];
-      const Eight spread = row[0] * g[0] + row[1] * g[1] + row[2] * g[2];
+    const auto put = [&](int i, Eight spread) {
       std::memcpy(out + i * out_step + c, &spread, sizeof spread);
+    };
+    const Eight ends = g[0] + g[2];
+    if (tile == 2) {
+      put(0, 2 * g[0]);
+      put(1, ends + g[1]);
+      put(2, ends - g[1]);
+      put(3, 2 * g[2]);
+    } else {
+      put(0, 6 * g[0]);
+      put(1, -4 * (ends + g[1]));
+      put(2, -4 * (ends - g[1]));
+      put(3, g[0] + 2 * g[1] + 4 * g[2]);
+      put(4, g[0] - 2 * g[1] + 4 * g[2]);
+      put(5, 6 * g[2]);
     }
   }
 }
@@ -169,6 +178,7 @@ bool Layer::has_float_filters() const {
 
 std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_t groups, Segments segments) {
   const Site& site = layer.site;
+  if (segments.words() > PackedPanels::most_words) return nullptr;
   PackedKey key = arithmetic_key("gemm", layer);
   key.add(groups, segments.count);
   return site.packed<GroupFilters>(std::move(key), [&]() -> std::shared_ptr<const GroupFilters> {
@@ -186,7 +196,8 @@ std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_
         if (zero_point_is_late) weight_sums.push_back(static_cast<int32_t>(total));
         return matters;
       };
-      PackedPanels panels(site.kernels(), reader.columns(group * columns, columns), segments, keeps);
+      PackedPanels panels(site.kernels(), site.panel_memory(), reader.columns(group * columns, columns),
+                          segments, keeps);
       std::optional<StageBlocks> stage = reader.stage(sums);
       if (!stage) return nullptr;
       filters->push_back({std::move(panels), std::move(*stage), std::move(weight_sums)});

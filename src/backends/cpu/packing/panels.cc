@@ -6,17 +6,63 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/cpu/packing/word_groups.h"
 #include "base/integers.h"
 
 namespace rq::cpu {
 namespace {
 
-/// The part of a weight that was taken out.
-struct Excess {
-  int32_t position;  ///< Among the column's padded weights.
-  int16_t column;
-  int16_t amount;
+/// The repairs of one panel. The parts of weights that they hold must arrive in the order of their words.
+class RepairList {
+ public:
+  RepairList(int64_t columns, Segments segments, bool bounded)
+      : row_bytes_(4 * columns), words_each_(segments.words_each()), bounded_(bounded) {}
+
+  void clear() {
+    std::fill_n(rows_.begin(), bytes().size(), 0);
+    words_.clear();
+    window_end_ = segment_end_ = 0;
+  }
+
+  /// `position` counts among the column's padded weights.
+  void add(int64_t column, int64_t position, int amount) {
+    if (position < window_end_ && place(column, position, amount)) return;
+    open(position / 4);
+    place(column, position, amount);
+  }
+
+  std::span<const int8_t> bytes() const { return std::span(rows_).first(words_.size() * 2 * row_bytes_); }
+  const std::vector<int32_t>& words() const { return words_; }
+
+ private:
+  /// A repair's window starts at its word, and does not reach past that word's segment.
+  void open(int64_t word) {
+    while (segment_end_ <= word) segment_end_ += words_each_;
+    window_end_ = std::min(4 * word + kernels::repair_window, 4 * segment_end_);
+    words_.push_back(static_cast<int32_t>(word));
+    const size_t needed = words_.size() * 2 * row_bytes_;
+    if (needed > rows_.size()) rows_.resize(2 * needed);
+  }
+
+  /// Into one of the column's four places in the latest repair, if the bound allows.
+  bool place(int64_t column, int64_t position, int amount) {
+    int8_t* indices = &rows_[(words_.size() - 1) * 2 * row_bytes_ + 4 * column];
+    int8_t* amounts = indices + row_bytes_;
+    for (const int i : {0, 2, 1, 3}) {
+      if (amounts[i] != 0 || (bounded_ && std::abs(amounts[i ^ 1] + amount) > kernels::sum_budget)) continue;
+      indices[i] = static_cast<int8_t>(position - 4 * int64_t{words_.back()});
+      amounts[i] = static_cast<int8_t>(amount);
+      return true;
+    }
+    return false;
+  }
+
+  int64_t row_bytes_;
+  int64_t words_each_;
+  bool bounded_;
+  std::vector<int8_t> rows_;  ///< Zero past the last repair.
+  std::vector<int32_t> words_;
+  int64_t window_end_ = 0;
+  int64_t segment_end_ = 0;
 };
 
 /// Packs one panel at a time, reusing its buffers.
@@ -34,39 +80,48 @@ class PanelPacker {
                     : word_count_ * columns_),
         stored_(4 * word_count_ * columns_),
         rows_(stored_.size()),
-        totals_(bounded_ ? stored_.size() : 0),
-        unsafe_(ceil_div(2 * word_count_ * columns_, 64)) {}
+        totals_(bounded_ ? stored_.size() + 4 * columns_ : 0),
+        unsafe_(2 * word_count_ * columns_ + 1),
+        order_(word_count_),
+        lists_(bounded_ ? 5 * (word_count_ + kernels::partner_window) : 0),
+        repairs_(columns_, segments, bounded_) {}
 
-  /// Appends the panel's weights and words. The pointers in the result are not set.
-  kernels::Panel pack(int64_t first, int64_t count, PackedPanels::Keeps keeps, std::vector<int8_t>& weights,
-                      std::vector<int32_t>& words) {
+  /// The pointers in the result are not set.
+  kernels::Panel prepare(int64_t first, int64_t count, PackedPanels::Keeps keeps) {
     transpose_columns(first, count);
     choose_live_columns(first, count, keeps);
-    kernels_.survey_panel({stored_words(0, word_count_), live_.data(), rows_.data(), totals_.data(),
-                           reinterpret_cast<uint8_t*>(unsafe_.data())});
-    excesses_.clear();
-    for (int64_t start = 0; uint64_t flags : unsafe_) {
-      for (; flags != 0; flags &= flags - 1) cut_pair(start + std::countr_zero(flags));
-      start += 64;
-    }
-    const auto start = std::ssize(words);
-    const int64_t row_bytes = 4 * columns_;
-    kernels::Panel panel = grouper_.order(rows_, totals_, row_bytes, words);
-    int8_t* to = std::to_address(weights.insert(weights.end(), panel.singles_end * row_bytes, 0));
-    for (auto word = words.begin() + start; word != words.end(); ++word) {
-      for (int64_t at = 0; at < row_bytes; at += 16, to += 16)
-        std::memcpy(to, &rows_[*word * row_bytes + at], 16);
-    }
-    write_repairs(weights, words);
-    panel.repairs_end = static_cast<int32_t>(std::ssize(words) - start);
-    return panel;
+    int64_t unsafe_count = 0;
+    kernels_.survey_panel({stored_words(), live_.data(), rows_.data(), totals_.data(), unsafe_.data()},
+                          unsafe_count);
+    repairs_.clear();
+    for (const uint32_t pair : std::span(unsafe_).first(unsafe_count)) cut_pair(pair);
+    panel_ = {};
+    kernels_.order_words(
+        {rows_.data(), totals_.data(), static_cast<int32_t>(word_count_), order_.data(), lists_.data()},
+        panel_);
+    panel_.repairs_end = panel_.singles_end + static_cast<int32_t>(repairs_.words().size());
+    return panel_;
+  }
+
+  /// Of the prepared panel's weights.
+  int64_t bytes() const { return 4 * columns_ * panel_.singles_end + std::ssize(repairs_.bytes()); }
+
+  /// Writes those weights, and appends the word that each of their rows reads.
+  void write(int8_t* weights, std::vector<int32_t>& words) {
+    const std::span order = std::span(order_).first(panel_.singles_end);
+    words.insert(words.end(), order.begin(), order.end());
+    words.insert(words.end(), repairs_.words().begin(), repairs_.words().end());
+    const auto row_bytes = static_cast<int32_t>(4 * columns_);
+    for (int32_t& word : order) word *= row_bytes;
+    kernels_.gather_rows(rows_.data(), order.data(), weights, std::ssize(order), row_bytes);
+    std::copy(repairs_.bytes().begin(), repairs_.bytes().end(), weights + order.size() * row_bytes);
   }
 
  private:
   static constexpr size_t most_columns = 32;
 
-  kernels::StoredPanel stored_words(int64_t first, int64_t count) const {
-    return {&stored_[4 * first * columns_], count, source_.flip, zero_points_.data()};
+  kernels::StoredPanel stored_words() const {
+    return {stored_.data(), word_count_, source_.flip, zero_points_.data()};
   }
 
   /// A last panel's spare columns keep stale bytes, which are never live.
@@ -86,18 +141,11 @@ class PanelPacker {
   }
 
   void choose_live_columns(int64_t first, int64_t count, PackedPanels::Keeps keeps) {
-    constexpr int64_t most_words = 1 << 21;
-    std::array<WeightTotals, most_columns> sums{};
-    for (int64_t word = 0; word < word_count_; word += most_words) {
-      std::array<int32_t, most_columns> totals{};
-      std::array<int32_t, most_columns> positives{};
-      kernels_.sum_panel(stored_words(word, std::min(most_words, word_count_ - word)), totals.data(),
-                         positives.data());
-      for (int64_t c = 0; c < count; ++c)
-        sums[c] = {sums[c].all + totals[c], sums[c].positive + positives[c]};
-    }
+    std::array<int32_t, most_columns> totals{};
+    std::array<int32_t, most_columns> positives{};
+    kernels_.sum_panel(stored_words(), totals.data(), positives.data());
     for (int64_t c = 0; c < columns_; ++c)
-      live_[2 * c] = live_[2 * c + 1] = c < count && keeps(first + c, sums[c]) ? -1 : 0;
+      live_[2 * c] = live_[2 * c + 1] = c < count && keeps(first + c, {totals[c], positives[c]}) ? -1 : 0;
   }
 
   /// Takes out as much of the larger weight as a repair holds, which also helps the word find partners.
@@ -105,51 +153,23 @@ class PanelPacker {
     const auto is_int8 = [](int weight) { return weight >= INT8_MIN && weight <= INT8_MAX; };
     const int64_t in_row = pair & (2 * columns_ - 1);
     const int64_t position = 4 * (pair >> std::countr_zero<uint64_t>(2 * columns_)) + 2 * (pair % 2);
-    std::array<int, 2> w{};
-    for (const int i : {0, 1}) w[i] = (stored_[2 * pair + i] ^ source_.flip) - zero_points_[in_row];
+    int first = (stored_[2 * pair] ^ source_.flip) - zero_points_[in_row];
+    int second = (stored_[2 * pair + 1] ^ source_.flip) - zero_points_[in_row];
     do {
-      const int larger = std::abs(w[0]) >= std::abs(w[1]) ? 0 : 1;
-      const int amount = std::clamp<int>(w[larger], INT8_MIN, INT8_MAX);
-      w[larger] -= amount;
-      excesses_.push_back({static_cast<int32_t>(position + larger), static_cast<int16_t>(in_row / 2),
-                           static_cast<int16_t>(amount)});
-    } while (!is_int8(w[0]) || !is_int8(w[1]) || (bounded_ && std::abs(w[0] + w[1]) > kernels::sum_budget));
-    for (const int i : {0, 1}) rows_[2 * pair + i] = static_cast<int8_t>(w[i]);
+      // Which is larger cannot be predicted, so arithmetic makes the choice.
+      const int from_second = std::abs(first) < std::abs(second) ? 1 : 0;
+      const int amount = std::clamp<int>(first + from_second * (second - first), INT8_MIN, INT8_MAX);
+      first -= amount * (1 - from_second);
+      second -= amount * from_second;
+      repairs_.add(in_row / 2, position + from_second, amount);
+    } while (!is_int8(first) || !is_int8(second) ||
+             (bounded_ && std::abs(first + second) > kernels::sum_budget));
+    rows_[2 * pair] = static_cast<int8_t>(first);
+    rows_[2 * pair + 1] = static_cast<int8_t>(second);
     if (!bounded_) return;
-    const int positive = std::max(w[0], 0) + std::max(w[1], 0);
+    const int positive = std::max(first, 0) + std::max(second, 0);
     totals_[2 * pair] = static_cast<uint8_t>(positive);
-    totals_[2 * pair + 1] = static_cast<uint8_t>(positive - w[0] - w[1]);
-  }
-
-  /// Puts an excess into one of a column's four places in a repair, if the bound allows.
-  bool place(const Excess& excess, int64_t window_start, int8_t* indices, int8_t* amounts) const {
-    constexpr std::array slots = {0, 2, 1, 3};
-    const auto* slot = std::find_if(slots.begin(), slots.end(), [&](int i) {
-      return amounts[i] == 0 &&
-             (!bounded_ || std::abs(amounts[i ^ 1] + excess.amount) <= kernels::sum_budget);
-    });
-    if (slot == slots.end()) return false;
-    indices[*slot] = static_cast<int8_t>(excess.position - window_start);
-    amounts[*slot] = static_cast<int8_t>(excess.amount);
-    return true;
-  }
-
-  /// Each repair's window starts at the word of the first excess left, and ends with that word's segment.
-  void write_repairs(std::vector<int8_t>& weights, std::vector<int32_t>& words) {
-    int64_t segment_end = 0;
-    for (auto first = excesses_.begin(); first != excesses_.end(); ++first) {
-      if (first->amount == 0) continue;
-      const int64_t word = first->position / 4;
-      while (segment_end <= word) segment_end += segments_.words_each();
-      const int64_t end = std::min(4 * word + kernels::repair_window, 4 * segment_end);
-      int8_t* indices = &*weights.insert(weights.end(), 8 * columns_, 0);
-      for (auto excess = first; excess != excesses_.end() && excess->position < end; ++excess) {
-        int8_t* column_indices = indices + 4 * int64_t{excess->column};
-        if (excess->amount != 0 && place(*excess, 4 * word, column_indices, column_indices + 4 * columns_))
-          excess->amount = 0;
-      }
-      words.push_back(static_cast<int32_t>(word));
-    }
+    totals_[2 * pair + 1] = static_cast<uint8_t>(positive - first - second);
   }
 
   const kernels::Kernels& kernels_;
@@ -164,34 +184,29 @@ class PanelPacker {
   std::vector<uint8_t> stored_;   ///< These four are those of `PanelSurvey`.
   std::vector<int8_t> rows_;
   std::vector<uint8_t> totals_;
-  std::vector<uint64_t> unsafe_;
-  std::vector<Excess> excesses_;  ///< In the order of their words.
-  WordGrouper grouper_;
+  std::vector<uint32_t> unsafe_;
+  std::vector<int32_t> order_;  ///< These two are those of `WordOrdering`.
+  std::vector<int32_t> lists_;
+  RepairList repairs_;
+  kernels::Panel panel_;
 };
 
 }  // namespace
 
-PackedPanels::PackedPanels(const kernels::Kernels& kernels, const StoredColumns& columns, Segments segments,
-                           Keeps keeps) {
+PackedPanels::PackedPanels(const kernels::Kernels& kernels, PanelMemory& memory, const StoredColumns& columns,
+                           Segments segments, Keeps keeps) {
   const auto count = std::ssize(columns.zero_points);
+
   PanelPacker packer(kernels, columns, segments);
-  // Panels gather in a buffer that stays in cache, and move out a chunk at a time.
-  constexpr size_t chunk_bytes = 64 << 10;
-  std::vector<int8_t> pending;
-  std::vector<size_t> starts;
-  std::vector<kernels::Panel>& panels = dense_.panels_;
+  dense_.panels_.reserve(ceil_div(count, kernels.panel_columns));
   for (int64_t first = 0; first < count; first += kernels.panel_columns) {
-    starts.push_back(pending.size());
-    panels.push_back(packer.pack(first, std::min<int64_t>(kernels.panel_columns, count - first), keeps,
-                                 pending, dense_.offsets_));
-    if (pending.size() < chunk_bytes && first + kernels.panel_columns < count) continue;
-    auto* chunk = chunks_.emplace_back(pending.size()).as<int8_t>();
-    std::copy(pending.begin(), pending.end(), chunk);
-    for (size_t i = 0; i < starts.size(); ++i)
-      panels[panels.size() - starts.size() + i].weights = chunk + starts[i];
-    bytes_ += std::ssize(pending);
-    pending.clear();
-    starts.clear();
+    kernels::Panel panel =
+        packer.prepare(first, std::min<int64_t>(kernels.panel_columns, count - first), keeps);
+    int8_t* weights = memory.take(packer.bytes(), blocks_);
+    packer.write(weights, dense_.offsets_);
+    panel.weights = weights;
+    dense_.panels_.push_back(panel);
+    bytes_ += packer.bytes();
   }
   for (int32_t& word : dense_.offsets_) word *= 4;
   dense_.link();

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "backends/cpu/packing/panel_memory.h"
 #include "backends/cpu/packing/stage_blocks.h"
-#include "base/bytes.h"
 #include "base/function_ref.h"
 #include "kernels/kernels.h"
 
@@ -50,7 +50,11 @@ class PackedPanels {
   /// Is told the totals of each column in turn, and says whether its weights are needed.
   using Keeps = FunctionRef<bool(int64_t column, WeightTotals totals)>;
 
-  PackedPanels(const kernels::Kernels& kernels, const StoredColumns& columns, Segments segments, Keeps keeps);
+  /// With no more words than this, a column's totals and every offset into a panel fit in 32 bits.
+  static constexpr int64_t most_words = 1 << 21;
+
+  PackedPanels(const kernels::Kernels& kernels, PanelMemory& memory, const StoredColumns& columns,
+               Segments segments, Keeps keeps);
 
   /// For rows whose words are adjacent.
   const PanelList& dense() const { return dense_; }
@@ -60,7 +64,7 @@ class PackedPanels {
 
  private:
   PanelList dense_;
-  std::vector<Buffer> chunks_;
+  PanelMemory::Blocks blocks_;
   int64_t bytes_ = 0;
 };
 

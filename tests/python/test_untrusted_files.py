@@ -12,7 +12,7 @@ import requant
 from compressed_models import CONTAINERS, coarsen, store
 from echo import refusal
 from onnx_models import make_model
-from tflite_models import ModelBuilder, RandomModel, Spec
+from tflite_models import ModelBuilder, RandomModel, Spec, options
 
 X = np.zeros((1, 4), np.float32)
 
@@ -46,6 +46,17 @@ def test_a_path_and_bytes_meet_the_same_checks(content, tmp_path):
         outcomes.add(found := outcome(damaged))
         assert outcome(tmp_path / "model") == found
     assert len(outcomes) > 3
+
+
+@pytest.mark.parametrize("stride", [0, -1])
+def test_a_bad_stride_is_refused_at_load_with_its_node(stride):
+    pool = make_node("MaxPool", ["x"], ["y"], "pool", kernel_shape=[2], strides=[stride])
+    tflite, image = ModelBuilder(), Spec("int8", [1, 4, 4, 1], 0.1)
+    table = options("Pool2D", strideH=1, strideW=stride, filterHeight=2, filterWidth=2)
+    tflite.emit("MAX_POOL_2D", [tflite.input(image)], image, table)
+    for content in (make_model([pool], {"x": X[None]}).SerializeToString(), tflite.build()):
+        with pytest.raises(requant.Error, match=r"node '\w+' \((MaxPool|MAX_POOL_2D)\): .*stride"):
+            requant.load(content)
 
 
 def huge_tensors():

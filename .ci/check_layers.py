@@ -23,8 +23,13 @@ FORBIDDEN = {
 }
 # In these layers each subfolder stands alone, apart from the pairs below.
 SEPARATE_SUBFOLDERS = ["backends", "formats"]
-# NNAPI's regions leave changes of sign and of layout at their edges to the host.
-ALLOWED_SIBLINGS = [("backends/nnapi", "backends/cpu"), ("backends/nnapi", "backends/offload")]
+ALLOWED_SIBLINGS = [
+    # What the accelerators share.
+    ("backends/nnapi", "backends/offload"),
+    ("backends/openvino", "backends/offload"),
+    # NNAPI's regions leave changes of sign and of layout at their edges to the host.
+    ("backends/nnapi", "backends/cpu"),
+]
 # The C library is built without these, and without the offline layers of cmake/core.cmake.
 OUTSIDE_THE_LIBRARY = ["data", "tools", "cli", "python"]
 

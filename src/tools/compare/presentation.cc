@@ -54,9 +54,8 @@ std::string outputs_table(const Comparison& comparison, Style style) {
 
 std::string ranking_table(const Comparison& comparison, Style style) {
   using enum Table::Align;
-  Table table{{"", right},           {"layer"},      {"operator"},     {"share", right},
-              {"effect", right},     {"own", right}, {"total", right}, {"clipped_share", right},
-              {"range used", right}, {"cause"}};
+  Table table{{"", right},    {"layer"},        {"operator"},       {"share", right},      {"effect", right},
+              {"own", right}, {"total", right}, {"clipped", right}, {"range used", right}, {"cause"}};
   size_t erring = 0;
   for (const LayerError& layer : comparison.layers) {
     if (!layer.cause || ++erring > most_ranked) continue;

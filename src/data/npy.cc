@@ -13,9 +13,9 @@ constexpr std::string_view npy_magic = "\x93NUMPY";
 
 /// The header is a Python dictionary with three keys. Returns the text from one key's value on.
 std::string_view header_value(std::string_view header, std::string_view key) {
-  const size_t start = header.find_first_not_of(" \t", header.find(':', header.find(key)) + 1);
-  require(start != 0 && start != std::string_view::npos, "the .npy header has no '{}': {}", key,
-          quote(header));
+  const size_t colon = header.find(':', header.find(key));
+  const size_t start = colon == std::string_view::npos ? colon : header.find_first_not_of(" \t", colon + 1);
+  require(start != std::string_view::npos, "the .npy header has no '{}': {}", key, quote(header));
   return header.substr(start);
 }
 

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "base/checked.h"
+#include "base/limits.h"
 #include "data/little_endian.h"
 #include "data/npy.h"
 
@@ -62,10 +63,22 @@ std::vector<ZipMember> zip_directory(const Bytes& zip) {
   return members;
 }
 
+/// Members that share their bytes would let a small file ask for any amount of work and memory.
+void require_room_for(const std::vector<ZipMember>& members, uint64_t room) {
+  for (const ZipMember& member : members) {
+    require(member.stored_size <= room,
+            "the archive is damaged: {} takes {} bytes, but only {} are left for it", quote(member.name),
+            member.stored_size, room);
+    room -= member.stored_size;
+  }
+}
+
 Bytes inflated(const Bytes& deflated, uint64_t size) {
   constexpr uint64_t best_ratio = 1032;  // of the deflate format
   require(size / best_ratio <= deflated.size(), "{} deflated bytes cannot hold the {} declared",
           deflated.size(), size);
+  // A header has at most 64 KiB unless it describes records.
+  limits::check(Limit::tensor_bytes, narrow<int64_t>(size) - (64 << 10), "the array");
   z_stream stream{};
   stream.avail_in = narrow<uInt>(deflated.size());
   stream.avail_out = narrow<uInt>(size);
@@ -101,7 +114,9 @@ bool is_zip(const Bytes& bytes) {
 std::vector<std::pair<std::string, Tensor>> read_npz(const Bytes& bytes) {
   constexpr std::string_view suffix = ".npy";
   std::vector<std::pair<std::string, Tensor>> arrays;
-  for (const ZipMember& member : zip_directory(bytes)) {
+  const std::vector<ZipMember> members = zip_directory(bytes);
+  require_room_for(members, bytes.size());
+  for (const ZipMember& member : members) {
     if (!member.name.ends_with(suffix)) continue;
     arrays.emplace_back(member.name.substr(0, member.name.size() - suffix.size()),
                         in_context([&] { return quote(member.name); },

@@ -2,6 +2,12 @@
 
 namespace rq {
 
+void fail_in_node(const Origin& node, const Error& error) {
+  const std::string place = describe(Node{.op = {}, .origins = {node}}) + ": ";
+  const std::string message = error.what();
+  throw Error(message.starts_with(place) ? message : place + message);
+}
+
 void UnsupportedNodes::add(const Origin& node, const std::string& detail) {
   Uses& uses = kinds_[escape(node.op) + (detail.empty() ? "" : ": " + detail)];
   if (uses.count++ == 0) uses.first_node = node.name;

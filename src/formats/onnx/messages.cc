@@ -152,6 +152,8 @@ NodeMessage parse_node(pbf_reader message) {
 
 /// Some exporters write -1 or "?" for a dimension that they do not know.
 Dim parse_dim(pbf_reader message) {
+  // A longer name is dropped, because every type that has the dimension holds a copy.
+  constexpr size_t longest_name = 256;
   Dim dim;
   while (message.next()) {
     if (message.tag_and_type() == varint_field(1)) {
@@ -159,7 +161,7 @@ Dim parse_dim(pbf_reader message) {
       dim = extent < 0 ? Dim() : Dim(extent);
     } else if (message.tag_and_type() == bytes_field(2)) {
       const std::string_view name = text_in(message);
-      dim = name == "?" ? Dim() : Dim::named(std::string(name));
+      dim = name == "?" || name.size() > longest_name ? Dim() : Dim::named(std::string(name));
     } else {
       message.skip();
     }

@@ -12,7 +12,9 @@ namespace {
 Origin origin_of(const NodeMessage& node) {
   const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
   const bool obvious = node.domain.empty() || find_translator(node.domain, node.op_type) != nullptr;
-  return {std::string(name),
+  // Every node that this one becomes has a copy, and a Sum becomes one for each of its inputs.
+  constexpr size_t longest_name = 1024;
+  return {std::string(name.substr(0, longest_name)),
           obvious ? std::string(node.op_type) : rq::format("{}.{}", node.domain, node.op_type)};
 }
 
@@ -152,10 +154,7 @@ class GraphReader {
     } catch (const Unsupported& refusal) {
       unsupported_.add(origin_of(node), refusal.what());
     } catch (const Error& error) {
-      // An operator's own checks have named the node already.
-      const std::string place = place_of(node) + ": ";
-      const std::string message = error.what();
-      if (!tainted) throw Error(message.starts_with(place) ? message : place + message);
+      if (!tainted) fail_in_node(origin_of(node), error);
     }
     for (const std::string_view name : node.outputs) {
       if (!name.empty()) taint(name);

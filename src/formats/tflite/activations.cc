@@ -46,6 +46,8 @@ void define_by_sampling(Translation& node, double (*function)(double)) {
   const Affine y(node.output_type());
   const auto in_float = [&](float real) { return static_cast<float>(function(real)); };
   if (node.element_among({Element::i8, Element::u8, Element::i16}) == Element::i16) {
+    require(node.output_type().element == Element::i16, "expected a result of i16, like the input, found {}",
+            node.output_type());
     const fixed_point::InterpolatedTable table(in_float, {x.scale, x.zero_point}, {y.scale, y.zero_point});
     define_by_table(node,
                     [&](int32_t v) { return table(static_cast<int16_t>(v + x.zero_point)) - y.zero_point; });

@@ -7,14 +7,6 @@
 namespace rq::tflite {
 namespace {
 
-template <class T>
-const T& entry_of(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64_t index,
-                  std::string_view noun) {
-  require(index >= 0 && index < length_of(list), "there is no {} {}: the file has {}", noun, index,
-          length_of(list));
-  return *list->Get(static_cast<flatbuffers::uoffset_t>(index));
-}
-
 Element element_for(schema::Scalar scalar) {
   switch (scalar) {
     case schema::Scalar::boolean: return Element::boolean;
@@ -71,7 +63,12 @@ File::File(Bytes bytes, int64_t subgraph)
   }
   // A flatbuffer ends within 2 GiB. A larger file keeps its weights behind it.
   const size_t size = std::min<size_t>(bytes_.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes_.data()), size);
+  // A table is counted each time that it is reached. A sound file spends an offset and a header on each, and
+  // the default of a million would call a large one damaged.
+  const auto most_tables = static_cast<flatbuffers::uoffset_t>(1'000'000 + size / 8);
+  constexpr flatbuffers::uoffset_t deepest_table = 64;
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes_.data()), size, deepest_table,
+                                 most_tables);
   require(schema::VerifyModelBuffer(verifier),
           "the TFLite file is truncated or damaged: its tables do not fit in its {}",
           counted(bytes_.size(), "byte"));

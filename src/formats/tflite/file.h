@@ -18,6 +18,15 @@ std::span<const T> span_of(const flatbuffers::Vector<T>* list) {
   return list == nullptr ? std::span<const T>() : std::span(list->data(), list->size());
 }
 
+/// Fails on an index that names nothing. `noun` is what the list holds.
+template <class T>
+const T& entry_of(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64_t index,
+                  std::string_view noun) {
+  require(index >= 0 && index < length_of(list), "there is no {} {}: the file has {}", noun, index,
+          length_of(list));
+  return *list->Get(static_cast<flatbuffers::uoffset_t>(index));
+}
+
 /// Fails past the limit on rank.
 Extents extents_of(const flatbuffers::Vector<int32_t>* list);
 

@@ -31,8 +31,7 @@ void l2_pool_2d(Translation& node) {
 template <class Options>
 void resize_image(Translation& node, ops::ResizeMode mode) {
   const auto& options = node.options<Options>();
-  const Shape& shape = node.input_type().shape;
-  require(shape.rank() == 4, "expected an input of rank 4, found shape {}", shape);
+  node.input_extents(0, 4, "an input");  // checks the rank
   if (options.align_corners() && options.half_pixel()) unsupported("aligned corners with half-pixel centres");
   ops::Resize resize{.mode = mode,
                      .axes = {1, 2},

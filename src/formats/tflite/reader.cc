@@ -171,16 +171,9 @@ class Reader {
       unsupported_.add(origin, reason.what());
     } catch (const Error& error) {
       // Behind an operator that we lack, the declared types may be mere placeholders.
-      if (unsupported_.empty()) throw_in_node(origin, error);
+      if (unsupported_.empty()) fail_in_node(origin, error);
     }
     return false;
-  }
-
-  /// The solver names the node in its own messages.
-  [[noreturn]] static void throw_in_node(const Origin& origin, const Error& error) {
-    const std::string place = describe(Node{.op = {}, .origins = {origin}});
-    const std::string_view message = error.what();
-    throw Error(message.starts_with(place) ? std::string(message) : place + ": " + error.what());
   }
 
   File file_;

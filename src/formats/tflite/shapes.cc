@@ -76,15 +76,9 @@ int64_t blocks_in(int64_t extent, int64_t block) {
   return extent / block;
 }
 
-Extents image_extents(const Translation& node) {
-  const Extents extents = node.input_type().extents();
-  require(extents.size() == 4, "expected an input of rank 4, found shape {}", extents);
-  return extents;
-}
-
 void space_to_depth(Translation& node) {
   const int64_t block = node.options<schema::SpaceToDepthOptions>().block();
-  const Extents x = image_extents(node);
+  const Extents x = node.input_extents(0, 4, "an input");
   const int64_t rows = blocks_in(x[1], block);
   const int64_t columns = blocks_in(x[2], block);
   node.define(regroup(node, node.input(), {x[0], rows, block, columns, block, x[3]}, {0, 1, 3, 2, 4, 5},
@@ -93,7 +87,7 @@ void space_to_depth(Translation& node) {
 
 void depth_to_space(Translation& node) {
   const int64_t block = node.options<schema::DepthToSpaceOptions>().block();
-  const Extents x = image_extents(node);
+  const Extents x = node.input_extents(0, 4, "an input");
   const int64_t channels = blocks_in(blocks_in(x[3], block), block);
   node.define(regroup(node, node.input(), {x[0], x[1], x[2], block, block, channels}, {0, 1, 3, 2, 4, 5},
                       {x[0], x[1] * block, x[2] * block, channels}));

@@ -10,11 +10,12 @@ namespace rq::ops {
 /// Runs over a whole sequence: x is [batch, time, depth], or [time, batch, depth] if `time_major`. The hidden
 /// and the cell state are [batch, units]. Each gate has input weights [units, depth], recurrent weights
 /// [units, units] and a bias [units]. The results are the hidden state at every step, laid out like x, then
-/// the last hidden and cell state. With every intermediate value saturated to 16 bits, a step is:
+/// the last hidden and cell state. Every intermediate value is saturated to 16 bits, and each gate has
+/// its own P, in steps of 2^-12. A step is:
 ///
-///   P = input(W (x - zero point) + bias) + recurrent(U (h - zero point))     for each gate, in steps of
-///   2^-12 c = clamp(forget(logistic(P_f) * c) + admit(logistic(P_i) * tanh(P_g))) h = zero point +
-///   emit(tanh(c * 2^cell_exponent) * logistic(P_o))
+///   P = input(W (x - zero point) + bias) + recurrent(U (h - zero point))
+///   c = clamp(forget(logistic(P_f) * c) + admit(logistic(P_i) * tanh(P_g)))
+///   h = zero point + emit(tanh(c * 2^cell_exponent) * logistic(P_o))
 struct FixedPointLstm {
   static constexpr int gates = 4;
   enum Gate : uint8_t { input_gate, forget_gate, cell_gate, output_gate };

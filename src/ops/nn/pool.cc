@@ -95,6 +95,9 @@ void MaxPool::evaluate(const Call& call) const {
 }
 
 void AveragePool::infer_encoding(Relation& relation) const {
+  const Element element = relation.operand(0).element;
+  require(range_of(element).contains(origin), "expected an origin that {} can hold, found {}", element,
+          origin);
   if (!rescale) {
     copy_first_encoding(relation);
     return;

@@ -2,6 +2,7 @@
 
 #include "numerics/rounding.h"
 #include "ops/integer_checks.h"
+#include "ops/tensor/strided.h"
 
 namespace rq::ops {
 
@@ -30,25 +31,23 @@ void TableSoftmax::evaluate(const Call& call) const {
   if (x.size() == 0) return;
 
   const int first = normalize_axis(axis, x.rank());
-  const int last = through_last ? x.rank() : first + 1;
-  const int64_t length = x.extents().slice(first, last).product();
-  const int64_t stride = x.extents().slice(last, x.rank()).product();
+  const AxisSplit split(x.extents(), first, through_last ? x.rank() : first + 1);
   // A 4-bit value sits in a whole byte, which the caller could have filled with anything.
   const IntegerRange domain = range_of(x.element());
   const IntegerRange range = clamp.range(y.element());
   const int64_t zero_point = y.quantization().zero_point();
 
-  for (int64_t row = 0; row < x.size() / length; ++row) {
-    const int64_t start = row / stride * length * stride + row % stride;
-    const auto stored = [&](int64_t i) { return domain.clamp(x.integer(start + i * stride)); };
+  for (int64_t lane = 0; lane < split.lanes(); ++lane) {
+    const int64_t start = split.at(lane, 0);
+    const auto stored = [&](int64_t i) { return domain.clamp(x.integer(start + i * split.inner)); };
     int64_t largest = domain.min;
-    for (int64_t i = 0; i < length; ++i) largest = std::max(largest, stored(i));
+    for (int64_t i = 0; i < split.length; ++i) largest = std::max(largest, stored(i));
     int64_t sum = 0;
-    for (int64_t i = 0; i < length; ++i) sum += table[largest - stored(i)];
+    for (int64_t i = 0; i < split.length; ++i) sum += table[largest - stored(i)];
     const float factor = multiplier / static_cast<float>(sum);
-    for (int64_t i = 0; i < length; ++i) {
+    for (int64_t i = 0; i < split.length; ++i) {
       const float steps = static_cast<float>(table[largest - stored(i)]) * factor;
-      y.set_integer(start + i * stride, range.clamp(zero_point + round_ties_even(steps)));
+      y.set_integer(start + i * split.inner, range.clamp(zero_point + round_ties_even(steps)));
     }
   }
 }

@@ -1,5 +1,7 @@
 #include "formats/tflite/reader.h"
 
+#include <cstdlib>
+
 #include "formats/tflite/sketch.h"
 #include "ir/interpreter.h"
 #include "ir/verifier.h"
@@ -211,6 +213,19 @@ TEST(TfliteReader, BoundsTheMemoryThatASmallFileCanAskFor) {
     sketch.outputs.resize(1000, 4);
   });
   EXPECT_THAT(message, HasSubstr("far more data than a file of"));
+}
+
+TEST(TfliteReader, ReadsMoreThanAMillionTables) {
+  if (std::getenv("REQUANT_SLOW_TESTS") == nullptr) GTEST_SKIP() << "takes seconds; set REQUANT_SLOW_TESTS=1";
+  Sketch sketch = Sketch::small_network();
+  sketch.buffers.resize(1'100'000);
+  expect_small_network(graph_in(sketch));
+}
+
+TEST(TfliteReader, RefusesAnInterpolatedFunctionWithAWiderResult) {
+  const Sketch sketch = one_operator(Builtin::EXP, {"x", Scalar::int16, {1}, {0.5F}, {0}},
+                                     {"y", Scalar::int32, {1}, {0.5F}, {INT32_MIN}});
+  EXPECT_THAT(test::error_of([&] { graph_in(sketch); }), HasSubstr("expected a result of i16"));
 }
 
 TEST(TfliteReader, RefusesEveryTruncation) {

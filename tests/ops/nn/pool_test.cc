@@ -62,6 +62,8 @@ TEST(AveragePool, SaysWhatIsWrongWithANode) {
   EXPECT_THAT(error_of_y(node + "kernel=[99999, 99999] padding=same_upper"),
               HasSubstr("a window of at most"));
   EXPECT_THAT(error_of_y(node + "kernel=[2, 2] multipliers=[1]"), HasSubstr("found f32"));
+  EXPECT_THAT(error_of_y("input %x: i8[1,4,1]\n%y = average_pool(%x) kernel=[2] origin=128"),
+              HasSubstr("an origin that i8 can hold"));
 }
 
 }  // namespace

@@ -5,15 +5,9 @@
 namespace rq::tflite {
 namespace {
 
-const schema::Tensor& tensor_in(const schema::Subgraph& subgraph, int32_t index) {
-  require(index >= 0 && index < length_of(subgraph.tensors()), "there is no tensor {}: the file has {}",
-          index, length_of(subgraph.tensors()));
-  return *subgraph.tensors()->Get(index);
-}
-
 void add_compressed(CompressedTensors& found, const schema::Subgraph& subgraph, int32_t index,
                     FunctionRef<CompressedData(const schema::Tensor&)> read) {
-  const schema::Tensor& tensor = tensor_in(subgraph, index);
+  const schema::Tensor& tensor = entry_of(subgraph.tensors(), index, "tensor");
   in_context(
       [&] {
         const std::string_view name = flatbuffers::GetStringView(tensor.name());
@@ -25,11 +19,9 @@ void add_compressed(CompressedTensors& found, const schema::Subgraph& subgraph, 
 void add_listed_tensors(CompressedTensors& found, File& file, const schema::Metadata& entry) {
   const Bytes metadata = file.buffer(entry.buffer());
   file.charge(std::ssize(metadata));
-  const auto* subgraphs = file.model().subgraphs();
   for (const ListedTensor& listed : read_compression_metadata(metadata)) {
-    require(listed.subgraph < subgraphs->size(), "there is no subgraph {}: the file has {}", listed.subgraph,
-            subgraphs->size());
-    add_compressed(found, *subgraphs->Get(listed.subgraph), listed.tensor, [&](const schema::Tensor& tensor) {
+    const schema::Subgraph& subgraph = entry_of(file.model().subgraphs(), listed.subgraph, "subgraph");
+    add_compressed(found, subgraph, listed.tensor, [&](const schema::Tensor& tensor) {
       return read_listed_buffers(listed, file.buffer(tensor.buffer()), file.buffer(listed.tables_buffer));
     });
   }
@@ -41,7 +33,9 @@ void add_decoded_tensors(CompressedTensors& found, const File& file, const schem
   const std::span<const int32_t> outputs = span_of(op.outputs());
   require(inputs.size() == 2 * outputs.size(), "expected two inputs for each output, found {} for {}",
           inputs.size(), outputs.size());
-  const auto bytes_of_input = [&](size_t i) { return file.buffer(tensor_in(subgraph, inputs[i]).buffer()); };
+  const auto bytes_of_input = [&](size_t i) {
+    return file.buffer(entry_of(subgraph.tensors(), inputs[i], "tensor").buffer());
+  };
   for (size_t i = 0; i < outputs.size(); ++i) {
     add_compressed(found, subgraph, outputs[i], [&](const schema::Tensor&) {
       return read_decode_inputs(bytes_of_input(2 * i), bytes_of_input(2 * i + 1));

@@ -13,6 +13,7 @@ fi
 # Generated C needs no C library, so neither compiler gets one.
 firmware_packages=(gcc-arm-none-eabi qemu-system-arm)
 rv32_packages=(gcc-riscv64-unknown-elf qemu-user)
+sanitizer_packages=(clang-19 libclang-rt-19-dev)
 lint_packages=(clang-19 clang-format-19 clang-tidy-22)
 
 show() {

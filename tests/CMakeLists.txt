@@ -41,3 +41,6 @@ foreach(folder ${folders})
 endforeach()
 
 include(cpu/emulation/emulation.cmake)
+if(TARGET requant_tools)
+  add_subdirectory(fuzz)
+endif()

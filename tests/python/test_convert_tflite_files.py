@@ -2,7 +2,6 @@
 
 import io
 import json
-import random
 import zipfile
 import zlib
 from functools import partial
@@ -13,7 +12,6 @@ import pytest
 from ai_edge_litert import interpreter as litert
 from ai_edge_litert import schema_py_generated as schema
 
-from test_tflite_damaged import spoil_bytes, spoil_fields
 from tflite_cases import CASES
 from tflite_conversion import SLOW, Converted, assert_near
 from tflite_models import ModelBuilder, RandomModel, Spec, options, run_litert, run_micro
@@ -290,18 +288,6 @@ def test_a_compressed_model_is_written_plain(convert, requant_cli, tmp_path):
     assert converted.operators == ["FULLY_CONNECTED"]
     stored = converted.graph.tensors[converted.graph.operators[0].inputs[1]]
     np.testing.assert_array_equal(converted.values(stored.name.decode()), weights)
-
-
-@pytest.mark.parametrize("spoil", [spoil_bytes, spoil_fields])
-def test_a_damaged_file_is_converted_or_refused(requant_cli, tmp_path, spoil):
-    for seed in range(400 if SLOW else 20):
-        rng = random.Random(seed)
-        (tmp_path / "damaged").write_bytes(spoil(classifier(*rng.choice([("int8", 0), ("uint8", 128)])), rng))
-        flags = rng.choice([[], [], ["--target", "nnapi:27"]])
-        done = requant_cli(
-            "convert", tmp_path / "damaged", "-o", tmp_path / "out.tflite", "--threads", 1, *flags
-        )
-        assert done.returncode in (0, 1), f"seed {seed}: {done.stderr}"
 
 
 def test_the_corpus_gives_the_same_bytes(corpus, convert):

@@ -1,0 +1,108 @@
+// Trying a model, from its bytes or its text to the tools.
+#include <array>
+#include <optional>
+
+#include "base/files.h"
+#include "fuzz/trials/run.h"
+#include "ir/text_form.h"
+#include "ir/verifier.h"
+#include "ops/catalogue.h"
+#include "runtime/model.h"
+#include "tools/compile.h"
+#include "tools/compress/compress.h"
+#include "tools/convert/convert.h"
+#include "tools/explain.h"
+#include "tools/inspect/inspect.h"
+
+namespace rq::fuzz {
+namespace {
+
+/// What one command does with the model at `path`.
+using Tool = void (*)(const std::string& path, const RunResult& run, Dice& dice);
+
+void inspect_file(const std::string& path, const RunResult& run, Dice& /*dice*/) {
+  to_text(inspect(Model::load(path, {.shapes = run.shapes})), Style{});
+}
+
+void explain_file(const std::string& path, const RunResult& run, Dice& dice) {
+  constexpr std::array targets = {"c", "nnapi:27", "nnapi:29", "nnapi:31", "openvino-cpu", "openvino-npu"};
+  to_text(explain(path, dice.pick(targets), {.shapes = run.shapes}, [](const std::string&) {}), Style{});
+}
+
+void compile_file(const std::string& path, const RunResult& run, Dice& dice) {
+  CompileOptions options{.shapes = run.shapes};
+  if (dice.one_in(4)) options.code.max_ram = 256;
+  compile(path, scratch_folder(), options);
+}
+
+void convert_file(const std::string& path, const RunResult& run, Dice& dice) {
+  const std::string output = scratch_folder() + dice.one_of<const char*>({"/out.onnx", "/out.tflite"});
+  const char* target = dice.one_of({"", "", "", "nnapi:27", "openvino-npu"});
+  convert(path, output, {.target = target, .shapes = run.shapes, .threads = 1});
+}
+
+void compress_file(const std::string& path, const RunResult& run, Dice& dice) {
+  CompressOptions options{
+      .format = dice.one_of<const char*>({"decode", "metadata"}), .shapes = run.shapes, .threads = 1};
+  if (dice.one_in(2)) options.bits = 2;
+  if (run.inputs.size() == 1 && dice.one_in(4)) {
+    const std::string sample(run.inputs[0].bytes().text());
+    options.data = scratch_folder() + "/samples.bin";
+    write_file(options.data, sample + sample);
+  }
+  compress(path, scratch_folder() + "/out.tflite", options);
+}
+
+Outcome try_model_with(std::string_view bytes, std::initializer_list<Tool> tools) {
+  std::optional<ModelFile> file;
+  refusal_of([&] { file = read_model(exact_copy(bytes), scratch_folder()); });
+  if (!file) return Outcome::unread;
+  Dice dice(hash_of(bytes));
+  const RunResult result = compile_and_run(*file, dice);
+  if (result.is_small && dice.one_in(4)) {
+    const std::string path = scratch_folder() + "/model";
+    write_file(path, bytes);
+    refusal_of([&] { dice.one_of(tools)(path, result, dice); });
+  }
+  return result.outcome;
+}
+
+bool has_composite(const Graph& graph) {
+  const std::vector<NodeId> nodes = graph.nodes();
+  return std::any_of(nodes.begin(), nodes.end(), [&](NodeId id) { return graph[id].op.body() != nullptr; });
+}
+
+void require_round_trip(const Graph& graph) {
+  const std::string printed = print_graph(graph);
+  std::string again;
+  const std::string refusal = refusal_of([&] {
+    verify(graph);
+    again = print_graph(parse_graph(printed, ops::catalogue()));
+  });
+  if (again != printed)
+    report_finding(rq::format("this graph:\n{}reads back as:\n{}{}", printed, again, refusal));
+}
+
+}  // namespace
+
+Outcome try_model(std::string_view file) {
+  return try_model_with(file, {inspect_file, explain_file, explain_file, compile_file, compile_file,
+                               convert_file, convert_file, compress_file});
+}
+
+Outcome try_compressed_model(std::string_view file) {
+  return try_model_with(file, {inspect_file, compile_file, convert_file, compress_file, compress_file});
+}
+
+Outcome try_graph_text(std::string_view text) {
+  ModelFile file;
+  if (!refusal_of([&] { file.graph = parse_graph(exact_copy(text).text(), ops::catalogue()); }).empty())
+    return Outcome::unread;
+  Dice dice(hash_of(text));
+  if (dice.one_in(8)) require_round_trip(file.graph);
+  // A back end trusts a composite's name, which only a pass may give. No model file can hold one.
+  if (has_composite(file.graph)) return Outcome::planned;
+  return compile_and_run(file, dice).outcome;
+}
+
+}  // namespace rq::fuzz

@@ -1,0 +1,186 @@
+#include "fuzz/trials/run.h"
+
+#include <cmath>
+
+#include "ir/interpreter.h"
+#include "ir/solver.h"
+#include "ir/text_form.h"
+#include "kernels/dispatch.h"
+#include "ops/work.h"
+#include "runtime/context.h"
+#include "runtime/normalized_model.h"
+
+namespace rq::fuzz {
+namespace {
+
+/// As `ops::work_of` counts it.
+constexpr double most_work_to_run = 2e6;
+constexpr double most_work_to_compare = 1e5;
+
+Type fixed_type(const Type& declared, int64_t open_extent) {
+  Type type = declared;
+  if (type.element == Element::unknown) type.element = Element::f32;
+  if (!type.shape.ranked()) type.shape = Shape::of_rank(2);
+  for (int axis = 0; axis < type.shape.rank(); ++axis) {
+    if (!type.shape[axis].known()) type.shape[axis] = open_extent;
+  }
+  return validated(type);
+}
+
+/// Integers wider than 16 bits are mostly small, since they may be indices or extents.
+Tensor noise(const Type& type, Dice& dice) {
+  const bool has_extremes = dice.one_in(8);
+  const Tensor values = Tensor::make(type, [&](const View& view) {
+    // A short period keeps this cheap, and a prime one keeps rows from being equal.
+    constexpr int64_t period = 251;
+    for (int64_t i = 0; i < std::min(view.size(), period); ++i) {
+      if (is_float(type.element)) {
+        view.set_number(i, static_cast<double>(dice.below(2001)) / 500 - 2);
+      } else if (bits_of(type.element) <= 16) {
+        view.set_integer(i, static_cast<int64_t>(dice.below(1 << 16)) %
+                                    (range_of(type.element).max - range_of(type.element).min + 1) +
+                                range_of(type.element).min);
+      } else {
+        view.set_integer(i, has_extremes ? dice.integer_near(1) : static_cast<int64_t>(dice.below(3)));
+      }
+    }
+    for (int64_t done = period; done < view.size(); done *= 2)
+      view.copy(done, view, 0, std::min(done, view.size() - done));
+  });
+  return {type, exact_copy(values.bytes().text())};
+}
+
+/// Nodes whose shapes depend on data count as little, and only the limits bound them.
+double work_in(const Graph& graph) {
+  double work = 0;
+  for (const NodeId id : graph.nodes()) work += ops::work_of(graph, graph[id]);
+  return work;
+}
+
+/// Into buffers with nothing allocated behind them.
+std::vector<Tensor> run_exactly(Context& context, const std::vector<Tensor>& inputs) {
+  std::vector<Input> described(inputs.size());
+  std::transform(inputs.begin(), inputs.end(), described.begin(), Input::of);
+  std::vector<Tensor> outputs;
+  std::vector<void*> places;
+  for (const Type& type : context.bind(described)) {
+    outputs.emplace_back(type, exact_copy(std::string(static_cast<size_t>(type.byte_count()), '\1')));
+    places.push_back(const_cast<std::byte*>(outputs.back().bytes().data()));
+  }
+  context.run(places);
+  return outputs;
+}
+
+/// Empty if they agree. The payload of a NaN and the sign of a zero may differ.
+std::string difference_between(const Tensor& got, const Tensor& wanted) {
+  if (got.type() != wanted.type()) return rq::format("{} instead of {}", got.type(), wanted.type());
+  if (got == wanted) return "";
+  const ConstView a = got.view();
+  const ConstView b = wanted.view();
+  for (int64_t i = 0; i < a.size(); ++i) {
+    const bool agree = is_float(a.element()) ? a.number(i) == b.number(i) ||
+                                                   (std::isnan(a.number(i)) && std::isnan(b.number(i)))
+                                             : a.integer(i) == b.integer(i);
+    if (!agree) return rq::format("{} instead of {} at element {}", a.number(i), b.number(i), i);
+  }
+  return "";
+}
+
+/// Whether the back ends are allowed to differ, or one could show a difference that is allowed: some float is
+/// not finite, as the quotient by a zero of either sign is, or a boolean is neither 0 nor 1.
+bool has_loose_value(const Tensor& tensor) {
+  const ConstView values = tensor.view();
+  if (is_integer(values.element())) return false;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    if (values.element() == Element::boolean ? values.integer(i) > 1 : !std::isfinite(values.number(i)))
+      return true;
+  }
+  return false;
+}
+
+bool meets_loose_values(const Graph& graph, const std::vector<Tensor>& inputs) {
+  bool found = false;
+  for (size_t i = 0; i < graph.value_count(); ++i) {
+    if (const Tensor* constant = graph.constant(static_cast<ValueId>(i)))
+      found = found || has_loose_value(*constant);
+  }
+  interpret(graph, inputs, [&](ValueId, const Tensor& value) { found = found || has_loose_value(value); });
+  return found;
+}
+
+class Trial {
+ public:
+  Trial(const ModelFile& file, Dice& dice) : file_(file), dice_(dice) {}
+
+  RunResult run() && {
+    if (!refusal_of([&] { prepare(); }).empty()) return result_;
+    const bool runs = work_ <= most_work_to_run || !is_quick();
+    result_.is_small = work_ <= most_work_to_compare;
+    const std::string refusal = refusal_of([&] { run_on_cpu(runs); });
+    if (refusal.empty()) result_.outcome = runs ? Outcome::ran : Outcome::planned;
+    if (result_.is_small) compare_with_definitions(refusal);
+    return result_;
+  }
+
+ private:
+  /// Makes up the inputs, and measures the work for them.
+  void prepare() {
+    normalize_model(file_, {});
+    const auto open_extent = dice_.one_of<int64_t>({0, 1, 1, 2, 3, 3, 4, 8});
+    Graph fixed = file_.graph;
+    for (const Port& input :
+         std::span(file_.graph.inputs()).first(fixed.inputs().size() - file_.states.size())) {
+      const Type& declared = file_.graph.type(input.value);
+      inputs_.push_back(noise(fixed_type(declared, open_extent), dice_));
+      fixed.refine(input.value, inputs_.back().type());
+      if (!declared.shape.is_static())
+        result_.shapes.emplace_back(input.name, inputs_.back().type().extents());
+    }
+    result_.inputs = inputs_;
+    infer_types(fixed);
+    work_ = work_in(fixed);
+  }
+
+  void run_on_cpu(bool runs) {
+    const std::span<const kernels::Kernels* const> all = kernels::available_kernels();
+    // The portable kernels are too slow for a real model under the sanitizers.
+    isa_ = (result_.is_small ? dice_.pick(all) : all.front())->isa;
+    Context context(std::make_shared<const Model>(file_, Options{.isa = isa_}));
+    if (runs) outputs_ = run_exactly(context, inputs_);
+  }
+
+  void compare_with_definitions(const std::string& cpu_refusal) {
+    const Graph& graph = file_.graph;
+    for (const Constant& state : file_.states) inputs_.push_back(state.tensor());
+    std::vector<Tensor> wanted;
+    if (!refusal_of([&] { wanted = interpret(graph, inputs_); }).empty()) return;
+    const auto report = [&](const std::string& what) {
+      report_finding(rq::format("cpu ({}) {}\n{}", isa_, what, print_graph(graph, {.longest_list = 8})));
+    };
+    // Only `cpu` has an arena, and only a `Model` checks dimensions by their names.
+    const auto mentions = [&](std::string_view words) {
+      return cpu_refusal.find(words) != std::string::npos;
+    };
+    if (mentions("limit") || mentions("expected the dimension")) return;
+    if (!cpu_refusal.empty()) report("refuses what the definitions run: " + cpu_refusal);
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const std::string difference = difference_between(outputs_[i], wanted[i]);
+      if (!difference.empty() && !meets_loose_values(graph, inputs_))
+        report(rq::format("gives {} for output {}", difference, i));
+    }
+  }
+
+  ModelFile file_;
+  Dice& dice_;
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> outputs_;
+  std::string isa_;
+  double work_ = 0;
+  RunResult result_;
+};
+
+}  // namespace
+
+RunResult compile_and_run(const ModelFile& file, Dice& dice) { return Trial(file, dice).run(); }
+
+}  // namespace rq::fuzz

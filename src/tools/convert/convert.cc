@@ -1,6 +1,6 @@
 #include "tools/convert/convert.h"
 
-#include <map>
+#include <algorithm>
 
 #include "base/files.h"
 #include "formats/onnx/writer/writer.h"
@@ -13,22 +13,6 @@
 
 namespace rq {
 namespace {
-
-/// In the order of their kinds, each sentence once.
-std::vector<Departure> merged(const std::vector<Departure>& departures) {
-  std::map<std::pair<Departure::Kind, size_t>, Departure> in_order;
-  std::map<std::string_view, size_t> positions;
-  for (const Departure& each : departures) {
-    const size_t position = positions.try_emplace(each.what, positions.size()).first->second;
-    Origins& nodes =
-        in_order.try_emplace({each.kind, position}, Departure{each.kind, each.what}).first->second.nodes;
-    nodes.insert(nodes.end(), each.nodes.begin(), each.nodes.end());
-  }
-  std::vector<Departure> all;
-  all.reserve(in_order.size());
-  for (auto& [key, departure] : in_order) all.push_back(std::move(departure));
-  return all;
-}
 
 std::vector<MadeRepair> repair(Graph& graph, const Target& target) {
   if (target.repairs().empty()) return {};
@@ -71,7 +55,9 @@ Conversion convert(const std::string& input, const std::string& output, const Co
   const WrittenModel written = in_context(place, [&] {
     return rewritten(bytes, original, *format, target.get(), options.shapes, conversion.repairs);
   });
-  conversion.departures = merged(written.departures);
+  conversion.departures = written.departures;
+  std::stable_sort(conversion.departures.begin(), conversion.departures.end(),
+                   [](const Departure& a, const Departure& b) { return a.kind < b.kind; });
   conversion.output_bytes = std::ssize(written.bytes);
 
   ModelFile result =

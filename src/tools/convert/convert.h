@@ -67,7 +67,7 @@ struct Conversion {
   int64_t output_bytes = 0;
   std::string target{};
   std::vector<MadeRepair> repairs{};
-  /// Each sentence once, with all its nodes.
+  /// In the order of their kinds. Each sentence stands once, with all its nodes.
   std::vector<Departure> departures{};
   ConversionCheck check{};
 };

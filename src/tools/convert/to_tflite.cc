@@ -3,6 +3,7 @@
 #include "formats/tflite/reader.h"
 #include "formats/tflite/writer/compression/compression.h"
 #include "formats/tflite/writer/document/fixed_shapes.h"
+#include "formats/tflite/writer/shift_to_int8.h"
 #include "plan/repairs.h"
 #include "runtime/normalized_model.h"
 #include "tools/convert/to_tflite_layout.h"

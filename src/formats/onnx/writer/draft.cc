@@ -38,16 +38,6 @@ Wire Draft::add_tensor(Name name, Constant constant) {
   return static_cast<Wire>(tensors.size() - 1);
 }
 
-void Draft::depart(Departure::Kind kind, const std::string& what, const Origin& node) {
-  const auto same = std::find_if(departures.begin(), departures.end(),
-                                 [&](const Departure& each) { return each.what == what; });
-  if (same == departures.end()) {
-    departures.push_back({kind, what, {node}});
-  } else if (same->nodes.back() != node) {
-    same->nodes.push_back(node);
-  }
-}
-
 void Draft::prune() {
   std::vector<bool> needed(tensors.size());
   const auto is_needed = [&](Wire wire) -> bool { return needed[static_cast<size_t>(wire)]; };

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/written_model.h"
+#include "formats/writing.h"
 
 namespace rq::onnx::writer {
 
@@ -67,8 +67,6 @@ struct Draft {
   Wire add_tensor(Name name, Constant constant = {});
 
   void need_opset(int least) { needed_opset = std::max(needed_opset, least); }
-  /// Adds the node to the departure with this sentence.
-  void depart(Departure::Kind kind, const std::string& what, const Origin& node);
 
   /// Drops the nodes and initializers that no output needs.
   void prune();

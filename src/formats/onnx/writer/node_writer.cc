@@ -37,14 +37,6 @@ ops::Clamp real_bounds(const ops::Clamp& clamp, const Type& type) {
   return bounds;
 }
 
-/// The value itself if it is a constant, or the constant that it is dequantized from. Otherwise `none`.
-ValueId constant_behind(const Graph& graph, ValueId value) {
-  const Node* producer = graph.producer(value);
-  if (producer != nullptr && producer->op.is<ops::Dequantize>() && producer->operands.size() == 1)
-    value = producer->operands[0];
-  return graph[value].constant ? value : ValueId::none;
-}
-
 }  // namespace
 
 Carrier Carrier::of(const Type& type, Takes takes) {
@@ -257,7 +249,7 @@ void NodeWriter::write_body(const Graph& body) {
 
 void NodeWriter::depart(Departure::Kind kind, const std::string& what) {
   const Origin unnamed{stem_of(graph(), node_), std::string(node_.op.name())};
-  draft().depart(kind, what, node_.origins.empty() ? unnamed : node_.origins.front());
+  note_departure(draft().departures, kind, what, {node_.origins.empty() ? unnamed : node_.origins.front()});
 }
 
 void NodeWriter::note_rounding(const ops::Rescale& rescale) {

@@ -14,27 +14,12 @@ void put_text(pbf_writer& message, uint32_t field, std::string_view text) {
   message.add_bytes(field, text.empty() ? "" : text.data(), text.size());
 }
 
-std::string packed_nibbles(const ConstView& values) {
-  std::string bytes(static_cast<size_t>(ceil_div(values.size(), 2)), '\0');
-  for (int64_t i = 0; i < values.size(); ++i) {
-    bytes[i / 2] = static_cast<char>(bytes[i / 2] | (values.integer(i) & 15) << (i % 2 * 4));
-  }
-  return bytes;
-}
-
 void put_initializer(pbf_writer message, const DraftTensor& tensor) {
   const Constant& constant = tensor.constant;
-  const Element element = constant.type().element;
   for (const int64_t extent : constant.type().extents()) message.add_int64(1, extent);
-  message.add_int64(2, data_type_for(element));
+  message.add_int64(2, data_type_for(constant.type().element));
   put_text(message, 8, tensor.name.text);
-  if (constant.storage() == Constant::Storage::nibbles) {
-    put_text(message, 9, constant.stored().text());
-  } else if (bits_of(element) == 4) {
-    put_text(message, 9, packed_nibbles(constant.view()));
-  } else {
-    put_text(message, 9, constant.tensor().bytes().text());
-  }
+  put_text(message, 9, file_bytes_of(constant).text());
 }
 
 void put_attribute(pbf_writer message, const Attribute& attribute) {
@@ -91,7 +76,11 @@ void put_graph(pbf_writer message, const Draft& draft) {
 }
 
 /// The version of the file format that was current with the opset.
-int ir_version_for(int opset) { return opset < 15 ? 7 : (opset < 19 ? 8 : (opset < 21 ? 9 : 10)); }
+int ir_version_for(int opset) {
+  if (opset >= 21) return 10;
+  if (opset >= 19) return 9;
+  return opset >= 15 ? 8 : 7;
+}
 
 int64_t initializer_bytes(const Draft& draft) {
   int64_t total = 0;

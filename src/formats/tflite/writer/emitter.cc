@@ -15,16 +15,6 @@ size_t deciding_input(Builtin builtin) {
   return builtin == Builtin::SELECT_V2 ? 1 : 0;
 }
 
-Bytes stored_bytes(const Constant& constant) {
-  const ConstView values = constant.view();
-  if (bits_of(values.element()) != 4) return constant.tensor().bytes();
-  Buffer packed(static_cast<size_t>((values.size() + 1) / 2));
-  for (int64_t i = 0; i < values.size(); ++i) {
-    packed.as<uint8_t>()[i / 2] |= static_cast<uint8_t>((values.integer(i) & 15) << (i % 2 * 4));
-  }
-  return std::move(packed).freeze();
-}
-
 }  // namespace
 
 bool is_regular(const Type& type) {
@@ -97,7 +87,7 @@ Term Emitter::before_reshapes(const Term& term) const {
 
 int32_t Emitter::tensor_for(const Term& constant, const Type& type) {
   Document::Tensor tensor = tensor_of(constant.name.empty() ? stem_ + "/constant" : constant.name, type);
-  const Bytes bytes = stored_bytes(constant.constant);
+  const Bytes bytes = file_bytes_of(constant.constant);
   auto known = buffers_.find(bytes.text());
   if (known == buffers_.end()) known = buffers_.emplace(bytes.text(), document_.add_buffer(bytes)).first;
   tensor.buffer = known->second;
@@ -115,11 +105,7 @@ int32_t Emitter::tensor_for(const Term& constant, const Type& type) {
 }
 
 void Emitter::depart(Departure::Kind kind, const std::string& what) {
-  auto known = std::find_if(departures_.begin(), departures_.end(),
-                            [&](const Departure& departure) { return departure.what == what; });
-  if (known == departures_.end()) known = departures_.insert(known, {kind, what});
-  if (!nodes_.empty() && (known->nodes.empty() || known->nodes.back() != nodes_.front()))
-    known->nodes.push_back(nodes_.front());
+  note_departure(departures_, kind, what, nodes_);
 }
 
 }  // namespace rq::tflite

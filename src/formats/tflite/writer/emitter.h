@@ -8,7 +8,7 @@
 
 #include "formats/tflite/writer/document/document.h"
 #include "formats/unsupported.h"
-#include "formats/written_model.h"
+#include "formats/writing.h"
 
 namespace rq::tflite {
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "formats/tflite/writer/operators/factors.h"
+#include "formats/tflite/writer/shift_to_int8.h"
 #include "ops/tensor/concat.h"
 
 namespace rq::tflite {

@@ -3,8 +3,6 @@
 #include <numeric>
 
 #include "base/checked.h"
-#include "ir/builder.h"
-#include "ir/interpreter.h"
 #include "ops/tensor/transpose.h"
 
 namespace rq::tflite {
@@ -33,14 +31,6 @@ Term scalar_like(const Type& like, double stored) {
   const Type type{like.element, Shape::scalar(),
                   like.quantization.size() == 1 ? like.quantization : Quantization()};
   return Term::of(Tensor::make(type, [&](const View& view) { view.set_number(0, stored); }));
-}
-
-Tensor evaluated(const Op& op, const std::vector<Tensor>& operands) {
-  Graph graph;
-  std::vector<ValueId> values;
-  values.reserve(operands.size());
-  for (const Tensor& operand : operands) values.push_back(graph.add_constant(operand));
-  return evaluate_node(graph, *graph.producer(Builder(graph).add(op, std::move(values)))).front();
 }
 
 Term viewed(Emitter& out, const Term& x, const Type& type) {

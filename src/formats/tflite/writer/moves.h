@@ -48,7 +48,4 @@ Term padded(Emitter& out, const Term& x, const ops::Pad::Border& border, const T
 Term border_table(const ops::Pad::Border& border);
 Term joined(Emitter& out, std::vector<Term> parts, int axis);
 
-/// The result of an operator on constants.
-Tensor evaluated(const Op& op, const std::vector<Tensor>& operands);
-
 }  // namespace rq::tflite

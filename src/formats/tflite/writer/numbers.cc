@@ -150,13 +150,14 @@ Type signed_form(const Type& type) { return type.element == Element::u8 ? shifte
 
 Term signed_form(Emitter& out, const Term& x) { return recoded(out, x, signed_form(x.type)); }
 
+bool needs_new_scale(float scale, float wanted) {
+  return std::isnormal(wanted) && std::abs(wanted / scale - 1) >= 2e-6F;
+}
+
 Term with_scale(Emitter& out, const Term& x, double scale) {
-  // A fixed-point multiplier is 0 where the ratio is tiny, and then says nothing of the scale.
   const auto wanted = static_cast<float>(scale);
-  if (!std::isnormal(wanted) || x.type.quantization.size() > 1 ||
-      (x.type.quantization && std::abs(wanted / x.scale() - 1) < 2e-6F)) {
-    return x;
-  }
+  const bool changes = x.type.quantization ? needs_new_scale(x.scale(), wanted) : std::isnormal(wanted);
+  if (!changes || x.type.quantization.size() > 1) return x;
   return viewed(out, x, {x.element(), x.type.shape, Quantization::per_tensor(wanted, x.zero_point())});
 }
 
@@ -205,10 +206,7 @@ Term saturated(Emitter& out, const Term& x, Element to) {
 
 // The reader is the one place that knows the kernels' arithmetic, so a small model is written, read and run.
 std::optional<Tensor> responses(const Type& argument, FunctionRef<Term(Emitter&, const Term&)> write) {
-  const IntegerRange domain = range_of(argument.element);
-  const Tensor all = Tensor::make(argument.with_shape({domain.max - domain.min + 1}), [&](const View& view) {
-    for (int64_t i = 0; i < view.size(); ++i) view.set_integer(i, domain.min + i);
-  });
+  const Tensor all = every_value_of(argument);
   Document document;
   Emitter out(document);
   const Term x{all.type(), out.subgraph().add(tensor_of("x", all.type()))};

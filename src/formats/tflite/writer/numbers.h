@@ -29,7 +29,10 @@ Term recoded(Emitter& out, const Term& x, const Type& type);
 /// uint8 as int8, and anything else as it is.
 Type signed_form(const Type& type);
 Term signed_form(Emitter& out, const Term& x);
-/// The same stored values under another scale, unless the one they have is that but for its last bits.
+/// Whether `scale` must become `wanted` to stand for a multiplier. Not if they differ only in their last
+/// bits, nor if `wanted` is 0, as a fixed-point multiplier is for any tiny ratio.
+bool needs_new_scale(float scale, float wanted);
+/// The same stored values under another scale, if they need it.
 Term with_scale(Emitter& out, const Term& x, double scale);
 
 /// A list of parameters in the shape that broadcasts along `axis` of a tensor of `rank`.

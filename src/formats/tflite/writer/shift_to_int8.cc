@@ -4,8 +4,8 @@
 #include <cmath>
 #include <set>
 
-#include "formats/tflite/writer/from_graph.h"
 #include "formats/tflite/writer/operators/factors.h"
+#include "formats/tflite/writer/shift_to_int8.h"
 #include "formats/tflite/writer/support.h"
 
 namespace rq::tflite {

@@ -120,13 +120,8 @@ Wire gather_border(NodeWriter& node, const ops::Pad& op, Wire x) {
     if (border.before[axis] == 0 && border.after[axis] == 0) continue;
     const Dim& extent = node.type(0).shape[axis];
     if (!extent.known()) refuse("symmetric padding of an open axis");
-    const Tensor positions = Tensor::make({Element::i64, {extent}}, [](const View& out) {
-      for (int64_t i = 0; i < out.size(); ++i) out.set_integer(i, i);
-    });
     const ops::Pad along{.pads = {border.before[axis], border.after[axis]}, .mode = op.mode};
-    const Tensor padded =
-        Tensor::make({Element::i64, {node.result_type().shape[axis]}},
-                     [&](const View& out) { along.evaluate({std::array{positions.view()}, {&out, 1}}); });
+    const Tensor padded = evaluated(along, {counting({Element::i64, {extent}})});
     x = node.add("Gather", {x, node.constant(padded, "indices")}, {{"axis", axis}});
   }
   return x;

@@ -24,22 +24,14 @@ ops::Resize standard_form(ops::Resize op) {
   return op;
 }
 
-float share_of_high(const ops::Resize& op, const ops::ResizeTap& tap) {
-  return op.mode == ResizeMode::linear_fixed ? std::ldexp(static_cast<float>(tap.weight), -op.fraction_bits)
-                                             : tap.fraction;
-}
-
 /// How far the positions that the two read lie apart at most, summed over the axes.
 double drift_between(const ops::Resize& a, const ops::Resize& b, const Extents& from, const Extents& to) {
   double total = 0;
   for (int axis = 0; axis < from.size(); ++axis) {
-    const auto position = [&](const ops::Resize& op, int64_t index) {
-      const ops::ResizeTap tap = op.tap(from, axis, index);
-      return static_cast<double>(tap.low) + static_cast<double>(tap.high - tap.low) * share_of_high(op, tap);
-    };
     double largest = 0;
     for (int64_t i = 0; from[axis] != to[axis] && i < to[axis]; ++i)
-      largest = std::max(largest, std::abs(position(a, i) - position(b, i)));
+      largest =
+          std::max(largest, std::abs(source_position(a, from, axis, i) - source_position(b, from, axis, i)));
     total += largest;
   }
   return total;

@@ -128,9 +128,7 @@ bool write_as_known_function(NodeWriter& node, const Tensor& table) {
 bool is_filled_by(const Graph& source, const Type& x, const Tensor& table) {
   const Type& domain = source.type(source.inputs().front().value);
   if (domain.encoding() != x.encoding()) return false;
-  const Tensor arguments = Tensor::make(domain, [&](const View& out) {
-    for (int64_t i = 0; i < out.size(); ++i) out.set_integer(i, range_of(x.element).min + i);
-  });
+  const Tensor arguments = every_value_of(domain);
   return interpret(source, {&arguments, 1}).front() == table;
 }
 

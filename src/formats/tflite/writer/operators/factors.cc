@@ -110,9 +110,8 @@ void Factors::match_scales(const ops::Rescale& rescale) {
   for (const Multiplier& multiplier : rescale.multipliers) {
     const float scale = old.scale(std::ssize(scales));
     const auto wanted = static_cast<float>(multiplier.value() * per_multiplier);
-    const bool stays = !std::isnormal(wanted) || std::abs(wanted / scale - 1) < 2e-6F;
-    scales.push_back(stays ? scale : wanted);
-    differs = differs || !stays;
+    scales.push_back(needs_new_scale(scale, wanted) ? wanted : scale);
+    differs = differs || scales.back() != scale;
   }
   if (!differs) return;
   const Quantization matched =

@@ -21,12 +21,10 @@ Term moved_operand(const NodeWriter& node, size_t index = 0) {
   return x.type.quantization.size() > 1 ? viewed(node.out(), x, {x.element(), x.type.shape}) : x;
 }
 
-/// first, first + 1, and so on.
-Tensor counting(const Extents& extents, int64_t first = 0) {
+/// The offset of each element, counted from `first`.
+Tensor offsets_in(const Extents& extents, int64_t first = 0) {
   listable(extents.product());
-  return Tensor::make({Element::i32, extents}, [&](const View& view) {
-    for (int64_t i = 0; i < view.size(); ++i) view.set_integer(i, first + i);
-  });
+  return counting({Element::i32, extents}, first);
 }
 
 Term flattened(Emitter& out, const Term& x) { return reshaped(out, x, {x.type.element_count()}); }
@@ -36,7 +34,7 @@ void write_by_offsets(const NodeWriter& node) {
   Emitter& out = node.out();
   const Term x = moved_operand(node);
   listable(node.result().element_count());
-  std::vector<Tensor> operands = {counting(x.extents())};
+  std::vector<Tensor> operands = {offsets_in(x.extents())};
   std::vector<Term> sources = {flattened(out, x)};
   if (node.node().operands.size() > 1) {
     const Tensor* indices = node.graph().constant(node.node().operands[1]);
@@ -45,7 +43,7 @@ void write_by_offsets(const NodeWriter& node) {
   }
   if (node.node().operands.size() > 2) {
     const Term updates = moved_operand(node, 2);
-    operands.push_back(counting(updates.extents(), x.type.element_count()));
+    operands.push_back(offsets_in(updates.extents(), x.type.element_count()));
     sources.push_back(flattened(out, updates));
   }
   node.define_moved(gathered(out, joined(out, sources, 0), 0, Term::of(evaluated(node.node().op, operands))));
@@ -132,7 +130,7 @@ void write_pad(const NodeWriter& node) {
     for (int axis = 0; axis < x.rank(); ++axis) {
       listable(kept.counts[axis]);
       const ops::Pad along{.pads = {border.before[axis], border.after[axis]}, .mode = op.mode};
-      const Tensor positions = evaluated(along, {counting({extents[axis]})});
+      const Tensor positions = evaluated(along, {offsets_in({extents[axis]})});
       x = gathered(out, x, axis, positions.view().integers());
     }
   }
@@ -217,7 +215,7 @@ void write_gather_elements(const NodeWriter& node) {
   const int axis = normalize_axis(node.op<ops::GatherElements>().axis, x.rank());
   const Term positions = positions_operand(node, {x.extents()[axis]});
   const Tensor starts =
-      evaluated(node.node().op, {counting(x.extents()), Tensor::make(positions.type, [](const View&) {})});
+      evaluated(node.node().op, {offsets_in(x.extents()), Tensor::make(positions.type, [](const View&) {})});
   const Term along =
       applied(out, Builtin::MUL, positions, static_cast<double>(strides_of(x.extents())[axis]));
   node.define_moved(gathered(out, flattened(out, x), 0, applied(out, Builtin::ADD, along, Term::of(starts))));

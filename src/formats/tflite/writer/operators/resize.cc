@@ -13,12 +13,7 @@ using ops::ResizeMode;
 /// Where in the input each position of the output lies, along one axis.
 std::vector<double> source_positions(const ops::Resize& op, const Extents& input, int axis, int64_t count) {
   std::vector<double> positions;
-  for (int64_t i = 0; i < listable(count); ++i) {
-    const ops::ResizeTap tap = op.tap(input, axis, i);
-    const double share =
-        op.mode == ResizeMode::linear_fixed ? std::ldexp(tap.weight, -op.fraction_bits) : tap.fraction;
-    positions.push_back(static_cast<double>(tap.low) + share * static_cast<double>(tap.high - tap.low));
-  }
+  for (int64_t i = 0; i < listable(count); ++i) positions.push_back(source_position(op, input, axis, i));
   return positions;
 }
 

@@ -1,0 +1,70 @@
+#include "formats/writing.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/integers.h"
+#include "ir/builder.h"
+#include "ir/interpreter.h"
+#include "ops/nn/resize.h"
+#include "ops/quant/quantize.h"
+
+namespace rq {
+
+void note_departure(std::vector<Departure>& departures, Departure::Kind kind, const std::string& what,
+                    const Origins& nodes) {
+  // No sentence names a node, so there are few to search.
+  auto known = std::find_if(departures.begin(), departures.end(),
+                            [&](const Departure& each) { return each.what == what; });
+  if (known == departures.end()) known = departures.insert(known, {kind, what});
+  if (!nodes.empty() && (known->nodes.empty() || known->nodes.back() != nodes.front()))
+    known->nodes.push_back(nodes.front());
+}
+
+Bytes file_bytes_of(const Constant& constant) {
+  if (constant.storage() == Constant::Storage::nibbles) return constant.stored();
+  if (bits_of(constant.type().element) != 4) return constant.tensor().bytes();
+  const ConstView values = constant.view();
+  Buffer packed(static_cast<size_t>(ceil_div(values.size(), 2)));
+  for (int64_t i = 0; i < values.size(); ++i)
+    packed.as<uint8_t>()[i / 2] |= static_cast<uint8_t>((values.integer(i) & 15) << (i % 2 * 4));
+  return std::move(packed).freeze();
+}
+
+ValueId constant_behind(const Graph& graph, ValueId value) {
+  const Node* producer = graph.producer(value);
+  if (producer != nullptr && producer->op.is<ops::Dequantize>() && producer->operands.size() == 1)
+    value = producer->operands[0];
+  return graph[value].constant ? value : ValueId::none;
+}
+
+Tensor evaluated(const Op& op, const std::vector<Tensor>& operands) {
+  Graph graph;
+  std::vector<ValueId> values;
+  values.reserve(operands.size());
+  for (const Tensor& operand : operands) values.push_back(graph.add_constant(operand));
+  return evaluate_node(graph, *graph.producer(Builder(graph).add(op, std::move(values)))).front();
+}
+
+Tensor counting(const Type& type, int64_t first) {
+  return Tensor::make(type, [&](const View& out) {
+    for (int64_t i = 0; i < out.size(); ++i) out.set_integer(i, first + i);
+  });
+}
+
+Tensor every_value_of(const Type& type) {
+  const IntegerRange range = range_of(type.element);
+  return counting(type.with_shape({range.max - range.min + 1}), range.min);
+}
+
+float share_of_high(const ops::Resize& op, const ops::ResizeTap& tap) {
+  const bool is_fixed = op.mode == ops::ResizeMode::linear_fixed;
+  return is_fixed ? std::ldexp(static_cast<float>(tap.weight), -op.fraction_bits) : tap.fraction;
+}
+
+double source_position(const ops::Resize& op, const Extents& input, int axis, int64_t index) {
+  const ops::ResizeTap tap = op.tap(input, axis, index);
+  return static_cast<double>(tap.low) + static_cast<double>(tap.high - tap.low) * share_of_high(op, tap);
+}
+
+}  // namespace rq

@@ -1,0 +1,38 @@
+// What the writers of both formats need.
+#pragma once
+
+#include <vector>
+
+#include "formats/written_model.h"
+
+namespace rq {
+
+namespace ops {
+struct Resize;
+struct ResizeTap;
+}  // namespace ops
+
+/// Keeps each sentence once, and lists the first of `nodes`, if there is one, under it.
+void note_departure(std::vector<Departure>& departures, Departure::Kind kind, const std::string& what,
+                    const Origins& nodes);
+
+/// The values as both formats store them: plain, but with 4-bit ones two to a byte.
+Bytes file_bytes_of(const Constant& constant);
+
+/// The value itself if it is a constant, or the constant that it is dequantized from. Otherwise `none`.
+ValueId constant_behind(const Graph& graph, ValueId value);
+
+/// The first result of an operator on constants.
+Tensor evaluated(const Op& op, const std::vector<Tensor>& operands);
+
+/// first, first + 1, and so on, in a tensor of this integer type.
+Tensor counting(const Type& type, int64_t first = 0);
+/// A list of each value of a narrow integer type, from the smallest up.
+Tensor every_value_of(const Type& type);
+
+/// The weight of the tap's higher position, from 0 to 1.
+float share_of_high(const ops::Resize& op, const ops::ResizeTap& tap);
+/// Where on `axis` of the input a position of the output lies.
+double source_position(const ops::Resize& op, const Extents& input, int axis, int64_t index);
+
+}  // namespace rq

@@ -31,29 +31,18 @@ void remove_unused(Document::Subgraph& graph) {
     for (const int32_t tensor : tensors) needed[static_cast<size_t>(tensor)] = true;
   };
   const auto is_unused = [&](const Document::Operator& op) {
-    return !needed[static_cast<size_t>(op.outputs.front())];
+    return std::none_of(op.outputs.begin(), op.outputs.end(),
+                        [&](int32_t tensor) -> bool { return needed[static_cast<size_t>(tensor)]; });
   };
   need(graph.inputs);
   need(graph.outputs);
   for (size_t i = graph.operators.size(); i-- > 0;) {
-    if (!is_unused(graph.operators[i])) need(graph.operators[i].inputs);
+    if (is_unused(graph.operators[i])) continue;
+    need(graph.operators[i].inputs);
+    need(graph.operators[i].outputs);
   }
   std::erase_if(graph.operators, is_unused);
-
-  std::vector<Document::Tensor> old = std::exchange(graph.tensors, {});
-  std::vector<int32_t> renumbered(old.size());
-  for (size_t i = 0; i < old.size(); ++i) {
-    if (needed[i]) renumbered[i] = graph.add(std::move(old[i]));
-  }
-  const auto renumber = [&](std::vector<int32_t>& tensors) {
-    for (int32_t& tensor : tensors) tensor = renumbered[static_cast<size_t>(tensor)];
-  };
-  renumber(graph.inputs);
-  renumber(graph.outputs);
-  for (Document::Operator& op : graph.operators) {
-    renumber(op.inputs);
-    renumber(op.outputs);
-  }
+  graph.keep_tensors(needed);
 }
 
 /// Inputs and outputs have the first claim to a name.
@@ -110,9 +99,9 @@ class GraphWriter {
     document_.description = "Converted by requant.";
     Document::Signature signature{.key = "serving_default"};
     for (size_t i = 0; i < subgraph.inputs.size(); ++i)
-      signature.inputs.push_back({graph_.inputs()[i].name, static_cast<uint32_t>(subgraph.inputs[i])});
+      signature.inputs.push_back({graph_.inputs()[i].name, subgraph.inputs[i]});
     for (size_t i = 0; i < subgraph.outputs.size(); ++i)
-      signature.outputs.push_back({graph_.outputs()[i].name, static_cast<uint32_t>(subgraph.outputs[i])});
+      signature.outputs.push_back({graph_.outputs()[i].name, subgraph.outputs[i]});
     document_.signatures = {std::move(signature)};
 
     std::vector<Departure> departures = out_.take_departures();

@@ -16,7 +16,7 @@ namespace {
 /// TFLite Micro finds the tables' axis here, and refuses one that the tensor lacks or that has a single
 /// scale.
 void settle_axis(Document::Tensor& tensor) {
-  if (tensor.quantization.scales.size() <= 1 || tensor.shape.size() == 1) tensor.quantization.axis = 0;
+  tensor.quantization.axis = tensor.quantization.scales.size() <= 1 ? 0 : tensor.scale_axis();
 }
 
 void write_metadata_form(Document& document, std::span<const CompressedConstant> constants) {
@@ -109,7 +109,7 @@ void write_decode_form(Document& document, std::span<const CompressedConstant> c
   }
   for (size_t graph = 0; graph < decodables.size(); ++graph)
     insert_decodes(document.subgraphs[graph], decodables[graph]);
-  update_offline_plan(document, unmoved);
+  update_memory_plan(document, unmoved);
   document.clear_unused_buffers();
 }
 
@@ -118,14 +118,15 @@ void write_decode_form(Document& document, std::span<const CompressedConstant> c
 void compress_constants(Document& document, std::span<const CompressedConstant> constants,
                         Container container) {
   if (constants.empty()) return;
-  require(document.buffers[0].empty(), "expected buffer 0 to be empty, found {}",
-          counted(document.buffers[0].size(), "byte"));
   for (const auto& [stored, values] : constants) {
     assert(stored->obstacle.empty() && values.palette() != nullptr);
     document.buffers[stored->buffer] = values.stored();
   }
-  container == Container::decode ? write_decode_form(document, constants)
-                                 : write_metadata_form(document, constants);
+  if (container == Container::decode) {
+    write_decode_form(document, constants);
+  } else {
+    write_metadata_form(document, constants);
+  }
 }
 
 }  // namespace rq::tflite

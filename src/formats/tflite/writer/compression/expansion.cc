@@ -20,47 +20,34 @@ Document::Tensor& checked_tensor(Document::Subgraph& subgraph, int32_t index) {
   return subgraph.tensors[static_cast<size_t>(index)];
 }
 
-/// Visits every index of one of the subgraph's tensors that the document holds.
-void for_each_mention(Document& document, size_t graph, FunctionRef<void(int32_t&)> visit) {
-  const auto visit_all = [&](std::vector<int32_t>& indices) {
-    for (int32_t& index : indices) {
-      if (index >= 0) visit(index);
-    }
-  };
-  Document::Subgraph& subgraph = document.subgraphs[graph];
-  visit_all(subgraph.inputs);
-  visit_all(subgraph.outputs);
-  for (Document::Operator& op : subgraph.operators) {
-    for (auto* indices : {&op.inputs, &op.outputs, &op.intermediates}) visit_all(*indices);
-  }
-  for (Document::Signature& signature : document.signatures) {
-    if (signature.subgraph != graph) continue;
-    for (auto* ports : {&signature.inputs, &signature.outputs}) {
-      for (Document::Signature::Port& port : *ports) {
-        auto index = static_cast<int32_t>(port.tensor);
-        visit(index);
-        port.tensor = static_cast<uint32_t>(index);
+class Expander {
+ public:
+  explicit Expander(Document& document) : document_(document), signature_ports_(document.subgraphs.size()) {
+    for (Document::Signature& signature : document.signatures) {
+      for (auto* ports : {&signature.inputs, &signature.outputs}) {
+        for (Document::Signature::Port& port : *ports)
+          signature_ports_[signature.subgraph].push_back(&port.tensor);
       }
     }
   }
-}
-
-class Expander {
- public:
-  explicit Expander(Document& document) : document_(document) {}
 
   bool expand() {
     expand_listed_tensors();
     TensorMoves moves;
     for (size_t graph = 0; graph < document_.subgraphs.size(); ++graph)
       moves.push_back(expand_decoded(graph));
-    if (removed_tensors_) update_offline_plan(document_, moves);
+    if (removed_tensors_) update_memory_plan(document_, moves);
     if (plain_buffers_.empty()) return false;
     document_.clear_unused_buffers();
     return true;
   }
 
  private:
+  void for_each_mention(size_t graph, FunctionRef<void(int32_t&)> visit) {
+    document_.subgraphs[graph].for_each_mention(visit);
+    for (int32_t* port : signature_ports_[graph]) visit(*port);
+  }
+
   /// Gives `tensor` a buffer of plain values. Tensors that were decoded alike share one.
   void make_plain(Document::Tensor& tensor, FunctionRef<CompressedData()> read) {
     const auto expand = [&] {
@@ -68,7 +55,7 @@ class Expander {
       const std::optional<Type> type = type_of(tensor);
       require(type.has_value(), "expected a compressed tensor of numbers");
       const int64_t scales = std::ssize(tensor.quantization.scales);
-      const int axis = tensor.shape.size() == 1 ? 0 : tensor.quantization.axis;
+      const int axis = tensor.scale_axis();
       const Source source{data.indices.data(),
                           data.tables.data(),
                           data.tables.size(),
@@ -148,11 +135,11 @@ class Expander {
     if (all.empty()) return stand_in;
 
     std::set<int32_t> mentioned;
-    for_each_mention(document_, graph, [&](int32_t& index) { mentioned.insert(index); });
+    for_each_mention(graph, [&](int32_t& index) { mentioned.insert(index); });
     std::set<int32_t> restored;
-    std::set<int32_t> added;
+    std::vector<bool> kept(tensors.size(), true);
     for (const auto& [result, indices, ancillary] : all) {
-      added.insert({result, indices, ancillary});
+      for (const int32_t added : {result, indices, ancillary}) kept[static_cast<size_t>(added)] = false;
       if (mentioned.contains(indices)) continue;
       Document::Tensor& home = tensors[static_cast<size_t>(indices)];
       Document::Tensor plain = tensors[static_cast<size_t>(result)];
@@ -161,24 +148,13 @@ class Expander {
       if (home.buffer == plain.buffer && home.quantization == plain.quantization)
         stand_in[static_cast<size_t>(result)] = indices;
     }
-    for_each_mention(document_, graph, [&](int32_t& index) {
+    for_each_mention(graph, [&](int32_t& index) {
       index = stand_in[static_cast<size_t>(index)];
-      added.erase(index);
+      kept[static_cast<size_t>(index)] = true;
     });
-    return remove_tensors(graph, added);
-  }
-
-  std::vector<int32_t> remove_tensors(size_t graph, const std::set<int32_t>& unwanted) {
-    std::vector<Document::Tensor> kept;
-    std::vector<int32_t> moves;
-    for (Document::Tensor& tensor : document_.subgraphs[graph].tensors) {
-      const bool stays = !unwanted.contains(static_cast<int32_t>(moves.size()));
-      moves.push_back(stays ? static_cast<int32_t>(kept.size()) : -1);
-      if (stays) kept.push_back(std::move(tensor));
-    }
-    document_.subgraphs[graph].tensors = std::move(kept);
-    for_each_mention(document_, graph, [&](int32_t& index) { index = moves[static_cast<size_t>(index)]; });
-    removed_tensors_ |= !unwanted.empty();
+    std::vector<int32_t> moves = document_.subgraphs[graph].keep_tensors(kept);
+    for (int32_t* port : signature_ports_[graph]) *port = moves[static_cast<size_t>(*port)];
+    removed_tensors_ |= tensors.size() != moves.size();
     return moves;
   }
 
@@ -187,6 +163,8 @@ class Expander {
                             std::vector<int32_t>, int64_t, int>;
 
   Document& document_;
+  /// By subgraph, the indices of tensors that signatures hold.
+  std::vector<std::vector<int32_t*>> signature_ports_;
   std::map<Source, uint32_t> plain_buffers_;
   int64_t plain_bytes_ = 0;
   bool removed_tensors_ = false;

@@ -1,7 +1,6 @@
 // Which constants TFLite Micro reads rightly once they are compressed.
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "formats/tflite/compression/containers.h"
 #include "formats/tflite/writer/compression/compression.h"
@@ -62,12 +61,6 @@ std::string obstacle_in_use(const Document::Subgraph& graph, const Document::Ope
                     decodes ? "reads it compressed only in the decode format" : "needs it plain");
 }
 
-std::optional<TableLayout> layout_for(const Document::Tensor& tensor, const Type& type) {
-  // Old converters give a bias the axis of its weights.
-  const int axis = tensor.shape.size() == 1 ? 0 : tensor.quantization.axis;
-  return table_layout(type.extents(), std::ssize(tensor.quantization.scales), axis);
-}
-
 class ConstantFinder {
  public:
   ConstantFinder(const Document& document, Container container)
@@ -118,7 +111,8 @@ class ConstantFinder {
         StoredConstant* constant = constant_at({graph, op.inputs[input]});
         if (constant == nullptr) continue;
         constant->uses.push_back({graph, at, input});
-        rule_out(constant->buffer, obstacle_in_use(document_.subgraphs[graph], op, input, container_));
+        if (constant->obstacle.empty())
+          constant->obstacle = obstacle_in_use(document_.subgraphs[graph], op, input, container_);
       }
       rule_out_all(graph, op.outputs, "an operator writes to it");
       rule_out_all(graph, op.intermediates, "an operator writes to it");
@@ -158,7 +152,8 @@ class ConstantFinder {
     const int64_t size = std::ssize(document_.buffers[constant.buffer]);
     require(size == type->byte_count(), "expected {} bytes for {}, found {}", type->byte_count(), *type,
             size);
-    const std::optional<TableLayout> layout = layout_for(tensor, *type);
+    const std::optional<TableLayout> layout =
+        table_layout(type->extents(), std::ssize(tensor.quantization.scales), tensor.scale_axis());
     if (!layout) return "its scales run along neither the first axis nor the last";
     if (constant.type.element == Element::unknown) {
       constant.type = *type;
@@ -209,18 +204,24 @@ std::vector<StoredConstant> stored_constants(const Document& document, Container
 
 void drop_unlistable(std::vector<CompressedConstant>& constants, Container container) {
   if (container != Container::metadata) return;
-  // Dropping a constant that several subgraphs share may open an earlier gap.
-  for (size_t dropped = 1; dropped > 0;) {
-    std::set<uint32_t> listed;
-    for (const CompressedConstant& constant : constants) {
-      for (const TensorPlace place : constant.stored->tensors) listed.insert(place.subgraph);
+  // A constant that several subgraphs share is listed in all of them or in none. So for each subgraph, find
+  // how far the list must reach for it to have an entry.
+  std::map<uint32_t, uint32_t> least_reach;
+  for (const CompressedConstant& constant : constants) {
+    const uint32_t last = constant.stored->tensors.back().subgraph;
+    for (const TensorPlace place : constant.stored->tensors) {
+      uint32_t& reach = least_reach.try_emplace(place.subgraph, last).first->second;
+      reach = std::min(reach, last);
     }
-    uint32_t gap = 0;
-    while (listed.contains(gap)) ++gap;
-    dropped = std::erase_if(constants, [&](const CompressedConstant& constant) {
-      return constant.stored->tensors.back().subgraph > gap;
-    });
   }
+  uint32_t listable = 0;
+  for (uint32_t graph = 0, reach = 0; least_reach.contains(graph); ++graph) {
+    reach = std::max(reach, least_reach[graph]);
+    if (reach == graph) listable = graph + 1;
+  }
+  std::erase_if(constants, [&](const CompressedConstant& constant) {
+    return constant.stored->tensors.back().subgraph >= listable;
+  });
 }
 
 }  // namespace rq::tflite

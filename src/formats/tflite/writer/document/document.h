@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/function_ref.h"
 #include "formats/tflite/schema_generated.h"
 #include "formats/tflite/writer/document/options.h"
 #include "ir/type.h"
@@ -36,6 +37,9 @@ struct Document {
     std::vector<int32_t> open_shape{};
     bool is_state = false;
     bool has_rank = false;
+
+    /// That of its scales. Old converters give a bias the axis of its weights.
+    int scale_axis() const { return shape.size() == 1 ? 0 : quantization.axis; }
   };
 
   struct OperatorCode {
@@ -68,12 +72,17 @@ struct Document {
     int32_t debug_index = -1;
 
     int32_t add(Tensor tensor);
+    /// Visits each index of a tensor in the inputs, the outputs and the operators. Signatures have more.
+    void for_each_mention(FunctionRef<void(int32_t&)> visit);
+    /// Removes the tensors that are not `kept`, which nothing may mention, and renumbers the mentions.
+    /// Returns the new index of each tensor, or -1.
+    std::vector<int32_t> keep_tensors(const std::vector<bool>& kept);
   };
 
   struct Signature {
     struct Port {
       std::string name;
-      uint32_t tensor = 0;
+      int32_t tensor = 0;
     };
     std::string key{};
     uint32_t subgraph = 0;
@@ -101,6 +110,9 @@ struct Document {
   /// Empties the buffers that no tensor and no metadata refers to. The others keep their indices. Compressed
   /// files in the metadata form refer to buffers in a way that this does not see.
   void clear_unused_buffers();
+  /// Puts the one subgraph of `fresh` in the place of the first. Its one signature has a port for each old
+  /// input and output, and any further ports are added to the signatures here.
+  void replace_main_subgraph(Document fresh);
 };
 
 /// Safe on any bytes. Every index to a tensor, buffer or subgraph in the result is in range, except those

@@ -10,12 +10,7 @@ namespace {
 /// Copies a verified file into a document, and notes how far the flatbuffer reaches.
 class DocumentReader {
  public:
-  /// The verifier needs aligned bytes, and positions are taken from the bytes that it saw.
-  explicit DocumentReader(const Bytes& bytes)
-      : bytes_(reinterpret_cast<uintptr_t>(bytes.data()) % alignof(int64_t) == 0
-                   ? bytes
-                   : Bytes::copy_of(bytes.data(), bytes.size())),
-        file_(bytes_) {}
+  explicit DocumentReader(const Bytes& bytes) : file_(bytes), bytes_(file_.bytes()) {}
 
   Document read() {
     const schema::Model& model = file_.model();
@@ -28,10 +23,12 @@ class DocumentReader {
       expect_fields(&buffer, 3, "a buffer");
       document_.buffers[index] = data(buffer.data(), buffer.offset(), buffer.size());
     });
+    // Every tensor that an edit adds says by this buffer that it is not constant.
+    require(document_.buffers[0].empty(), "expected buffer 0 to be empty, found {}",
+            counted(document_.buffers[0].size(), "byte"));
     each(model.codes(), [&](const schema::OperatorCode& code, size_t) {
       expect_fields(&code, 4, "an operator code");
-      const int32_t builtin = std::max<int32_t>(code.narrow_builtin(), static_cast<int32_t>(code.builtin()));
-      codes_.push_back({static_cast<schema::Builtin>(builtin), code.version(), text(code.custom_name())});
+      codes_.push_back({builtin_of(code), code.version(), text(code.custom_name())});
     });
     each(model.subgraphs(), [&](const schema::Subgraph& stored, size_t index) {
       document_.subgraphs.push_back(
@@ -52,8 +49,7 @@ class DocumentReader {
   }
 
  private:
-  // ---- Raw positions. The verifier has not seen the tables that the schema leaves out, so these check
-  // again.
+  // ---- Raw positions. These check again, as the verifier skips the tables that the schema leaves out.
 
   uint64_t position_of(const void* pointer) const {
     return static_cast<uint64_t>(static_cast<const std::byte*>(pointer) - bytes_.data());
@@ -117,10 +113,13 @@ class DocumentReader {
     return std::string(bytes_of_list(stored, 1).text());
   }
 
-  /// Bytes that lie either in the flatbuffer or behind it.
+  /// Bytes that lie either in the flatbuffer or behind it. They are charged although they are not copied
+  /// here: any number of tables may name one range, and editing and writing then copy it for each.
   Bytes data(const flatbuffers::Vector<uint8_t>* inside, uint64_t offset, uint64_t size) {
     const Bytes inline_bytes = bytes_of_list(inside, 1);
-    return offset > 1 ? take(offset, size) : inline_bytes;
+    Bytes bytes = offset > 1 ? take(offset, size) : inline_bytes;
+    file_.charge(std::ssize(bytes));
+    return bytes;
   }
 
   template <class T, class Visit>
@@ -240,7 +239,7 @@ class DocumentReader {
       each(entries, [&](const schema::SignaturePort& port, size_t) {
         expect_fields(&port, 2, "a signature's input or output");
         expect_index(port.tensor(), document_.subgraphs[stored.subgraph()].tensors.size(), "tensor");
-        result.push_back({text(port.name()), port.tensor()});
+        result.push_back({text(port.name()), static_cast<int32_t>(port.tensor())});
       });
       return result;
     };
@@ -257,8 +256,9 @@ class DocumentReader {
     trailer_placed_at(std::string(document_.trailer.text()), start);
   }
 
-  Bytes bytes_;
   File file_;
+  /// Those that the verifier saw, which are a copy if the given ones were misaligned.
+  Bytes bytes_;
   uint64_t end_ = 0;
   std::vector<Document::OperatorCode> codes_;
   Document document_;

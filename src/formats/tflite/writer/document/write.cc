@@ -177,7 +177,7 @@ class DocumentWriter {
 
   Stored<schema::Signature> signature(const Document::Signature& signature) {
     const auto port = [&](const Document::Signature::Port& entry) {
-      return schema::CreateSignaturePort(out_, text(entry.name), entry.tensor);
+      return schema::CreateSignaturePort(out_, text(entry.name), static_cast<uint32_t>(entry.tensor));
     };
     const auto inputs = tables(signature.inputs, port);
     const auto outputs = tables(signature.outputs, port);

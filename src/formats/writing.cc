@@ -7,7 +7,6 @@
 #include "ir/builder.h"
 #include "ir/interpreter.h"
 #include "ops/nn/resize.h"
-#include "ops/quant/quantize.h"
 
 namespace rq {
 
@@ -29,13 +28,6 @@ Bytes file_bytes_of(const Constant& constant) {
   for (int64_t i = 0; i < values.size(); ++i)
     packed.as<uint8_t>()[i / 2] |= static_cast<uint8_t>((values.integer(i) & 15) << (i % 2 * 4));
   return std::move(packed).freeze();
-}
-
-ValueId constant_behind(const Graph& graph, ValueId value) {
-  const Node* producer = graph.producer(value);
-  if (producer != nullptr && producer->op.is<ops::Dequantize>() && producer->operands.size() == 1)
-    value = producer->operands[0];
-  return graph[value].constant ? value : ValueId::none;
 }
 
 Tensor evaluated(const Op& op, const std::vector<Tensor>& operands) {

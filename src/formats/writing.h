@@ -19,9 +19,6 @@ void note_departure(std::vector<Departure>& departures, Departure::Kind kind, co
 /// The values as both formats store them: plain, but with 4-bit ones two to a byte.
 Bytes file_bytes_of(const Constant& constant);
 
-/// The value itself if it is a constant, or the constant that it is dequantized from. Otherwise `none`.
-ValueId constant_behind(const Graph& graph, ValueId value);
-
 /// The first result of an operator on constants.
 Tensor evaluated(const Op& op, const std::vector<Tensor>& operands);
 

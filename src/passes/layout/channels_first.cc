@@ -1,23 +1,19 @@
-// One walk, producers first. A node that is made channels-first leaves a transpose back behind it. A later
-// node that can work on the operand of such a transpose does so and leaves its own, so that transposes sink
-// until they cancel, vanish into weights or reach an output.
+// The walk of transposes.h. Here transposes also sink through reshapes, and vanish into weights.
 #include "passes/layout/channels_first.h"
 
-#include <map>
+#include <algorithm>
 
 #include "ir/builder.h"
 #include "ops/math/binary.h"
 #include "ops/math/unary.h"
-#include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
-#include "ops/nn/pool.h"
+#include "ops/nn/resize.h"
 #include "ops/quant/quantize.h"
-#include "ops/tensor/concat.h"
 #include "ops/tensor/gather.h"
 #include "ops/tensor/reshape.h"
 #include "ops/tensor/transpose.h"
 #include "passes/fold_constants.h"
-#include "passes/layout/permutations.h"
+#include "passes/layout/transposes.h"
 #include "passes/lowering/editing.h"
 
 namespace rq {
@@ -25,15 +21,6 @@ namespace {
 
 using namespace ops;
 using layout::Permuted;
-
-/// The channels-first form of a channels-last convolution or pool. Otherwise empty.
-Op channels_first_form(const Op& op) {
-  bool moves = false;
-  const Op moved = op.edited<Conv, ConvTranspose, MaxPool, AveragePool>([&](auto& each) {
-    moves = std::exchange(each.layout, Layout::channels_first) != Layout::channels_first;
-  });
-  return moves ? moved : Op();
-}
 
 bool can_move(const Graph& graph, const Node& node) {
   const auto is_plain_enough = [&](ValueId value) {
@@ -74,20 +61,38 @@ void simplify_reshapes(Graph& graph) {
   }
 }
 
+/// The value itself if it is a constant, or the constant that it is dequantized from. Otherwise `none`.
+ValueId weights_behind(const Graph& graph, ValueId value) {
+  const Node* producer = graph.producer(value);
+  if (producer != nullptr && producer->op.is<Dequantize>() && producer->operands.size() == 1)
+    value = producer->operands[0];
+  return graph[value].constant ? value : ValueId::none;
+}
+
+/// Weights are then transposed as integers, and stay quantized in the file.
+void transpose_before_dequantizing(Graph& graph) {
+  for (const NodeId id : graph.nodes()) {
+    const Node& node = graph[id];
+    if (!graph.is_live(id) || !node.op.is<Transpose>() || !can_move(graph, node)) continue;
+    const Node* dequantize = graph.producer(node.operands[0]);
+    const ValueId weights = weights_behind(graph, node.operands[0]);
+    if (dequantize == nullptr || weights == ValueId::none || !can_move(graph, *dequantize)) continue;
+    const ValueId moved = Builder(graph).add(node.op, {weights});
+    graph.replace(node.result(), Builder(graph, dequantize->origins).add(dequantize->op, {moved}));
+  }
+}
+
 class TransposeWalk {
  public:
-  explicit TransposeWalk(Graph& graph) : graph_(graph) {}
+  explicit TransposeWalk(Graph& graph) : graph_(graph), transposes_(graph) {}
 
   void visit(const Node& node) {
     if (!can_move(graph_, node)) return;
-    if (const Op windowed = channels_first_form(node.op)) {
-      Axes order = Axes::iota(rank_of(node.result()));
-      std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-      rebuild(node, {windowed, order}, order, windowed.is<Conv, ConvTranspose>() ? 2 : 1);
-    } else if (const auto* transpose = node.op.as<Transpose>()) {
-      if (transposition_of(node.operands[0]).empty()) return;
-      const Axes order = transpose->order_for(rank_of(node.result()));
-      graph_.replace(node.result(), transposed(node.operands[0], order, node.origins));
+    if (const Op windowed = layout::in_layout(node.op, Layout::channels_first)) {
+      const Axes order = layout::channels_last_order(rank_of(node.result()));
+      transposes_.rebuild(node, {windowed, order}, order);
+    } else if (node.op.is<Transpose>()) {
+      transposes_.merge(node);
     } else if (is_reshape(graph_, node)) {
       sink_through_reshape(node);
     } else if (node.op.is<MatMul>()) {
@@ -104,84 +109,11 @@ class TransposeWalk {
   Extents extents_of(ValueId value) const { return graph_.type(value).extents(); }
   ValueId operand_of(ValueId value) const { return graph_.producer(value)->operands[0]; }
 
-  /// Empty unless the value is the result of a transpose.
-  Axes transposition_of(ValueId value) const {
-    const Node* producer = graph_.producer(value);
-    const auto* transpose = producer != nullptr ? producer->op.as<Transpose>() : nullptr;
-    return transpose != nullptr && can_move(graph_, *producer) ? transpose->order_for(rank_of(value))
-                                                               : Axes();
-  }
-
-  /// The constant itself, or the one that the value is dequantized from. Otherwise `none`.
-  ValueId weights_behind(ValueId value) const {
-    const Node* producer = graph_.producer(value);
-    if (producer != nullptr && producer->op.is<Dequantize>() && producer->operands.size() == 1 &&
-        can_move(graph_, *producer)) {
-      value = producer->operands[0];
-    }
-    return graph_[value].constant ? value : ValueId::none;
-  }
-
-  /// What `value` would be if the weights behind it were `weights`.
-  ValueId with_weights(ValueId value, ValueId weights) {
-    const Node* dequantize = graph_.producer(value);
-    return dequantize == nullptr ? weights
-                                 : Builder(graph_, dequantize->origins).add(dequantize->op, {weights});
-  }
-
-  /// Merges with a transpose before it, and with an equal one made earlier.
-  ValueId transposed(ValueId value, Axes order, const Origins& origins = {}) {
-    if (const Axes earlier = transposition_of(value); !earlier.empty()) {
-      order = earlier.permuted(order);
-      value = operand_of(value);
-    }
-    if (order == Axes::iota(order.size())) return value;
-    auto [entry, is_new] = made_.try_emplace({value, std::vector(order.begin(), order.end())});
-    if (is_new || !graph_.is_live(graph_[entry->second].producer)) {
-      const ValueId weights = weights_behind(value);
-      entry->second = weights == ValueId::none
-                          ? Builder(graph_, origins).add(Transpose{order}, {value})
-                          : with_weights(value, Builder(graph_).add(Transpose{order}, {weights}));
-    }
-    return entry->second;
-  }
-
-  /// The new value takes the name, and its transpose the readers.
-  void replace(ValueId old, ValueId moved, const Axes& order) {
-    if (graph_[old].use_count() == 0) return;
-    graph_.set_name(moved, graph_[old].name);
-    graph_.set_name(old, {});
-    graph_.replace(old, transposed(moved, order));
-  }
-
-  /// Repeats the node on what its first `count` operands would be transposes of, by `order`.
-  void rebuild(const Node& node, const Permuted& permuted, const Axes& order, size_t count) {
-    std::vector<ValueId> operands = node.operands;
-    for (size_t i = 0; i < count; ++i) {
-      const int missing = order.size() - rank_of(operands[i]);
-      if (missing != 0 && graph_.type(operands[i]).element_count() == 1) continue;
-      if (missing != 0) operands[i] = Builder(graph_).add(Unsqueeze{Axes::iota(missing)}, {operands[i]});
-      operands[i] = transposed(operands[i], inverse_permutation(order));
-    }
-    std::vector<Type> declared;
-    for (const ValueId result : node.results) {
-      Type type = graph_.type(result).encoding();
-      if (type.quantization.is_per_axis())
-        type.quantization =
-            type.quantization.on_axis(static_cast<int>(permuted.order[type.quantization.axis()]));
-      declared.push_back(std::move(type));
-    }
-    const std::vector<ValueId> old_results = node.results;
-    const std::vector<ValueId> results =
-        Builder(graph_, node.origins).add_multi(permuted.op, operands, declared);
-    for (size_t i = 0; i < results.size(); ++i) replace(old_results[i], results[i], permuted.order);
-  }
-
   /// The order of the transpose to sink. One that moves no data must not make the other operands move theirs.
   Axes leading_order(const Node& node, size_t count) const {
     Axes idle;
     for (size_t i = 0; i < count; ++i) {
-      const Axes order = transposition_of(node.operands[i]);
+      const Axes order = transposes_.order_of(node.operands[i]);
       if (order.empty() || (count > 1 && order.size() != rank_of(node.result()))) continue;
       if (count == 1 || layout::moves_data(extents_of(node.operands[i]), order)) return order;
       if (!layout::moves_data(extents_of(node.result()), order)) idle = order;
@@ -190,8 +122,7 @@ class TransposeWalk {
   }
 
   void sink(const Node& node) {
-    const bool is_elementwise = node.op.kind() == Kind::elementwise;
-    const size_t count = is_elementwise || node.op.is<Concat>() ? node.operands.size() : 1;
+    const size_t count = layout::Transposes::laid_out_operands(node);
     const Axes order = leading_order(node, count);
     if (order.empty()) return;
     for (size_t i = 0; i < count; ++i) {
@@ -199,27 +130,31 @@ class TransposeWalk {
       if (rank_of(node.operands[i]) != order.size() && graph_.type(node.operands[i]).quantization.size() > 1)
         return;
     }
-    const bool maps =
-        is_elementwise || (node.results.size() == 1 && lowering::maps_first_operand(graph_, node));
+    // Runtimes interpolate only along the spatial axes of a picture.
+    const auto* resize = node.op.as<Resize>();
+    if (resize != nullptr && resize->mode != ResizeMode::nearest && order != Axes{0, 2, 3, 1}) return;
+    const bool maps = node.op.kind() == Kind::elementwise ||
+                      (node.results.size() == 1 && lowering::maps_first_operand(graph_, node));
     const Permuted permuted = maps ? Permuted{node.op, order} : layout::before_transpose(node.op, order);
-    if (permuted.op) rebuild(node, permuted, order, count);
+    if (permuted.op) transposes_.rebuild(node, permuted, order);
   }
 
   void sink_through_reshape(const Node& node) {
     const ValueId x = node.operands[0];
-    const Axes order = transposition_of(x);
+    const Axes order = transposes_.order_of(x);
     if (order.empty()) return;
     const Permuted permuted =
         layout::reshape_before_transpose(extents_of(x), order, extents_of(node.result()));
     if (!permuted.op) return;
-    replace(node.result(), Builder(graph_, node.origins).add(permuted.op, {operand_of(x)}), permuted.order);
+    transposes_.replace(node.result(), Builder(graph_, node.origins).add(permuted.op, {operand_of(x)}),
+                        permuted.order);
   }
 
   /// A product whose rows are flattened from a transpose reads them as they were before it, with the weights
   /// in the same order.
   void fold_into_weights(const Node& node) {
     const ValueId rows = node.operands[0];
-    const ValueId weights = weights_behind(node.operands[1]);
+    const ValueId weights = weights_behind(graph_, node.operands[1]);
     ValueId source = rows;
     constexpr int most_reshapes = 32;
     for (int depth = 0; depth < most_reshapes && graph_.producer(source) != nullptr &&
@@ -227,11 +162,11 @@ class TransposeWalk {
          ++depth) {
       source = operand_of(source);
     }
-    const Axes order = transposition_of(source);
+    const Axes order = transposes_.order_of(source);
     if (source == rows || order.empty() || weights == ValueId::none || rank_of(weights) != 2) return;
     const int depth_axis = node.op.as<MatMul>()->transposed_b ? 1 : 0;
     const Quantization& pairs = graph_.type(weights).quantization;
-    if (pairs.is_per_axis() && pairs.axis() == depth_axis) return;
+    if (pairs.is_blocked() || (pairs.is_per_axis() && pairs.axis() == depth_axis)) return;
     const std::vector<int64_t> positions =
         layout::row_before_transpose(extents_of(source), order, extents_of(rows).back());
     if (positions.empty()) return;
@@ -242,7 +177,10 @@ class TransposeWalk {
         Builder(graph_, graph_.producer(rows)->origins).add(Reshape{extents_of(rows)}, {operand_of(source)});
     std::vector<ValueId> operands = node.operands;
     operands[0] = flat;
-    operands[1] = with_weights(operands[1], reordered);
+    const Node* dequantize = graph_.producer(operands[1]);
+    operands[1] = dequantize == nullptr
+                      ? reordered
+                      : Builder(graph_, dequantize->origins).add(dequantize->op, {reordered});
     graph_.replace(node.result(),
                    Builder(graph_, node.origins).add(node.op, operands, graph_.type(node.result())));
   }
@@ -251,7 +189,7 @@ class TransposeWalk {
   /// those that the indices give, reordered, and its position within its slice.
   void gather_from_base(const Node& node) {
     const ValueId x = node.operands[0];
-    const Axes order = transposition_of(x);
+    const Axes order = transposes_.order_of(x);
     const Type& result = graph_.type(node.result());
     if (order.empty() || node.op.as<GatherNd>()->batch_axes != 0 || result.shape.rank() >= limits::rank ||
         result.element_count() * order.size() > graph_.type(x).element_count())
@@ -272,7 +210,7 @@ class TransposeWalk {
   }
 
   Graph& graph_;
-  std::map<std::pair<ValueId, std::vector<int64_t>>, ValueId> made_;
+  layout::Transposes transposes_;
 };
 
 }  // namespace
@@ -280,13 +218,14 @@ class TransposeWalk {
 void to_channels_first(Graph& graph) {
   const std::vector<NodeId> nodes = graph.nodes();
   const auto is_channels_last = [&](NodeId id) {
-    return static_cast<bool>(channels_first_form(graph[id].op));
+    return static_cast<bool>(layout::in_layout(graph[id].op, Layout::channels_first));
   };
   if (std::none_of(nodes.begin(), nodes.end(), is_channels_last)) return;
   TransposeWalk walk(graph);
   for (const NodeId id : nodes) {
     if (graph.is_live(id)) walk.visit(graph[id]);
   }
+  transpose_before_dequantizing(graph);
   graph.tidy();
   fold_constants_except_dequantize(graph);
   simplify_reshapes(graph);

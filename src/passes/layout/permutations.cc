@@ -2,6 +2,7 @@
 
 #include "ops/math/reduce.h"
 #include "ops/nn/resize.h"
+#include "ops/quant/table_softmax.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/expand.h"
 #include "ops/tensor/pad.h"
@@ -64,11 +65,9 @@ Permuted before_transpose(const Op& op, const Axes& order) {
     });
     return {moved, reduce->keep_axes ? order : without_axes(order, axes)};
   }
-  // Runtimes interpolate only along the spatial axes of a picture.
-  const auto* resize = op.as<Resize>();
-  if (resize != nullptr && resize->mode != ResizeMode::nearest && order != Axes{0, 2, 3, 1}) return {};
+  if (const auto* softmax = op.as<TableSoftmax>(); softmax != nullptr && softmax->through_last) return {};
   for (const Op& moved :
-       {op.edited<Concat, Split>(move_axis),
+       {op.edited<Concat, Split, TableSoftmax>(move_axis),
         op.edited<Pad, Resize>([&](auto& each) { each.axes = in_base(each.axes, rank); }),
         op.edited<Slice>([&](Slice& each) { each.axes = in_base(each.axes, each.starts.size()); }),
         op.edited<Tile>(

@@ -5,9 +5,9 @@
 #include "formats/tflite/writer/document/fixed_shapes.h"
 #include "formats/tflite/writer/document/memory_plan.h"
 #include "formats/tflite/writer/shift_to_int8.h"
+#include "passes/layout/tflite/arrange.h"
 #include "plan/repairs.h"
 #include "runtime/normalized_model.h"
-#include "tools/convert/to_tflite_layout.h"
 
 namespace rq {
 namespace {
@@ -18,7 +18,7 @@ using tflite::WrittenDocument;
 WrittenDocument written_anew(const ModelFile& model, tflite::Unsigned activations) {
   require_fixed_shapes(model.graph, "TFLite");
   Graph graph = model.graph;
-  arrange_for_tflite(graph);
+  arrange_for_tflite(graph, tflite::is_rearrangement);
   WrittenDocument written = tflite::document_from(graph, activations);
   if (!model.states.empty()) {
     Departure departure{

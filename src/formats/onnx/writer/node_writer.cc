@@ -37,6 +37,14 @@ ops::Clamp real_bounds(const ops::Clamp& clamp, const Type& type) {
   return bounds;
 }
 
+/// The value itself if it is a constant, or the constant that it is dequantized from. Otherwise `none`.
+ValueId constant_behind(const Graph& graph, ValueId value) {
+  const Node* producer = graph.producer(value);
+  if (producer != nullptr && producer->op.is<ops::Dequantize>() && producer->operands.size() == 1)
+    value = producer->operands[0];
+  return graph[value].constant ? value : ValueId::none;
+}
+
 }  // namespace
 
 Carrier Carrier::of(const Type& type, Takes takes) {

@@ -213,6 +213,11 @@ class GraphWriter {
 
 }  // namespace
 
+bool is_rearrangement(const ops::StridedCopy& copy, int64_t size) {
+  constexpr int most_axes_in_micro = 5;
+  return copy.counts.size() <= most_axes_in_micro && Rearrangement::of(copy, size);
+}
+
 WrittenDocument document_from(const Graph& graph, Unsigned activations) {
   return GraphWriter(graph, activations).write();
 }

@@ -8,7 +8,8 @@ from ai_edge_litert import schema_py_generated as schema
 from onnx import TensorProto, helper
 
 from onnx_models import make_model, one_node, run_in_onnx_runtime
-from tflite_conversion import SLOW, Converted, assert_near
+from suite import SLOW
+from tflite_conversion import Converted, assert_near
 
 
 class Sketch:
@@ -287,16 +288,42 @@ def test_an_operator_that_tflite_lacks_is_spelled_out(convert, name):
         assert_near(found, run_in_onnx_runtime(model, feeds), runtime, steps=0, tolerance=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("element", "axis", "largest"), [("float32", -1, 1), ("float32", 0, 0), ("int32", 1, 0)]
+)
+def test_top_k_keeps_its_order_and_its_ties(convert, run_model, element, axis, largest):
+    feeds = {"x": np.round(2 * floats(5, 6, 7)).astype(element)}
+    node = helper.make_node("TopK", ["x", "k"], ["y", "places"], axis=axis, largest=largest)
+    model = make_model([node], feeds, {"k": np.int64([3])}, outputs=["y", "places"])
+    converted = convert(model, [feeds["x"]])
+    expected = run_in_onnx_runtime(model, feeds)
+    assert_near(converted.run([feeds["x"]])["LiteRT"], expected, "LiteRT", steps=0, tolerance=0)
+    assert_near(run_model(converted.path, feeds), expected, "requant", steps=0, tolerance=0)
+
+
+def test_a_chain_of_float_bounds_joins_its_layer(convert):
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["a"]),
+        helper.make_node("Relu", ["a"], ["b"]),
+        helper.make_node("Clip", ["b", "low", "high"], ["y"]),
+    ]
+    feeds = {"x": 4 * floats(3, 5)}
+    model = make_model(nodes, feeds, {"w": floats(5, 4), "low": np.float32(-1), "high": np.float32(6)})
+    converted = convert(model, [feeds["x"]])
+    assert converted.operators == ["FULLY_CONNECTED"]
+    assert_near(converted.run([feeds["x"]])["LiteRT"], run_in_onnx_runtime(model, feeds), "LiteRT")
+
+
 def test_every_inexpressible_node_is_listed(requant_cli, tmp_path):
     nodes = [
         helper.make_node("MaxPool", ["x"], ["a"], "first", kernel_shape=[2, 2, 2]),
         helper.make_node("Relu", ["a"], ["b"], "fine"),
         helper.make_node("MaxPool", ["b"], ["c"], "second", kernel_shape=[2, 2, 2]),
-        helper.make_node("TopK", ["c", "k"], ["y", "places"], "third"),
+        helper.make_node("ScatterElements", ["c", "k", "c"], ["y"], "third", reduction="add"),
     ]
     x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", 1, 4, 4, 4])
     (tmp_path / "model.onnx").write_bytes(
-        make_model(nodes, {"x": x}, {"k": np.int64([1])}).SerializeToString()
+        make_model(nodes, {"x": x}, {"k": np.zeros([1, 1, 2, 2, 2], np.int64)}).SerializeToString()
     )
     command = ["convert", tmp_path / "model.onnx", "-o", tmp_path / "model.tflite"]
     assert "input 'x' is [batch,1,4,4,4]; fix each with --shape" in requant_cli(*command).stderr
@@ -305,6 +332,6 @@ def test_every_inexpressible_node_is_listed(requant_cli, tmp_path):
     assert done.stderr.splitlines()[1:] == [
         "  'first' (MaxPool): a window on three axes",
         "  'second' (MaxPool): a window on three axes",
-        "  'third' (TopK): top_k is not among the operators that are written",
+        "  'third' (ScatterElements): updates that are combined with the data",
     ]
     assert not (tmp_path / "model.tflite").exists()

@@ -2,6 +2,7 @@
 #include "formats/tflite/arithmetic.h"
 #include "ops/math/reduce.h"
 #include "ops/math/softmax.h"
+#include "ops/math/top_k.h"
 #include "ops/nn/cumulative_sum.h"
 #include "ops/nn/fixed_point_l2_normalize.h"
 #include "ops/nn/fixed_point_softmax.h"
@@ -142,6 +143,14 @@ void l2_normalization(Translation& node) {
   node.define(compute(node, BinaryFunction::div, x, length));
 }
 
+void top_k(Translation& node) {
+  node.element_among({Element::f32, Element::i8, Element::u8, Element::i16, Element::i32, Element::i64});
+  const std::vector<ValueId> results =
+      node.add_multi(ops::TopK{.k = node.integer(1, "k")}, {node.input()}, {Type{}, Type{}});
+  node.define(results[0]);
+  node.define(node.add(ops::Cast{node.output_type(1).element}, {results[1]}), 1);
+}
+
 }  // namespace
 
 Translators reduction_translators() {
@@ -159,7 +168,8 @@ Translators reduction_translators() {
           {REDUCE_MIN, reduce_stored<Reduction::min>},
           {REDUCE_PROD, reduce_stored<Reduction::product>},
           {SOFTMAX, softmax},
-          {SUM, reduce_rescaling<Reduction::sum>}};
+          {SUM, reduce_rescaling<Reduction::sum>},
+          {TOPK_V2, top_k}};
 }
 
 }  // namespace rq::tflite

@@ -53,12 +53,17 @@ Term Emitter::add(Builtin builtin, const std::vector<Term>& inputs, const Type& 
     op.inputs.push_back(input.tensor < 0 && input.constant ? tensor_for(input, as_written(input.type))
                                                            : input.tensor);
   }
-  const Term term{
-      result, subgraph().add(tensor_of(stem_ + "/" + schema::EnumNameBuiltin(builtin), as_written(result)))};
-  op.outputs = {term.tensor};
   subgraph().operators.push_back(std::move(op));
+  Term term = add_result(result);
   if (builtin == Builtin::RESHAPE) reshaped_from_[term.tensor] = inputs.front();
   return term;
+}
+
+Term Emitter::add_result(const Type& result) {
+  Document::Operator& op = subgraph().operators.back();
+  const std::string name = stem_ + "/" + schema::EnumNameBuiltin(op.code.builtin);
+  op.outputs.push_back(subgraph().add(tensor_of(name, as_written(result))));
+  return {result, op.outputs.back()};
 }
 
 int32_t Emitter::checked_version(Builtin builtin, Element element, int rank) {

@@ -55,6 +55,8 @@ class Emitter {
   /// does not. Its version is that of its types, or `least_version` if an option needs that.
   Term add(Builtin builtin, const std::vector<Term>& inputs, const Type& result, Options options = {},
            int32_t least_version = 1);
+  /// Gives the operator that was added last a further result.
+  Term add_result(const Type& result);
   /// A tensor for a constant with all its quantization, as weights and biases need.
   Term with_parameters(const Term& constant);
   /// What `term` is a reshaped copy of, or else `term`.

@@ -56,6 +56,11 @@ Term NodeWriter::stored_values(size_t index) const {
   return applied(out_, Builtin::ADD, cast(out_, held, Element::i32), -shift);
 }
 
+Term NodeWriter::widened_values(size_t index) const {
+  const Term x = stored_values(index);
+  return is_integer(x.element()) && bits_of(x.element()) < 32 ? cast(out_, x, Element::i32) : x;
+}
+
 bool NodeWriter::is_all_regular(size_t operands) const {
   const Type y = result();
   for (const ValueId id : std::span(node_.operands).first(operands)) {

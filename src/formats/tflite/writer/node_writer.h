@@ -36,6 +36,9 @@ class NodeWriter {
   /// The integers that the graph stores for it, without their quantization or any shift. Floats are as they
   /// are.
   Term stored_values(size_t index = 0) const;
+  /// The same, but in at least 32 bits, below which TFLite does not compute on plain integers. Casting a
+  /// result back wraps as the graph does.
+  Term widened_values(size_t index = 0) const;
   Type result(size_t index = 0) const { return holding_.type_for(graph_.type(node_.results[index])); }
   /// Whether the first operands and the result are regular, and equally wide.
   bool is_all_regular(size_t operands) const;

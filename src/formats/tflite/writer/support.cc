@@ -106,6 +106,7 @@ constexpr auto known_kernels = [] {
       {SUB, "f32 i8:2 i16:5 i32", "u8 i64:4", 3, 6, 6},
       {SUM, "f32 i8:2 i16:2", "u8 i32 i64"},
       {TANH, "f32 i8:2 i16:3", "u8"},
+      {TOPK_V2, "", "f32 i32 i64"},
       {TRANSPOSE, "f32 i8:2 i16:5", "u8 i32 i64 bool:3", 4, 5, 6},
       {TRANSPOSE_CONV, "f32 i8:2 i16:2", "u8"},
       {UNPACK, "f32 i8:2", "u8:2"},

@@ -71,14 +71,8 @@ Term unary_function(Emitter& out, const ops::Unary& op, const Term& x) {
   return applied(out, ADD, applied(out, RELU, x), below);
 }
 
-/// TFLite computes on plain integers only from 32 bits up. Casting the result back wraps as the graph does.
-Term widened_operand(const NodeWriter& node, size_t index) {
-  const Term x = node.stored_values(index);
-  return is_integer(x.element()) && bits_of(x.element()) < 32 ? cast(node.out(), x, Element::i32) : x;
-}
-
 void write_unary(const NodeWriter& node) {
-  node.define_stored(unary_function(node.out(), node.op<ops::Unary>(), widened_operand(node, 0)));
+  node.define_stored(unary_function(node.out(), node.op<ops::Unary>(), node.widened_values(0)));
 }
 
 Term power(Emitter& out, const Term& base, const Term& exponent) {
@@ -129,8 +123,8 @@ void write_binary(const NodeWriter& node) {
   }
   // TFLite compares quantized tensors only after rounding them again, so the stored values are compared
   // instead.
-  const Term a = widened_operand(node, 0);
-  node.define_stored(binary_function(node.out(), function, a, widened_operand(node, 1)));
+  const Term a = node.widened_values(0);
+  node.define_stored(binary_function(node.out(), function, a, node.widened_values(1)));
 }
 
 void write_where(const NodeWriter& node) {

@@ -4,6 +4,7 @@
 #include "formats/tflite/writer/node_writer.h"
 #include "ops/math/reduce.h"
 #include "ops/math/softmax.h"
+#include "ops/math/top_k.h"
 #include "ops/nn/cumulative_sum.h"
 #include "ops/nn/fixed_point_l2_normalize.h"
 #include "ops/nn/fixed_point_softmax.h"
@@ -43,9 +44,7 @@ void write_reduce(const NodeWriter& node) {
       node.define(reduced(x, x.type), op.clamp);
       return;
     }
-    Term values = node.stored_values();
-    if (is_integer(values.element()) && bits_of(values.element()) < 32)
-      values = cast(out, values, Element::i32);
+    const Term values = node.widened_values();
     node.define_stored(reduced(values, values.type), op.clamp);
     return;
   }
@@ -101,6 +100,34 @@ void write_cumulative_sum(const NodeWriter& node) {
                              Options::of(schema::Options::CumsumOptions, op.exclusive, op.reverse)));
 }
 
+Axes order_with_last(int axis, int rank) {
+  Axes order = Axes::iota(rank);
+  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  return order;
+}
+
+/// TOPK_V2 takes the largest, along the last axis.
+void write_top_k(const NodeWriter& node) {
+  Emitter& out = node.out();
+  const auto& op = node.op<ops::TopK>();
+  // -1 - x turns the order of integers round without overflow. Like negation, it undoes itself.
+  const auto turned = [&](const Term& x) {
+    if (!op.smallest) return x;
+    return is_float(x.element()) ? applied(out, Builtin::NEG, x)
+                                 : applied(out, Builtin::SUB, scalar_like(x.type, -1), x);
+  };
+  const Term x = turned(node.widened_values());
+  const Axes order = order_with_last(normalize_axis(op.axis, x.rank()), x.rank());
+  const Extents extents = node.result().extents().permuted(order);
+  const Term values = out.add(
+      Builtin::TOPK_V2, {transposed(out, x, order), scalar_like({Element::i32}, static_cast<double>(op.k))},
+      x.type.with_shape(extents));
+  const Term positions = out.add_result({Element::i32, extents});
+  const Axes back = inverse_permutation(order);
+  node.define_stored(turned(transposed(out, values, back)));
+  node.define(cast(out, transposed(out, positions, back), Element::i64), {}, 1);
+}
+
 /// TFLite normalizes along the last axis. This applies `write` with the node's axes there.
 Term along_last_axis(Emitter& out, const Term& x, int64_t given_axis, bool through_last,
                      FunctionRef<Term(const Term&)> write) {
@@ -110,8 +137,7 @@ Term along_last_axis(Emitter& out, const Term& x, int64_t given_axis, bool throu
     const Extents rows = {extents.slice(0, axis).product(), extents.slice(axis, x.rank()).product()};
     return reshaped(out, write(reshaped(out, x, rows)), extents);
   }
-  Axes order = Axes::iota(x.rank());
-  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  const Axes order = order_with_last(axis, x.rank());
   return transposed(out, write(transposed(out, x, order)), inverse_permutation(order));
 }
 
@@ -215,7 +241,8 @@ NodeWriters reduction_writers() {
           {&ops::FixedPointSoftmax::signature, write_fixed_point_softmax},
           {&ops::Reduce::signature, write_reduce},
           {&ops::Softmax::signature, write_softmax},
-          {&ops::TableSoftmax::signature, write_table_softmax}};
+          {&ops::TableSoftmax::signature, write_table_softmax},
+          {&ops::TopK::signature, write_top_k}};
 }
 
 }  // namespace rq::tflite

@@ -96,6 +96,26 @@ TEST(Containers, RoundTripEveryWidthTypeAndAxis) {
   }
 }
 
+/// Each constant is given as the subgraphs that share it. Returns how many stay.
+size_t listable_among(const std::vector<std::vector<uint32_t>>& sharing) {
+  std::vector<StoredConstant> stored(sharing.size());
+  std::vector<CompressedConstant> constants;
+  for (size_t i = 0; i < sharing.size(); ++i) {
+    for (const uint32_t subgraph : sharing[i]) stored[i].tensors.push_back({subgraph});
+    constants.push_back({&stored[i], {}});
+  }
+  drop_unlistable(constants, Container::metadata);
+  return constants.size();
+}
+
+TEST(Containers, TheMetadataFormPassesOverNoSubgraph) {
+  EXPECT_EQ(listable_among({{0}, {1, 2}, {0, 2}}), 3);
+  EXPECT_EQ(listable_among({{1}, {2}}), 0);
+  EXPECT_EQ(listable_among({{0}, {1}, {3}}), 2);
+  // Without the last, subgraph 1 has no entry, and then neither has 0.
+  EXPECT_EQ(listable_among({{0, 2}, {2}, {1, 4}}), 0);
+}
+
 TEST(Indexing, PacksTheMostSignificantBitFirstAndSortsItsTables) {
   const Tensor values = test::tensor("i16[7] = {50, -10, 60, -20, 20, 30, 40}");
   const Constant indexed = as_indexed(values, {}).value_or(Constant());

@@ -99,7 +99,7 @@ def compress(requant_cli, tmp_path):
         if model[4:8] == b"TFL3":
             assert report["file_bytes_before"] == len(model)
         else:
-            assert report["file_bytes_before"] > report["bytes_before"]
+            assert report["file_bytes_before"] > report["weight_bytes_before"]
         return written, report
 
     return invoke

@@ -93,7 +93,11 @@ def test_samples_beat_plain_clustering_on_other_samples(kind, element, details, 
     clustered, plain_report = compress(model, "--bits", 2)
     fitted, report = compress(model, "--bits", 2, data=fitted_to)
 
-    assert report["bytes_after"] == plain_report["bytes_after"] < 0.4 * report["bytes_before"] + 200
+    assert (
+        report["weight_bytes_after"]
+        == plain_report["weight_bytes_after"]
+        < 0.4 * report["weight_bytes_before"] + 200
+    )
     assert snr(wanted, run_on(fitted, others)) > snr(wanted, run_on(clustered, others)) + 3
     assert report["snr_db"] == pytest.approx(snr(wanted, run_on(fitted, others)), abs=2.5)
     assert (report["fitted_samples"], report["held_out_samples"]) == (90, 30)
@@ -139,14 +143,14 @@ def test_a_network_gives_the_same_bytes_everywhere(
     binned = [tensor for tensor in report["tensors"] if tensor["bits"]]
     assert {tensor["bits"] for tensor in binned} == {3}
     assert binned[-1]["snr_db"] == report["snr_db"]
-    assert report["bytes_after"] == sum(tensor["bytes_after"] for tensor in report["tensors"])
+    assert report["weight_bytes_after"] == sum(tensor["bytes_after"] for tensor in report["tensors"])
     inputs = [samples[0].reshape(1, 31, 31, 1)]
     expected = run_micro(written, inputs)
     assert_same(run_model(written, inputs), expected)
 
     generated = generate(requant_cli, written, tmp_path / "c")
     assert_same(generated.run([inputs])[0], expected)
-    assert generated.report["weight_bytes"] < 0.6 * report["bytes_before"]
+    assert generated.report["weight_bytes"] < 0.6 * report["weight_bytes_before"]
 
     # LiteRT knows neither format.
     assert requant_cli("convert", tmp_path / "out.tflite", "-o", tmp_path / "plain.tflite").returncode == 0
@@ -183,6 +187,15 @@ def test_a_gain_that_the_container_would_eat_changes_nothing(compress):
     assert compress(model.build(), "--bits", 3, "--format", "metadata")[0] == model.build()
 
 
+def test_a_layer_with_very_many_inputs_is_clustered_rather_than_fitted(compress):
+    model = RandomModel(12)
+    row = Spec("int8", [1, 300_000], 0.01)
+    weights = model.constant(row, model.values(row))
+    model.emit("FULLY_CONNECTED", [model.input(row), weights, -1], Spec("int8", [1, 1], 10.0))
+    samples = model.values(row.shaped([2, 1, 300_000]))
+    assert compress(model.build(), "--bits", 2, data=samples)[0] == compress(model.build(), "--bits", 2)[0]
+
+
 def test_the_result_does_not_depend_on_the_threads(compress):
     model, samples = layer("CONV_2D", "int8")
     assert compress(model, "--bits", 3, data=samples) == compress(
@@ -193,7 +206,7 @@ def test_the_result_does_not_depend_on_the_threads(compress):
 def test_weights_that_fit_a_width_already_keep_their_values(network, compress):
     once, _ = compress(network[0], "--bits", 3)
     twice, report = compress(once, "--bits", 4, data=network[1])
-    assert (report["lossless"], report["snr_db"], report["top1_agreement"]) == (True, None, 1)
+    assert (report["lossless"], report["snr_db"], report["top1_agreement"]) == (True, 999, 1)
     assert len(twice) < len(once) + 100
 
 
@@ -252,7 +265,7 @@ def test_the_text_report_gives_sizes_and_accuracy(network, requant_cli, digits, 
 @pytest.mark.parametrize(("name", "share"), [("ad01_int8", 0.53), ("pretrainedResnet_quant", 0.62)])
 def test_sizes_of_public_models_at_four_bits(name, share, corpus, compress, run_model):
     written, report = compress((corpus / "tflite" / name / "model.tflite").read_bytes(), "--bits", 4)
-    assert report["bytes_after"] <= share * report["bytes_before"]
+    assert report["weight_bytes_after"] <= share * report["weight_bytes_before"]
     inputs = [np.load(corpus / "tflite" / name / "set0/input_0.npy")]
     assert_same(run_micro(written, inputs), run_model(written, inputs))
 

@@ -186,6 +186,27 @@ def test_the_rest_of_the_file_is_kept_and_its_memory_plan_extended(compress):
     )
 
 
+def test_a_second_memory_plan_is_refused(requant_cli, tmp_path):
+    model = RandomModel(0)
+    joined(model, Spec("int8", [64, 64], 0.1))
+    for _ in range(2):
+        add_metadata(model, "OfflineMemoryAllocation", np.int32([0, 0, 3, -1, -1, -1]).tobytes())
+    (tmp_path / "model").write_bytes(model.build())
+    done = requant_cli("compress", tmp_path / "model", "-o", tmp_path / "out.tflite")
+    assert (done.returncode, "expected one plan, found 2" in done.stderr) == (1, True)
+
+
+def test_a_shape_fixes_an_open_batch(compress):
+    model = RandomModel(0)
+    row = Spec("int8", [1, 64], 0.1)
+    model.emit("FULLY_CONNECTED", [model.input(row), coarse_constant(model, row.shaped([64, 64])), -1], row)
+    for index in (0, 2):
+        model.graph.tensors[index].shapeSignature = [-1, 64]
+    written, report = compress(model.build(), "--shape", "t0=3,64")
+    assert by_name(report)["t1"]["bits"]
+    assert run_micro(written, [np.ones([3, 64], np.int8)])[0].shape == (3, 64)
+
+
 def test_a_field_that_cannot_be_kept_is_refused(requant_cli, tmp_path):
     model = RandomModel(6)
     model.graph.tensors[joined(model, Spec("int8", [8, 256], 0.5))].sparsity = schema.SparsityParametersT()

@@ -60,7 +60,7 @@ def test_weights_scales_and_names_carry_over(convert):
     (rounding,) = converted.report["departures"]
     assert (rounding["kind"], rounding["nodes"]) == (
         "rounding",
-        [{"node": "features", "op": "DEPTHWISE_CONV_2D"}],
+        ["features"],
     )
 
 
@@ -178,7 +178,7 @@ def test_it_compares_both_models_on_the_users_data(requant_cli, run_model, tmp_p
     output = tmp_path / f"digits.{suffix}"
     arguments = ["convert", digits / "digits.tflite", "-o", output, "--data", tmp_path / "data.npy"]
     report = json.loads(requant_cli(*arguments, "--json").stdout)
-    assert (report["bytes"], report["check"]["runs"]) == (output.stat().st_size, 5)
+    assert (report["file_bytes"], report["check"]["runs"]) == (output.stat().st_size, 5)
     differences = np.abs(
         [run_model(output, [x])[0].astype(int) - run_model(digits / "digits.tflite", [x])[0] for x in samples]
     )

@@ -12,8 +12,9 @@ import pytest
 from ai_edge_litert import interpreter as litert
 from ai_edge_litert import schema_py_generated as schema
 
+from suite import SLOW
 from tflite_cases import CASES
-from tflite_conversion import SLOW, Converted, assert_near
+from tflite_conversion import Converted, assert_near
 from tflite_models import ModelBuilder, RandomModel, Spec, options, run_litert, run_micro
 
 
@@ -210,6 +211,14 @@ def test_what_cannot_be_kept_is_refused_by_name(refusal):
     assert "the zip archive at the end of the file is damaged" in refusal(damaged)
 
 
+def test_buffers_that_all_name_one_range_are_refused_before_they_are_copied(refusal):
+    builder = classifier()
+    builder.model.buffers += [
+        filled(schema.BufferT(), offset=1 << 16, size=(1 << 20) - shorter) for shorter in range(400)
+    ]
+    assert "the model describes far more data" in refusal(builder.build().ljust(2 << 20, b"\0"))
+
+
 @pytest.mark.parametrize(("zero_point", "reach"), [(128, 127), (101, 100)])
 def test_uint8_shifts_to_int8_and_keeps_its_interface(convert, zero_point, reach):
     weights = zero_point + np.random.default_rng(1).integers(-reach, reach + 1, [4, 3, 3, 3])
@@ -233,7 +242,7 @@ def test_asymmetric_weights_keep_a_model_uint8(convert):
     converted = convert(model)
     assert contents(converted.bytes) == contents(model)
     (departure,) = converted.report["departures"]
-    assert (departure["kind"], departure["nodes"]) == ("runtime", [{"node": "t3", "op": "CONV_2D"}])
+    assert (departure["kind"], departure["nodes"]) == ("runtime", ["t3"])
 
 
 UINT8_CASES = [case for case in CASES if case.element == "uint8" and case.operator != "CAST"]
@@ -249,6 +258,16 @@ def test_a_uint8_operator_gives_the_same_bytes_as_int8(case, convert, run_model)
     assert [each["differing"] for each in converted.report["check"]["outputs"]] == [0] * len(expected)
     if "runtime" not in converted.kinds:
         assert_near(run_micro(converted.bytes, builder.feeds), expected, "TFLite Micro", steps=0)
+
+
+@pytest.mark.parametrize("element", ["int8", "uint8", "int16"])
+def test_top_k_of_quantized_values_is_read_and_kept(element, convert, run_model):
+    builder = RandomModel(4)
+    x = builder.spec(element, [3, 200])
+    builder.emit("TOPK_V2", [builder.feed(x), builder.integers(9)], [x.shaped([3, 9]), Spec("int32", [3, 9])])
+    expected = run_litert(builder.build(), builder.feeds)
+    assert_near(run_model(builder.build(), builder.feeds), expected, "requant", steps=0)
+    assert_near(run_litert(convert(builder.build()).bytes, builder.feeds), expected, "LiteRT", steps=0)
 
 
 def test_a_shape_fixes_an_open_batch(convert, refusal):

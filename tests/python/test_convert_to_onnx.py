@@ -1,7 +1,6 @@
 """What `convert` writes as ONNX is valid, runs in ONNX Runtime, and computes what the original does."""
 
 import json
-import os
 import zlib
 
 import numpy as np
@@ -15,11 +14,10 @@ from onnx_conversions import assert_layers_within_one_step, convert_to_onnx, onn
 from qdq_generator import RandomGraph
 from qdq_layers import input_names
 from stateful_models import circular_buffer, initializer, lstm, sliding_window, svdf
+from suite import SLOW, slow
+from tflite_conversion import assert_near
 from tflite_models import RandomModel
 from tflite_networks import RandomNetwork
-
-SLOW = os.environ.get("REQUANT_SLOW_TESTS") == "1"
-slow = pytest.mark.skipif(not SLOW, reason="a long sweep; set REQUANT_SLOW_TESTS=1")
 
 
 @pytest.fixture
@@ -57,16 +55,6 @@ def assert_same_bytes_in_requant(converted):
     assert converted.report["departures"] == []
 
 
-def assert_near(found, expected, steps=1, tolerance=1e-4):
-    for index, (got, want) in enumerate(zip(found, expected, strict=True)):
-        assert (got.dtype, got.shape) == (want.dtype, want.shape), f"output {index}"
-        if want.dtype.kind == "f":
-            bound = tolerance * max(1, np.abs(want[np.isfinite(want)]).max(initial=0))
-        else:
-            bound = steps
-        np.testing.assert_allclose(got.astype(float), want.astype(float), 0, bound, err_msg=f"output {index}")
-
-
 @pytest.mark.parametrize("case", tflite_cases.CASES, ids=lambda case: case.name)
 def test_a_tflite_operator_stays_within_one_step(case, convert, run_model):
     builder = RandomModel(zlib.crc32(case.name.encode()))
@@ -79,7 +67,7 @@ def test_a_tflite_operator_stays_within_one_step(case, convert, run_model):
     said = " ".join(each["what"] for each in converted.report["departures"])
     steps = 64 if "dozens of steps" in said else 16 if "several steps" in said else 1 if said else 0
     assert steps <= 1 or (case.element == "int16" and case.operator in ("SOFTMAX", "SQUARED_DIFFERENCE"))
-    assert_near(converted.run(builder.feeds), expected, steps)
+    assert_near(converted.run(builder.feeds), expected, "ONNX Runtime", steps)
     run_optimized(converted, builder.feeds)
     for output, want in zip(converted.report["check"]["outputs"], expected, strict=True):
         assert output["max_difference"] <= steps or want.dtype.kind == "f"
@@ -137,7 +125,12 @@ def test_state_becomes_inputs_and_outputs(name, seed, requant_cli, tmp_path, run
         )
         for each in types
     ]
-    assert_near(converted.run(inputs), run_model(converted.path, inputs, "--threads", 1), max(1, bound))
+    assert_near(
+        converted.run(inputs),
+        run_model(converted.path, inputs, "--threads", 1),
+        "ONNX Runtime",
+        max(1, bound),
+    )
     run_optimized(converted, inputs)
 
 
@@ -157,7 +150,7 @@ def test_a_fused_or_old_operator_becomes_standard_ones(name, convert, run_model)
     converted = convert(model, inputs.values())
     assert_same_bytes_in_requant(converted)
     assert {node.domain for node in converted.model.graph.node} == {""}
-    assert_near(converted.run(inputs.values()), run_model(model, inputs, "--threads", 1))
+    assert_near(converted.run(inputs.values()), run_model(model, inputs, "--threads", 1), "ONNX Runtime")
 
 
 @slow

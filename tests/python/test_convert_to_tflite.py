@@ -11,9 +11,8 @@ from onnx_cases import CASES
 from onnx_models import make_model
 from qdq_generator import RandomGraph
 from qdq_layers import oracle
-from tflite_conversion import SLOW, Converted, as_layers, assert_near, run_with_default_delegate
-
-slow = pytest.mark.skipif(not SLOW, reason="a long sweep; set REQUANT_SLOW_TESTS=1")
+from suite import SLOW, slow
+from tflite_conversion import Converted, as_layers, assert_near, run_with_default_delegate
 
 
 @pytest.fixture

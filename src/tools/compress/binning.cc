@@ -8,7 +8,6 @@
 #include "tools/compress/fitting/clustering.h"
 #include "tools/compress/fitting/error_feedback.h"
 #include "tools/compress/packing.h"
-#include "tools/compress/trial.h"
 
 namespace rq::compression {
 namespace {
@@ -111,25 +110,26 @@ Tensor clustered(const Tensor& values, TableLayout layout, int bits, ThreadPool&
   });
 }
 
-Binner::Binner(const Weights& weights, const Document& original, const Document& edited,
-               std::span<const Sample> samples, ThreadPool& pool)
-    : weights_(weights), pool_(pool), values_(values_of(original, *weights.stored)) {
+Binner::Binner(const Weights& weights, Replay& original, Replay& edited, ThreadPool& pool)
+    : weights_(weights), pool_(pool), values_(values_of(original.document(), *weights.stored)) {
   if (!weights.layer) return;
   const Layer& layer = *weights.layer;
   matrix_ = matrix_of(layer, values_.view());
-  Trial wanted(original, {layer.input}, pool.size());
+  original.keep(layer.input);
+  edited.keep(layer.input);
+  Trial wanted = original.trial({layer.input});
   std::optional<Trial> found;
-  if (&edited != &original) found.emplace(edited, std::vector{layer.input}, pool.size());
+  if (&edited != &original) found = edited.trial({layer.input});
 
   MomentCollector collector(layer, matrix_, pool);
+  const std::span<const Sample> samples = original.samples();
   const int64_t per_sample = ceil_div(wanted_patches, std::min(std::ssize(samples), wanted_samples));
-  for (const Sample& sample : samples) {
-    if (collector.patches() >= wanted_patches) break;
-    const Tensor input = wanted.run(sample)[0];
-    const Tensor drifted = found ? found->run(sample)[0] : input;
+  for (size_t i = 0; i < samples.size() && collector.patches() < wanted_patches; ++i) {
+    const Tensor input = wanted.run(samples[i])[0];
+    const Tensor drifted = found ? found->run(edited.samples()[i])[0] : input;
     if (input.type() == drifted.type()) collector.add(input.view(), drifted.view(), per_sample);
   }
-  const std::string& name = original.subgraphs[0].tensors[static_cast<size_t>(layer.input)].name;
+  const std::string& name = original.document().subgraphs[0].tensors[static_cast<size_t>(layer.input)].name;
   moments_ =
       in_context([&] { return "tensor " + quote(name); }, [&] { return std::move(collector).finish(); });
 }

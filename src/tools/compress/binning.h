@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/compress/fitting/moments.h"
-#include "tools/inputs/input_files.h"
+#include "tools/compress/replay.h"
 
 namespace rq::compression {
 
@@ -27,14 +27,13 @@ std::vector<Weights> weights_among(const tflite::Document& document,
 /// Each weight takes the nearest entry of its optimal table.
 Tensor clustered(const Tensor& values, TableLayout layout, int bits, ThreadPool& pool);
 
-/// Bins one tensor of `edited`, whose earlier layers may be binned already.
+/// Bins one tensor of a model whose earlier layers may be binned already.
 class Binner {
  public:
   enum class Effort : uint8_t { estimate, full };
 
-  /// For a layer, runs both documents on the samples to see its input.
-  Binner(const Weights& weights, const tflite::Document& original, const tflite::Document& edited,
-         std::span<const Sample> samples, ThreadPool& pool);
+  /// For a layer, runs both on their samples to see its input, and has them keep that. They may be the same.
+  Binner(const Weights& weights, Replay& original, Replay& edited, ThreadPool& pool);
 
   /// Overwrites the weights in `document`, and corrects the layer's bias.
   void bin(tflite::Document& document, int bits, Effort effort) const;

@@ -7,8 +7,12 @@
 namespace rq::compression {
 namespace {
 
-/// Of picks whose sizes differ by less than this share of the budget, only the least harmful is followed.
-constexpr int64_t size_classes = 4096;
+/// Of picks whose sizes differ by less than one such share of the budget, only the least harmful is followed.
+/// Every tensor's frontier is held to the end, so past a thousand tensors the shares get coarser.
+int64_t size_classes_for(int64_t tensors) {
+  constexpr int64_t most_picks = int64_t{1} << 22;
+  return std::clamp<int64_t>(most_picks / std::max<int64_t>(tensors, 1), 16, 4096);
+}
 
 /// Picks for the tensors so far.
 struct Picks {
@@ -21,7 +25,7 @@ struct Picks {
 };
 
 std::vector<Picks> extended(const std::vector<Picks>& frontier, const std::vector<Alternative>& alternatives,
-                            int64_t spare) {
+                            int64_t spare, int64_t size_classes) {
   std::vector<Picks> all;
   for (size_t earlier = 0; earlier < frontier.size(); ++earlier) {
     for (size_t pick = 0; pick < alternatives.size(); ++pick) {
@@ -44,9 +48,10 @@ std::vector<Picks> extended(const std::vector<Picks>& frontier, const std::vecto
 }  // namespace
 
 std::vector<size_t> spend(std::span<const std::vector<Alternative>> tensors, int64_t spare) {
+  const int64_t size_classes = size_classes_for(std::ssize(tensors));
   std::vector<std::vector<Picks>> frontiers = {{Picks{}}};
   for (const std::vector<Alternative>& alternatives : tensors)
-    frontiers.push_back(extended(frontiers.back(), alternatives, std::max<int64_t>(spare, 0)));
+    frontiers.push_back(extended(frontiers.back(), alternatives, std::max<int64_t>(spare, 0), size_classes));
 
   std::vector<size_t> picks(tensors.size());
   size_t at = frontiers.back().size() - 1;

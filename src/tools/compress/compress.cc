@@ -11,7 +11,6 @@
 #include "runtime/normalized_model.h"
 #include "tools/compress/packing.h"
 #include "tools/compress/samples.h"
-#include "tools/compress/trial.h"
 #include "tools/compress/widths.h"
 #include "tools/convert/to_tflite.h"
 
@@ -34,13 +33,17 @@ tflite::Container checked_container(const std::string& output, const CompressOpt
   return options.format == "decode" ? tflite::Container::decode : tflite::Container::metadata;
 }
 
-/// A TFLite file keeps its operators, so it may have some that requant cannot run. Its shapes are fixed
-/// already, and any that are given must agree.
-tflite::WrittenDocument document_for(const Bytes& bytes, const std::string& path, const NamedShapes& shapes) {
-  if (!is_tflite(bytes) || !shapes.empty()) {
+/// A TFLite file keeps its operators, so it may have some that requant cannot run. It is read as a model only
+/// to check the names of any shapes.
+tflite::WrittenDocument document_for(const Bytes& bytes, const std::string& path,
+                                     const CompressOptions& options) {
+  if (!is_tflite(bytes) || !options.shapes.empty()) {
     ModelFile model = read_model(bytes, folder_of(path));
-    normalize_model(model, shapes);
-    if (!is_tflite(bytes)) return to_tflite_document(bytes, model, false);
+    normalize_model(model, options.shapes);
+    if (!is_tflite(bytes)) {
+      for (const std::string& warning : model.warnings) options.warn(warning);
+      return to_tflite_document(bytes, model, false);
+    }
   }
   return {tflite::read_document(bytes)};
 }
@@ -72,9 +75,9 @@ class Compressor {
     if (!options_.data.empty()) read_data(bins);
     if (bins) packed = binned_and_packed(std::move(packed));
 
-    if (original_) {
+    if (baseline_) {
       Trial result(packed.file, pool_.size());
-      report.fidelity = difference_between(*original_, result, samples_.held_out).fidelity();
+      report.fidelity = baseline_->compare(result, samples_.held_out).fidelity;
     }
     report.tensors = std::move(packed.tensors);
     report.fitted_samples = std::ssize(samples_.fitted);
@@ -107,8 +110,10 @@ class Compressor {
 
   void read_data(bool bins) {
     original_.emplace(subject_.document, subject_.document.subgraphs[0].outputs, pool_.size());
+    for (const std::string& warning : original_->model().warnings()) options_.warn(warning);
     samples_ = read_samples(original_->model().inputs(), options_.data, options_.reading, bins,
                             [&](double done) { options_.progress(share_of_reading * done); });
+    baseline_.emplace(*original_, samples_.held_out);
   }
 
   /// Finds the weights, and readies the biases that will be corrected: each gets a buffer of its own, and
@@ -163,11 +168,7 @@ class Compressor {
       return lossless;
 
     Document edited = subject_.document;
-    std::vector<std::optional<Fidelity>> so_far(widths.size());
-    for (size_t i = 0; i < widths.size(); ++i) {
-      if (const std::optional<int> bits = widths[i]) so_far[i] = bin(subject_.weights[i], *bits, edited);
-      advance(work_on(subject_.weights[i]));
-    }
+    const std::vector<std::optional<Fidelity>> so_far = bin_in_order(edited, widths);
 
     Packed packed = pack(edited, subject_.constants, subject_.container);
     for (size_t i = 0; i < packed.tensors.size(); ++i) {
@@ -182,12 +183,24 @@ class Compressor {
     return packed;
   }
 
-  std::optional<Fidelity> bin(const Weights& weights, int bits, Document& edited) {
-    Binner(weights, subject_.document, edited, samples_.fitted, pool_)
-        .bin(edited, bits, Binner::Effort::full);
-    if (!original_) return std::nullopt;
-    Trial so_far(edited, edited.subgraphs[0].outputs, pool_.size());
-    return difference_between(*original_, so_far, samples_.held_out).fidelity();
+  /// With samples, returns for each tensor that it bins how the model fares once that is done.
+  std::vector<std::optional<Fidelity>> bin_in_order(Document& edited, const Widths& widths) {
+    Replay original(subject_.document, samples_.fitted, pool_.size());
+    Replay fitted(edited, samples_.fitted, pool_.size());
+    Replay held_out(edited, samples_.held_out, pool_.size());
+    std::vector<std::optional<Fidelity>> so_far(widths.size());
+    for (size_t i = 0; i < widths.size(); ++i) {
+      const Weights& weights = subject_.weights[i];
+      const std::optional<int> bits = widths[i];
+      if (bits) Binner(weights, original, fitted, pool_).bin(edited, *bits, Binner::Effort::full);
+      if (bits && baseline_) {
+        if (weights.layer) held_out.keep(weights.layer->input);
+        Trial trial = held_out.trial(edited.subgraphs[0].outputs);
+        so_far[i] = baseline_->compare(trial, held_out.samples()).fidelity;
+      }
+      advance(work_on(weights));
+    }
+    return so_far;
   }
 
   /// Every tensor costs some runs of the model, however small it is.
@@ -203,12 +216,26 @@ class Compressor {
   const CompressOptions& options_;
   ThreadPool pool_;
   Subject subject_;
-  /// Only with samples.
-  std::optional<Trial> original_;
   SampleSets samples_;
+  /// These two are set only with samples.
+  std::optional<Trial> original_;
+  std::optional<Baseline> baseline_;
   double all_work_ = 0;
   double done_work_ = 0;
 };
+
+std::string compressed(const Bytes& file, tflite::Container container, const CompressOptions& options,
+                       Compression& report) {
+  const Bytes bytes = with_fixed_shapes(file, options.shapes);
+  tflite::WrittenDocument written = document_for(bytes, report.input, options);
+  const bool was_compressed = tflite::expand_constants(written.document);
+  report.departures = std::move(written.departures);
+  report.file_bytes_before =
+      is_tflite(file) ? std::ssize(file) : std::ssize(tflite::write_document(written.document));
+  const bool is_plain_tflite = is_tflite(file) && !was_compressed;
+  return Compressor(std::move(written.document), container, options)
+      .run(is_plain_tflite ? bytes : Bytes(), report);
+}
 
 }  // namespace
 }  // namespace compression
@@ -216,20 +243,10 @@ class Compressor {
 Compression compress(const std::string& input, const std::string& output, const CompressOptions& options) {
   const tflite::Container container = compression::checked_container(output, options);
   const Bytes bytes = read_file(input);
-  Compression report{
-      .input = input, .output = output, .format = options.format, .file_bytes_before = std::ssize(bytes)};
+  Compression report{.input = input, .output = output, .format = options.format};
   const std::string file =
       in_context([&] { return escape(input); },
-                 [&] {
-                   tflite::WrittenDocument written = compression::document_for(bytes, input, options.shapes);
-                   const bool was_compressed = tflite::expand_constants(written.document);
-                   const bool is_plain_tflite = is_tflite(bytes) && !was_compressed;
-                   report.departures = std::move(written.departures);
-                   if (!is_tflite(bytes))
-                     report.file_bytes_before = std::ssize(tflite::write_document(written.document));
-                   return compression::Compressor(std::move(written.document), container, options)
-                       .run(is_plain_tflite ? bytes : Bytes(), report);
-                 });
+                 [&] { return compression::compressed(bytes, container, options, report); });
   report.file_bytes_after = std::ssize(file);
   write_file(output, file);
   return report;

@@ -31,13 +31,15 @@ struct CompressOptions {
   int threads = 0;
   /// Is told the share of the work that is done. It may throw to give up.
   std::function<void(double)> progress = [](double /*done*/) {};
+  /// Is told what the model asks for that its user may not expect.
+  std::function<void(const std::string&)> warn = [](const std::string& /*sentence*/) {};
 };
 
 /// How close a model's outputs are to the original's.
 struct Fidelity {
   /// Of the real values, for the output that fares worst. Infinite if nothing differs.
   double snr_db = 0;
-  /// The share of the first output's rows whose largest value keeps its place. Empty if it has no rows.
+  /// How often the largest score keeps its place, in the first output that is a list of scores, if one is.
   std::optional<double> top1_agreement{};
 };
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "tools/compress/compress.h"
+#include "tools/convert/convert.h"
 
 namespace rq {
 namespace {
@@ -101,7 +102,7 @@ std::string accuracy_text(const Compression& compression) {
 }
 
 void set_fidelity(Json& object, const std::optional<Fidelity>& fidelity) {
-  object.set("snr_db", fidelity ? Json(fidelity->snr_db) : Json());
+  object.set("snr_db", fidelity ? snr_to_json(fidelity->snr_db) : Json());
   object.set("top1_agreement", fidelity ? Json(fidelity->top1_agreement) : Json());
 }
 
@@ -137,20 +138,19 @@ std::string to_text(const Compression& compression, Style style) {
 
 Json to_json(const Compression& compression) {
   const WeightBytes weights = weight_bytes_of(compression);
-  Json object = Json::object({{"input", compression.input},
+  Json object = Json::object({{"model", compression.input},
                               {"output", compression.output},
                               {"format", compression.format},
                               {"lossless", is_lossless(compression)},
-                              {"bytes_before", weights.before},
-                              {"bytes_after", weights.after},
+                              {"weight_bytes_before", weights.before},
+                              {"weight_bytes_after", weights.after},
                               {"file_bytes_before", compression.file_bytes_before},
                               {"file_bytes_after", compression.file_bytes_after},
                               {"fitted_samples", compression.fitted_samples},
                               {"held_out_samples", compression.held_out_samples}});
   set_fidelity(object, compression.fidelity);
   object.set("tensors", Json::array(compression.tensors, tensor_json));
-  object.set("departures",
-             Json::array(compression.departures, [](const Departure& departure) { return departure.what; }));
+  object.set("departures", to_json(compression.departures));
   return object;
 }
 

@@ -9,18 +9,17 @@ namespace rq::compression {
 namespace {
 
 constexpr int64_t most_samples = 4096;
-constexpr int64_t most_sample_bytes = int64_t{128} << 20;
 /// Large samples may pass the bound on bytes until there are this many.
 constexpr int64_t fewest_kept = 8;
 constexpr int64_t most_held_out = 256;
 
-int64_t size_of(const Sample& sample) {
+}  // namespace
+
+int64_t total_bytes(std::span<const Tensor> tensors) {
   int64_t bytes = 0;
-  for (const Tensor& input : sample.inputs) bytes += std::ssize(input.bytes());
+  for (const Tensor& tensor : tensors) bytes += std::ssize(tensor.bytes());
   return bytes;
 }
-
-}  // namespace
 
 uint64_t scrambled(uint64_t number) {
   uint64_t bits = (number + 1) * 0x9E3779B97F4A7C15;
@@ -39,10 +38,10 @@ SampleSets read_samples(std::span<const PortInfo> inputs, const std::string& pat
     Sample& copy = kept[scrambled(static_cast<uint64_t>(seen++))] = sample;
     // A slice would keep its whole file in memory.
     for (Tensor& input : copy.inputs) input = Tensor::copy_of(input.view());
-    bytes += size_of(copy);
-    while (std::ssize(kept) > (bytes > most_sample_bytes ? fewest_kept : most_samples)) {
+    bytes += total_bytes(copy.inputs);
+    while (std::ssize(kept) > (bytes > most_held_bytes ? fewest_kept : most_samples)) {
       const auto last = std::prev(kept.end());
-      bytes -= size_of(last->second);
+      bytes -= total_bytes(last->second.inputs);
       kept.erase(last);
     }
     progress(sample.done);

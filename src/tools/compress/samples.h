@@ -5,6 +5,12 @@
 
 namespace rq::compression {
 
+/// A bound on each of the things that are held for all samples: their inputs, the original's outputs, and the
+/// tensors that a `Replay` starts from.
+inline constexpr int64_t most_held_bytes = int64_t{128} << 20;
+
+int64_t total_bytes(std::span<const Tensor> tensors);
+
 struct SampleSets {
   std::vector<Sample> fitted;
   std::vector<Sample> held_out;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+
+#include "tools/compare/tallies.h"
+#include "tools/compress/samples.h"
 
 namespace rq::compression {
 namespace {
@@ -13,56 +15,17 @@ std::string file_with_outputs(tflite::Document document, std::vector<int32_t> te
   return tflite::write_document(document);
 }
 
-/// Outputs have one scale, or none.
-double real_value(const ConstView& view, int64_t index) {
-  return (view.number(index) - view.quantization().zero_point()) * view.quantization().scale();
-}
-
-struct Energies {
-  double signal = 0;
-  double error = 0;
-
-  void add(const ConstView& wanted, const ConstView& found) {
-    if (wanted.extents() != found.extents()) error = std::numeric_limits<double>::infinity();
-    for (int64_t i = 0; i < std::min(wanted.size(), found.size()); ++i) {
-      const double a = real_value(wanted, i);
-      const double b = real_value(found, i);
-      if (std::isfinite(a)) signal += a * a;
-      if (a == b || (std::isnan(a) && std::isnan(b))) continue;
-      error += std::isfinite(a - b) ? (a - b) * (a - b) : std::numeric_limits<double>::infinity();
-    }
-  }
-};
-
-struct TopClasses {
-  int64_t rows = 0;
-  int64_t agreeing = 0;
-
-  void add(const ConstView& wanted, const ConstView& found) {
-    const int64_t classes = wanted.rank() > 0 ? wanted.extents().back() : 0;
-    if (classes < 2 || wanted.extents() != found.extents()) return;
-    const auto top = [&](const ConstView& scores, int64_t first) {
-      int64_t best = first;
-      for (int64_t i = first; i < first + classes; ++i)
-        best = scores.number(i) > scores.number(best) ? i : best;
-      return best;
-    };
-    for (int64_t first = 0; first < wanted.size(); first += classes, ++rows)
-      agreeing += top(wanted, first) == top(found, first) ? 1 : 0;
-  }
-};
-
 }  // namespace
 
 Trial::Trial(tflite::Document document, std::vector<int32_t> tensors, int threads)
     : Trial(file_with_outputs(std::move(document), std::move(tensors)), threads) {}
 
 Trial::Trial(const std::string& file, int threads)
-    : context_(Model::load(Bytes::copy_of(file), {.threads = threads})) {}
+    : context_(std::make_unique<Context>(Model::load(Bytes::copy_of(file), {.threads = threads}))) {}
 
 std::vector<Tensor> Trial::run(const Sample& sample) {
-  context_.reset();
-  return in_context([&] { return escape(sample.name); }, [&] { return context_.run(sample.inputs); });
+  context_->reset();
+  return in_context([&] { return escape(sample.name); }, [&] { return context_->run(sample.inputs); });
 }
 
 std::vector<int32_t> telling_outputs(const tflite::Document& document) {
@@ -71,7 +34,7 @@ std::vector<int32_t> telling_outputs(const tflite::Document& document) {
   // For each tensor that is a softmax, perhaps reshaped or quantized anew, its logits.
   std::vector<int32_t> logits(graph.tensors.size(), -1);
   for (const tflite::Document::Operator& op : graph.operators) {
-    if (op.inputs.empty() || op.inputs[0] < 0 || op.outputs.empty() || op.outputs[0] < 0) continue;
+    if (op.inputs.empty() || op.inputs[0] < 0 || op.outputs.empty()) continue;
     const tflite::schema::Builtin builtin = op.code.builtin;
     int32_t& source = logits[static_cast<size_t>(op.outputs[0])];
     if (builtin == SOFTMAX) source = op.inputs[0];
@@ -85,23 +48,33 @@ std::vector<int32_t> telling_outputs(const tflite::Document& document) {
   return outputs;
 }
 
-Fidelity Difference::fidelity() const {
-  return {-10 * std::log10(*std::max_element(noise.begin(), noise.end())), top1_agreement};
+std::vector<Tensor> Baseline::outputs_for(size_t sample) {
+  if (sample < outputs_.size()) return outputs_[sample];
+  std::vector<Tensor> outputs = original_.run(samples_[sample]);
+  if (output_bytes_ < most_held_bytes) {
+    output_bytes_ += total_bytes(outputs);
+    outputs_.push_back(outputs);
+  }
+  return outputs;
 }
 
-Difference difference_between(Trial& original, Trial& changed, std::span<const Sample> samples) {
-  std::vector<Energies> energies(original.model().outputs().size());
-  TopClasses top;
-  for (const Sample& sample : samples) {
-    const std::vector<Tensor> wanted = original.run(sample);
-    const std::vector<Tensor> found = changed.run(sample);
-    for (size_t i = 0; i < energies.size(); ++i) energies[i].add(wanted[i].view(), found[i].view());
-    top.add(wanted[0].view(), found[0].view());
+Difference Baseline::compare(Trial& changed, std::span<const Sample> samples) {
+  std::vector<comparing::OutputTally> tallies(original_.model().outputs().size());
+  for (size_t sample = 0; sample < samples_.size(); ++sample) {
+    const std::vector<Tensor> wanted = outputs_for(sample);
+    const std::vector<Tensor> found = changed.run(samples[sample]);
+    for (size_t i = 0; i < tallies.size(); ++i) tallies[i].add(wanted[i], found[i], comparing::Layout::same);
   }
-  Difference difference;
-  for (const auto& [signal, error] : energies) difference.noise.push_back(error == 0 ? 0 : error / signal);
-  if (top.rows > 0)
-    difference.top1_agreement = static_cast<double>(top.agreeing) / static_cast<double>(top.rows);
+  Difference difference{.fidelity = {.snr_db = INFINITY}};
+  for (const comparing::OutputTally& tally : tallies) {
+    // An output of another size is as bad as one can be.
+    const double snr = tally.other_sizes > 0 ? comparing::decibels(0, 1) : tally.energies.snr();
+    difference.fidelity.snr_db = std::min(difference.fidelity.snr_db, snr);
+    difference.relative_noise += std::pow(10, -snr / 10);
+    if (tally.rows > 0 && !difference.fidelity.top1_agreement)
+      difference.fidelity.top1_agreement =
+          static_cast<double>(tally.agreeing_rows) / static_cast<double>(tally.rows);
+  }
   return difference;
 }
 

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "tools/compress/budget.h"
 #include "tools/compress/packing.h"
-#include "tools/compress/trial.h"
 
 namespace rq::compression {
 namespace {
@@ -58,35 +56,53 @@ double noise_in_weights(const Tensor& original, const Tensor& binned, TableLayou
 }
 
 /// Width 1 comes first, and the tensor as it is last.
-std::vector<Alternative> alternatives_for(const tflite::Document& original, const Weights& weights,
-                                          std::span<const Sample> samples, ThreadPool& pool) {
-  const tflite::StoredConstant& stored = *weights.stored;
-  const Binner binner(weights, original, original, samples, pool);
-  const std::vector<int32_t> outputs = samples.empty() ? std::vector<int32_t>() : telling_outputs(original);
-  std::optional<Trial> reference;
-  if (!samples.empty()) reference.emplace(original, outputs, pool.size());
-
+std::vector<Alternative> alternatives_for(const Weights& weights, FunctionRef<double(int)> harm_at) {
+  // Where the samples show no harm, a wider index is still the safer one.
+  constexpr double least_harm = 1e-9;
+  constexpr double most_harm = 1e6;
   std::vector<Alternative> alternatives;
   for (int bits = 1; bits <= widest_index && weights.gains_from(bits); ++bits) {
-    tflite::Document binned = original;
-    binner.bin(binned, bits, Binner::Effort::estimate);
-    double harm = 0;
-    if (reference) {
-      Trial trial(std::move(binned), outputs, pool.size());
-      const Difference difference =
-          difference_between(*reference, trial, samples.first(std::min(samples.size(), samples_per_trial)));
-      harm = std::accumulate(difference.noise.begin(), difference.noise.end(), 0.0);
-    } else {
-      harm = noise_in_weights(values_of(original, stored), values_of(binned, stored), stored.layout);
-    }
-    // Where the samples show no harm, a wider index is still the safer one.
-    constexpr double least_harm = 1e-9;
-    constexpr double most_harm = 1e6;
-    alternatives.push_back(
-        {binned_size(stored, bits), std::fmin(harm, most_harm) + least_harm / (1 << 2 * bits)});
+    alternatives.push_back({binned_size(*weights.stored, bits),
+                            std::fmin(harm_at(bits), most_harm) + least_harm / (1 << 2 * bits)});
   }
   alternatives.push_back({weights.lossless_size, 0});
   return alternatives;
+}
+
+using Alternatives = std::vector<std::vector<Alternative>>;
+
+Alternatives judged_by_weights(const Subject& subject, ThreadPool& pool,
+                               FunctionRef<void(const Weights&)> measured) {
+  Alternatives all;
+  for (const Weights& weights : subject.weights) {
+    const Tensor values = values_of(subject.document, *weights.stored);
+    const TableLayout layout = weights.stored->layout;
+    all.push_back(alternatives_for(weights, [&](int bits) {
+      return noise_in_weights(values, clustered(values, layout, bits, pool), layout);
+    }));
+    measured(weights);
+  }
+  return all;
+}
+
+Alternatives judged_by_outputs(const Subject& subject, std::span<const Sample> samples, ThreadPool& pool,
+                               FunctionRef<void(const Weights&)> measured) {
+  const std::vector<int32_t> outputs = telling_outputs(subject.document);
+  Trial original(subject.document, outputs, pool.size());
+  Baseline baseline(original, samples.first(std::min(samples.size(), samples_per_trial)));
+  Replay replay(subject.document, samples, pool.size());
+  Alternatives all;
+  for (const Weights& weights : subject.weights) {
+    const Binner binner(weights, replay, replay, pool);
+    all.push_back(alternatives_for(weights, [&](int bits) {
+      tflite::Document binned = subject.document;
+      binner.bin(binned, bits, Binner::Effort::estimate);
+      Trial trial = replay.trial(std::move(binned), outputs);
+      return baseline.compare(trial, replay.samples()).relative_noise;
+    }));
+    measured(weights);
+  }
+  return all;
 }
 
 }  // namespace
@@ -106,11 +122,8 @@ Widths widths_for_size(const Subject& subject, int64_t max_size, std::span<const
           "the model cannot be made to fit in {} bytes: the smallest possible is {} bytes", max_size,
           std::min(smallest, subject.lossless_size));
 
-  std::vector<std::vector<Alternative>> alternatives;
-  for (const Weights& weights : subject.weights) {
-    alternatives.push_back(alternatives_for(subject.document, weights, samples, pool));
-    measured(weights);
-  }
+  const Alternatives alternatives = samples.empty() ? judged_by_weights(subject, pool, measured)
+                                                    : judged_by_outputs(subject, samples, pool, measured);
   // The alternatives' sizes leave out padding, so the file is weighed, and any excess taken off the budget.
   for (int64_t spare = max_size - smallest; spare > 0;) {
     const std::vector<size_t> picks = spend(alternatives, spare);

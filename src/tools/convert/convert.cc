@@ -1,6 +1,6 @@
 #include "tools/convert/convert.h"
 
-#include <algorithm>
+#include <map>
 
 #include "base/files.h"
 #include "formats/onnx/writer/writer.h"
@@ -13,6 +13,15 @@
 
 namespace rq {
 namespace {
+
+std::vector<Departure> sorted_by_kind(const std::vector<Departure>& departures) {
+  std::multimap<Departure::Kind, const Departure*> by_kind;
+  for (const Departure& each : departures) by_kind.emplace(each.kind, &each);
+  std::vector<Departure> sorted;
+  sorted.reserve(by_kind.size());
+  for (const auto& [kind, each] : by_kind) sorted.push_back(*each);
+  return sorted;
+}
 
 std::vector<MadeRepair> repair(Graph& graph, const Target& target) {
   if (target.repairs().empty()) return {};
@@ -55,9 +64,7 @@ Conversion convert(const std::string& input, const std::string& output, const Co
   const WrittenModel written = in_context(place, [&] {
     return rewritten(bytes, original, *format, target.get(), options.shapes, conversion.repairs);
   });
-  conversion.departures = written.departures;
-  std::stable_sort(conversion.departures.begin(), conversion.departures.end(),
-                   [](const Departure& a, const Departure& b) { return a.kind < b.kind; });
+  conversion.departures = sorted_by_kind(written.departures);
   conversion.output_bytes = std::ssize(written.bytes);
 
   ModelFile result =

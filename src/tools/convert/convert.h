@@ -78,5 +78,6 @@ Conversion convert(const std::string& input, const std::string& output, const Co
 
 std::string to_text(const Conversion& conversion, Style style);
 Json to_json(const Conversion& conversion);
+Json to_json(const std::vector<Departure>& departures);
 
 }  // namespace rq

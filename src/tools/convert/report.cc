@@ -68,19 +68,12 @@ std::string check_text(const ConversionCheck& check, Style style) {
                     table.render(style));
 }
 
-Json departure_json(const Departure& departure) {
-  return Json::object({{"kind", names_of_kind(departure.kind).key},
-                       {"what", departure.what},
-                       {"nodes", Json::array(departure.nodes, [](const Origin& node) {
-                          return Json::object({{"node", node.name}, {"op", node.op}});
-                        })}});
-}
-
 Json difference_json(const OutputDifference& output) {
   return Json::object({{"name", output.name},
                        {"values", output.values},
                        {"differing", output.differing},
-                       {"max_difference", output.largest}});
+                       {"max_difference", output.largest},
+                       {"in_steps", output.in_steps}});
 }
 
 }  // namespace
@@ -96,15 +89,24 @@ std::string to_text(const Conversion& conversion, Style style) {
   return text + departures_text(conversion.departures, style) + "\n" + check_text(conversion.check, style);
 }
 
+Json to_json(const std::vector<Departure>& departures) {
+  return Json::array(departures, [](const Departure& each) {
+    return Json::object({{"kind", names_of_kind(each.kind).key},
+                         {"what", each.what},
+                         {"nodes", Json::array(each.nodes, [](const Origin& node) { return node.name; })}});
+  });
+}
+
 Json to_json(const Conversion& conversion) {
   const ConversionCheck& check = conversion.check;
   return Json::object(
-      {{"output", conversion.output},
+      {{"model", conversion.input},
+       {"output", conversion.output},
        {"format", conversion.output_format},
-       {"bytes", conversion.output_bytes},
+       {"file_bytes", conversion.output_bytes},
        {"target", conversion.target.empty() ? Json() : Json(conversion.target)},
        {"repairs", Json::array(conversion.repairs, [](const MadeRepair& made) { return to_json(made); })},
-       {"departures", Json::array(conversion.departures, departure_json)},
+       {"departures", to_json(conversion.departures)},
        {"check", Json::object({{"runs", check.runs},
                                {"made_up_inputs", check.made_up_inputs},
                                {"skipped", check.skipped.empty() ? Json() : Json(check.skipped)},

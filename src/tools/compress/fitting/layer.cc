@@ -130,7 +130,7 @@ std::optional<Layer> Layer::of(const Document& document, const tflite::StoredCon
       break;
     default: break;
   }
-  if (!layer) return layer;
+  if (!layer || layer->groups * layer->depth > Layer::longest_patch) return std::nullopt;
   const TableLayout tables = weights.layout;
   const bool has_table_per_row =
       std::cmp_equal(tables.tables, layer->rows) && std::cmp_equal(tables.run, layer->weight_at(1, 0));

@@ -16,8 +16,12 @@ bool takes_weights(const tflite::Document::Operator& op, size_t input);
 struct Layer {
   enum class Kind : uint8_t { matrix, convolution, transposed_convolution };
 
-  /// Empty unless the weights belong to a single such operator, in the main subgraph. The model must have
-  /// been read without an error, which vouches for the operator's shapes.
+  /// Fitting holds about two kilobytes for each value of a patch, however few weights the layer has.
+  static constexpr size_t longest_patch = size_t{1} << 18;
+
+  /// Empty unless the weights belong to a single such operator, in the main subgraph, whose patches are no
+  /// longer than that. The model must have been read without an error, which vouches for the operator's
+  /// shapes.
   static std::optional<Layer> of(const tflite::Document& document, const tflite::StoredConstant& weights);
 
   Kind kind = Kind::matrix;

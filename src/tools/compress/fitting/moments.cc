@@ -11,6 +11,8 @@ namespace rq::compression {
 namespace {
 
 constexpr int64_t widest_block = 1152;  // a 3x3 window over 128 channels
+/// In the `x_by_x` of all blocks. Only a layer with tens of thousands of inputs gets narrower blocks for it.
+constexpr int64_t most_moments = int64_t{1} << 25;
 /// Few enough to stay in the cache, and for float32 sums to stay accurate.
 constexpr size_t patches_per_flush = 128;
 
@@ -29,7 +31,8 @@ MomentCollector::MomentCollector(const Layer& layer, const Matrix& weights, Thre
       waiting_(layer.groups * layer.depth, patches_per_flush),
       waiting_errors_(waiting_) {
   const size_t rows = layer.rows / layer.groups;
-  const auto parts = static_cast<size_t>(ceil_div(static_cast<int64_t>(layer.depth), widest_block));
+  const int64_t width = std::min(widest_block, most_moments / static_cast<int64_t>(waiting_.rows()));
+  const auto parts = static_cast<size_t>(ceil_div(static_cast<int64_t>(layer.depth), width));
   for (size_t group = 0; group < layer.groups; ++group) {
     for (size_t part = 0; part < parts; ++part) {
       const size_t first = layer.depth * part / parts;

@@ -38,6 +38,7 @@ class Compress final : public Command {
   void execute() override {
     ProgressBar bar;
     options_.progress = [&bar](double done) { bar.show(done); };
+    options_.warn = print_warning;
     const Compression report = compress(path_, output_, options_);
     print_result(json_ ? to_json(report).pretty() : to_text(report, result_style()));
   }

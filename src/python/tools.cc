@@ -110,6 +110,7 @@ Outcome compress_file(Path model, Path output, std::optional<int64_t> bits, std:
   options.bits = bits;
   options.max_size = max_size;
   options.format = format;
+  options.warn = job.note();
   return job.run(
       [&, from = path_of(model), to = path_of(output)] { return to_json(compress(from, to, options)); });
 }

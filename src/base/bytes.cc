@@ -6,11 +6,21 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <new>
 
 #include "base/error.h"
 #include "base/memory.h"
 
 namespace rq {
+namespace {
+
+/// Null if there is no room.
+void* map_zeros(size_t size) {
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return start != MAP_FAILED ? start : nullptr;
+}
+
+}  // namespace
 
 Bytes Bytes::copy_of(const void* data, size_t size) {
   Buffer copy(size);
@@ -47,22 +57,37 @@ Bytes Bytes::slice_at(const void* start, uint64_t length) const {
 
 struct Buffer::Header {
   MemoryClaim claim;
+  size_t mapped_size = 0;  ///< 0 for a block from calloc.
 };
 
-// calloc leaves the pages of a large block untouched until they are used; an aligned new would not.
+// Both sources give zeros without touching the pages. For a large block, one fault for each small page would
+// cost more than filling it, so it asks for huge ones. A tail that would waste much of one stays small.
 Buffer::Buffer(size_t size) : size_(size) {
-  MemoryClaim claim(static_cast<int64_t>(std::min<size_t>(size, INT64_MAX)), "a block of memory");
-  size_t room = size + alignment;
-  void* block = std::calloc(sizeof(Header) + room, 1);
-  require(block != nullptr, "out of memory: could not allocate {} bytes", size);
-  block_.reset(new (block) Header{std::move(claim)});
+  MemoryClaim claim(static_cast<int64_t>(std::min<size_t>(size, INT64_MAX)), "one more block");
+  constexpr size_t most_wasted = huge_page_bytes / 4;
+  const size_t in_huge_pages = (size + most_wasted) / huge_page_bytes * huge_page_bytes;
+  const bool is_large = in_huge_pages != 0;
+  const size_t boundary = is_large ? huge_page_bytes : alignment;
+  size_t room = boundary + (is_large ? std::max(size + alignment, in_huge_pages) : size);
+  const size_t block_size = sizeof(Header) + room;
+  void* block = is_large ? map_zeros(block_size) : std::calloc(block_size, 1);
+  if (block == nullptr) throw std::bad_alloc();
+  block_.reset(new (block) Header{std::move(claim), is_large ? block_size : 0});
   void* start = block_.get() + 1;
-  data_ = static_cast<std::byte*>(std::align(alignment, size, start, room));
+  data_ = static_cast<std::byte*>(std::align(boundary, size, start, room));
+#ifdef MADV_HUGEPAGE
+  if (is_large) madvise(data_, in_huge_pages, MADV_HUGEPAGE);
+#endif
 }
 
 void Buffer::Free::operator()(Header* header) const {
+  const size_t mapped_size = header->mapped_size;
   header->~Header();
-  std::free(header);
+  if (mapped_size != 0) {
+    munmap(header, mapped_size);
+  } else {
+    std::free(header);
+  }
 }
 
 Bytes Buffer::freeze() && { return {{data_, size_}, std::shared_ptr<const void>(std::move(block_))}; }

@@ -7,6 +7,9 @@
 
 namespace rq {
 
+/// A `Buffer` of three quarters of this or more starts on such a page, where the system has them.
+inline constexpr int64_t huge_page_bytes = 2 << 20;
+
 /// Counts as memory in use while it lives. Every `Buffer` has one. So should any other block whose size a
 /// small file can choose, such as a vector with an entry for each element of a tensor.
 class MemoryClaim {

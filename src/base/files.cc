@@ -41,7 +41,7 @@ class Descriptor {
 
 Bytes read_stream(const Descriptor& file, const std::string& path) {
   std::string content;
-  std::array<char, 65536> chunk{};
+  std::array<char, 16384> chunk{};
   for (;;) {
     const ssize_t count = read(file.number(), chunk.data(), chunk.size());
     if (count == 0) return Bytes::copy_of(content);
@@ -90,7 +90,7 @@ class FileSet::HeldSignals {
   HeldSignals() {
     sigset_t held;
     sigemptyset(&held);
-    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ}) sigaddset(&held, signal);
+    for (const int signal : {SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGXFSZ}) sigaddset(&held, signal);
     pthread_sigmask(SIG_BLOCK, &held, &before_);
   }
   HeldSignals(const HeldSignals&) = delete;

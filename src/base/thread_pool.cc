@@ -4,12 +4,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
-#include <fstream>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
 #include <optional>
-#include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/integers.h"
@@ -41,7 +44,18 @@ bool spin_until(const Done& done) {
   }
 }
 
-}  // namespace
+/// The container's share of processor time, rounded up. The file holds a quota, or "max", and a period.
+[[maybe_unused]] int64_t cores_in_quota() {
+  std::array<char, 64> line{};
+  if (std::FILE* file = std::fopen("/sys/fs/cgroup/cpu.max", "re")) {
+    if (std::fgets(line.data(), line.size(), file) == nullptr) line = {};
+    std::fclose(file);
+  }
+  char* rest = nullptr;
+  const int64_t quota = std::strtoll(line.data(), &rest, 10);
+  const int64_t period = std::strtoll(rest, nullptr, 10);
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : INT64_MAX;
+}
 
 /// The tasks left of one thread's share. Its owner takes from the front, and the others from the back.
 class alignas(128) TaskShare {
@@ -66,16 +80,14 @@ class alignas(128) TaskShare {
   std::atomic<uint64_t> range_ = 0;
 };
 
+}  // namespace
+
 int available_cores() {
   auto cores = static_cast<int64_t>(std::thread::hardware_concurrency());
 #if defined(__linux__)
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
-    cores = std::min(cores, ceil_div(quota, period));
-  }
+  cores = std::min(cores, cores_in_quota());
 #endif
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
@@ -88,7 +100,7 @@ class ThreadPool::Workers {
     threads_.reserve(shares_.size());
     try {
       for (int thread = 1; thread < size; ++thread) threads_.emplace_back([this, thread] { serve(thread); });
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the others take the missing shares
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the others take the missing shares
     }
   }
 
@@ -110,6 +122,10 @@ class ThreadPool::Workers {
     work(0);
     while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
     }
+    if (has_failed_.load(std::memory_order_relaxed)) {
+      has_failed_ = false;
+      std::rethrow_exception(std::exchange(failure_, nullptr));
+    }
   }
 
  private:
@@ -118,11 +134,20 @@ class ThreadPool::Workers {
     if (sleepers_ != 0) round_.notify_all();
   }
 
+  /// The first failure waits for the caller, who cannot leave while others still use its task.
+  void attempt(int64_t task, int thread) noexcept {
+    try {
+      (*task_)(task, thread);
+    } catch (...) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
   void work(int thread) {
     int64_t finished = 0;
     for (size_t i = 0; i < shares_.size(); ++i) {
       TaskShare& share = shares_[(thread + i) % shares_.size()];
-      for (; const std::optional<int64_t> task = share.take(i == 0); ++finished) (*task_)(*task, thread);
+      for (; const std::optional<int64_t> task = share.take(i == 0); ++finished) attempt(*task, thread);
     }
     if (finished != 0) unfinished_.fetch_sub(finished, std::memory_order_release);
   }
@@ -144,6 +169,8 @@ class ThreadPool::Workers {
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
   const Task* task_ = nullptr;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
   alignas(128) std::atomic<int64_t> unfinished_ = 0;
 };
 
@@ -151,8 +178,9 @@ ThreadPool::ThreadPool(int size) : size_(size) {}
 
 ThreadPool::~ThreadPool() {
   // The threads do not exist in a forked child, so joining them there would hang.
-  if (workers_ && !workers_->belongs_to_this_process()) [[maybe_unused]]
-    const Workers* abandoned = workers_.release();
+  if (workers_ && !workers_->belongs_to_this_process()) {
+    [[maybe_unused]] const Workers* abandoned = workers_.release();
+  }
 }
 
 void ThreadPool::run(int64_t count, Task task) {

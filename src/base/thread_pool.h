@@ -14,7 +14,7 @@ int available_cores();
 /// Serves one calling thread at a time, which does its share of the work. Workers start on first use.
 class ThreadPool {
  public:
-  /// Receives the task's number, and the thread's, which is below `size()`. Must not throw.
+  /// Receives the task's number, and the thread's, which is below `size()`.
   using Task = FunctionRef<void(int64_t task, int thread)>;
 
   explicit ThreadPool(int size);
@@ -25,7 +25,8 @@ class ThreadPool {
   int size() const { return size_; }
 
   /// Runs tasks 0 to count - 1 and waits for them. Each thread starts on its own contiguous share, so that
-  /// successive steps find their data in the same core's cache, and then helps the others.
+  /// successive steps find their data in the same core's cache, and then helps the others. If tasks throw,
+  /// so does this, once none is running.
   void run(int64_t count, Task task);
 
  private:

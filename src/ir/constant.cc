@@ -1,8 +1,10 @@
 #include "ir/constant.h"
 
+#include <atomic>
 #include <mutex>
 
 #include "base/integers.h"
+#include "ir/indexing.h"
 
 namespace rq {
 namespace {
@@ -44,7 +46,8 @@ struct Constant::State {
   Type type;
   Storage storage = Storage::plain;
   Bytes stored;
-  std::once_flag decoding;
+  std::mutex decoding;  ///< Not a once_flag, which some C libraries leave stuck after an exception.
+  std::atomic<bool> is_decoded = false;
   Tensor decoded;
 };
 
@@ -72,7 +75,8 @@ Constant::Constant(Type type, Storage storage, Bytes stored) {
 Constant::Constant(Type type, Bytes indices, Palette palette) {
   type = validated(std::move(type));
   const int bits = palette.index_bits;
-  require(bits >= 1 && bits <= 7, "expected indices of 1 to 7 bits, found {}", bits);
+  require(bits >= 1 && bits <= widest_index, "expected indices of 1 to {} bits, found {}", widest_index,
+          bits);
   const ConstView tables = palette.tables.view();
   require(tables.rank() == 2 && tables.element() == type.element && tables.size() > 0 && palette.run > 0,
           "expected tables of {} values, found {}", type.element, tables.type());
@@ -109,10 +113,11 @@ Constant::Storage Constant::storage() const { return state_->storage; }
 const Bytes& Constant::stored() const { return state_->stored; }
 
 const Tensor& Constant::tensor() const {
-  if (storage() != Storage::plain) {
-    std::call_once(state_->decoding, [&] {
+  if (storage() != Storage::plain && !state_->is_decoded) {
+    const std::lock_guard held(state_->decoding);
+    if (!state_->is_decoded)
       state_->decoded = palette() ? look_up(type(), stored(), *palette()) : unpack_nibbles(type(), stored());
-    });
+    state_->is_decoded = true;
   }
   return state_->decoded;
 }

@@ -19,8 +19,10 @@ Compilation compile(const std::string& path, const std::string& folder, const Co
                                      }),
                           coverage_of(model.graph).float_operators, model.warnings};
   create_folder(folder);
-  write_file(compilation.source_path, compilation.generated.source);
-  write_file(compilation.header_path, compilation.generated.header);
+  FileSet files;
+  files.add(compilation.source_path, compilation.generated.source);
+  files.add(compilation.header_path, compilation.generated.header);
+  files.commit();
   return compilation;
 }
 

@@ -30,6 +30,15 @@ TEST(ThreadPool, RunsEachTaskOnceAndNoThreadTwiceAtATime) {
   }
 }
 
+TEST(ThreadPool, HandsAFailureToItsCallerAndGoesOn) {
+  ThreadPool pool(3);
+  for (int64_t failing = 0; failing <= 8; ++failing) {
+    const std::string error =
+        error_of([&] { pool.run(8, [&](int64_t task, int) { require(task != failing, "task {}", task); }); });
+    EXPECT_EQ(error, failing < 8 ? rq::format("task {}", failing) : "no error");
+  }
+}
+
 TEST(Rescale, EachRuleRoundsItsOwnWay) {
   const auto results = [](double ratio, Rounding rounding, std::vector<int64_t> sums) {
     for (int64_t& sum : sums) sum = rescale(sum, Multiplier::fixed_point(ratio), rounding);

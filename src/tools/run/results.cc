@@ -131,9 +131,10 @@ void create_folder(const std::string& folder) {
 
 void write_outputs(const std::string& folder, std::span<const Tensor> outputs) {
   create_folder(folder);
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    write_file(rq::format("{}/output_{}.npy", folder, index), write_npy(outputs[index]));
-  }
+  FileSet files;
+  for (size_t index = 0; index < outputs.size(); ++index)
+    files.add(rq::format("{}/output_{}.npy", folder, index), write_npy(outputs[index]));
+  files.commit();
 }
 
 }  // namespace rq

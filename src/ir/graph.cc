@@ -5,10 +5,11 @@
 namespace rq {
 namespace {
 
-Attribute attribute_from(std::string name, const ConstView& values) {
-  // A list with an entry for each result of a split is the longest that any operator takes.
-  require(values.size() <= std::max<int64_t>(limits::get(Limit::nodes), 2 * limits::rank),
-          "expected a short list for {}, found {}", name, values.type());
+Attribute attribute_from(const Node& node, std::string name, const ConstView& values) {
+  // The longest lists that operators take have two entries for each axis, or one for each result.
+  constexpr int64_t always_allowed = 64;
+  if (values.size() > std::max(always_allowed, std::ssize(node.results)))
+    fail("{}: expected a short list for {}, found {}", describe(node), name, values.type());
   Attribute attribute{.name = std::move(name), .is_list = true};
   for (int64_t i = 0; i < values.size(); ++i) {
     attribute.words.push_back(is_float(values.element()) ? rq::format("{}", values.number(i))
@@ -64,7 +65,8 @@ std::vector<NodeId> Graph::nodes() const {
 }
 
 ValueId Graph::add_value(Value value) {
-  note_edit();
+  is_solved_ = is_solved_ || nodes_.empty();
+  is_tidy_ = false;
   values_.push_back(std::move(value));
   return static_cast<ValueId>(values_.size() - 1);
 }
@@ -83,23 +85,24 @@ ValueId Graph::add_constant(Constant constant, std::string name) {
 NodeId Graph::add_node(Node node, const std::vector<Type>& declared) {
   limits::check(Limit::nodes, std::ssize(nodes_) + 1, "the graph");
   const auto id = static_cast<NodeId>(nodes_.size());
-  note_edit();
   node.results.clear();
   for (const Type& type : declared)
     node.results.push_back(add_value({.name = {}, .type = validated(type), .producer = id}));
   for_each_read(node, [&](ValueId value) { edit(value).readers.insert(id); });
   nodes_.push_back(std::move(node));
+  note_edit();
   return id;
 }
 
 void Graph::add_output(std::string name, ValueId value) {
-  note_edit();
+  is_tidy_ = false;
   ++edit(value).output_uses;
   note_place(NodeId::none, outputs_.size(), value);
   outputs_.push_back({std::move(name), value});
 }
 
 void Graph::set_type(ValueId id, Type type) {
+  if (type == this->type(id)) return;
   is_solved_ = false;
   edit(id).type = std::move(type);
 }
@@ -135,7 +138,7 @@ void Graph::bind_late_attributes(NodeId id) {
   const auto is_ready = [&](const LateAttribute& late) { return constant(late.value) != nullptr; };
   Attributes bound;
   for (const LateAttribute& late : node.late) {
-    if (is_ready(late)) bound.push_back(attribute_from(late.name, constant(late.value)->view()));
+    if (is_ready(late)) bound.push_back(attribute_from(node, late.name, constant(late.value)->view()));
   }
   if (bound.empty()) return;
   note_edit();
@@ -148,14 +151,17 @@ void Graph::bind_late_attributes(NodeId id) {
 
 void Graph::replace(ValueId from, ValueId to) {
   if (from == to) return;
-  note_edit();
+  is_tidy_ = false;
+  if (type(from) != type(to)) is_solved_ = false;
   Value& old = edit(from);
   Value& replacement = edit(to);
   if (replacement.name.empty()) replacement.name = old.name;
   for (auto reader = old.readers.begin(); reader != old.readers.end();
        reader = old.readers.upper_bound(*reader)) {
+    Node& node = nodes_[index_of(*reader)];
+    if (!node.late.empty() || node.op.signature().shape_from_values) is_solved_ = false;
     redirect(*reader, from, to);
-    for (LateAttribute& late : nodes_[index_of(*reader)].late) {
+    for (LateAttribute& late : node.late) {
       if (late.value == from) late.value = to;
     }
   }

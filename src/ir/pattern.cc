@@ -28,6 +28,11 @@ Pattern with_flag(Definition definition, bool Definition::* flag) {
   return make_pattern(std::move(definition));
 }
 
+bool fits_node(const Definition& definition, const Node* node) {
+  return node != nullptr && node->late.empty() &&
+         (definition.signature == nullptr || definition.signature == &node->op.signature());
+}
+
 }  // namespace
 
 Pattern Pattern::where(Condition condition) const {
@@ -63,6 +68,7 @@ ValueId Match::operator[](const Pattern& pattern) const {
 }
 
 Origins Match::origins() const {
+  if (nodes_.size() == 1) return graph()[nodes_[0]].origins;
   std::vector<std::pair<int64_t, size_t>> by_work;
   by_work.reserve(nodes_.size());
   for (size_t i = 0; i < nodes_.size(); ++i) by_work.emplace_back(-macs_of(graph(), graph()[nodes_[i]]), i);
@@ -106,11 +112,6 @@ class Matcher {
     if (match_parts(definition, value, rest)) return true;
     match_.bindings_.pop_back();
     return false;
-  }
-
-  static bool fits_node(const Definition& definition, const Node* node) {
-    return node != nullptr && node->late.empty() &&
-           (definition.signature == nullptr || definition.signature == &node->op.signature());
   }
 
   bool match_parts(const Definition& definition, ValueId value, Rest rest) {
@@ -160,6 +161,10 @@ class Matcher {
 
 std::optional<Match> match(const Graph& graph, ValueId root, const Pattern& pattern,
                            FunctionRef<bool(const Match&)> accept) {
+  // Nearly every attempt ends here.
+  const Definition& definition = *pattern.definition();
+  if (definition.form == Definition::Form::node && !fits_node(definition, graph.producer(root)))
+    return std::nullopt;
   return Matcher(graph).run(root, pattern, accept);
 }
 

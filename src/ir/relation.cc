@@ -2,10 +2,25 @@
 
 namespace rq {
 
-void Relation::assign(const Type& type, size_t index) { results_[index] = unify(results_[index], type); }
+// A relation runs many times and seldom has news, so each of these looks for that before it copies a type.
+
+void Relation::assign(const Type& type, size_t index) {
+  Type& known = results_[index];
+  const bool is_known = (type.element == Element::unknown || type.element == known.element) &&
+                        (!type.shape.ranked() || type.shape == known.shape) &&
+                        (!type.quantization || type.quantization == known.quantization);
+  if (!is_known) known = unify(known, type);
+}
 
 void Relation::assign_element(Element element, size_t index) { assign({.element = element}, index); }
 
-void Relation::assign_shape(Shape shape, size_t index) { assign({.shape = std::move(shape)}, index); }
+void Relation::assign_shape(Shape shape, size_t index) {
+  Type& known = results_[index];
+  if (known.shape.ranked()) {
+    assign({.shape = std::move(shape)}, index);
+  } else {
+    known = validated({known.element, std::move(shape), known.quantization});
+  }
+}
 
 }  // namespace rq

@@ -78,6 +78,7 @@ Dim unify(const Dim& a, const Dim& b) {
 
 Shape unify(const Shape& a, const Shape& b) {
   if (!a.ranked() || !b.ranked()) return a.ranked() ? a : b;
+  if (a == b) return a;
   require(a.rank() == b.rank(), "expected the shape {}, found {}", a, b);
   Shape result = a;
   for (int axis = 0; axis < a.rank(); ++axis) {

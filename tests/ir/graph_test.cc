@@ -3,6 +3,7 @@
 #include "ir/solver.h"
 #include "ir/verifier.h"
 #include "ops/math/unary.h"
+#include "ops/tensor/concat.h"
 #include "ops/tensor/transpose.h"
 #include "support/graphs.h"
 
@@ -31,6 +32,35 @@ TEST(Graph, ReplacingAValueRemovesWhatOnlyItNeeded) {
   g.tidy();
   verify(g);
   EXPECT_THAT(op_names(g), ElementsAre("transpose", "unary"));
+}
+
+TEST(Graph, ReplacingFindsEveryUseInAWideNodeAndAmongManyOutputs) {
+  Graph g;
+  const auto input = [&] { return g.add_input("", {Element::f32, {1}}); };
+  const std::array values = {input(), input(), input(), input()};
+  std::vector<ValueId> expected;
+  for (int i = 0; i < 200; ++i) g.add_output("", expected.emplace_back(values[i % 3]));
+  const ValueId joined = Builder(g).add(ops::Concat{}, expected);
+  const auto replace = [&](ValueId from, ValueId to) {
+    g.replace(from, to);
+    std::replace(expected.begin(), expected.end(), from, to);
+    EXPECT_EQ(g.producer(joined)->operands, expected);
+    for (size_t i = 0; i < expected.size(); ++i) EXPECT_EQ(g.outputs()[i].value, expected[i]);
+  };
+  replace(values[0], values[1]);
+  g.set_operand(g[joined].producer, 1, expected[1] = values[2]);
+  g.set_output(1, values[2]);
+  replace(values[1], values[3]);
+  replace(values[2], values[0]);
+}
+
+TEST(Graph, StaysSolvedOnlyThroughEditsThatTellTheSolverNothing) {
+  Graph g = graph(three_nodes);
+  infer_types(g);
+  g.replace(result_at(g, 1), Builder(g).add(ops::Transpose{}, {g.inputs()[0].value}));
+  EXPECT_TRUE(g.is_solved());
+  g.replace(g.inputs()[0].value, g.add_input("other", {Element::f32, {3, 3}}));
+  EXPECT_FALSE(g.is_solved());
 }
 
 TEST(Graph, ACycleIsAnError) {

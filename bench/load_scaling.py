@@ -138,8 +138,8 @@ def arguments_of(command: str, model: Path) -> list[str | Path]:
     options: dict[str, list[str | Path]] = {
         "run": ["-i", folder / "x.npy", "--threads", "1"],
         "inspect": [],
-        "explain": ["--target", "nnapi:4"],
-        "convert": ["-o", folder / f"converted{other_format}", "--no-check"],
+        "explain": ["--target", "nnapi:30"],
+        "convert": ["-o", folder / f"converted{other_format}"],
         "compile": ["-o", folder / "generated"],
     }
     return [command, model, *options[command]]

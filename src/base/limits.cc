@@ -19,7 +19,7 @@ struct LimitRange {
 };
 
 constexpr std::array<LimitRange, limit_count> limit_ranges = {{
-    // A count of elements times a 16-bit value, or times a few thousand, stays far inside 64 bits.
+    // A sum of that many products of two bytes stays far inside 64 bits. `validated` bounds wider integers.
     {int64_t{4} << 30, int64_t{64} << 30, ""},
     {int64_t{16} << 30, int64_t{1} << 50, ""},
     {rank, rank, " axes"},
@@ -98,9 +98,12 @@ int64_t get(Limit limit) {
 void refuse(Limit limit, int64_t amount, std::string_view subject) {
   const LimitRange& range = range_for(limit);
   const std::string needed = as_setting(limit, amount);
+  // The amount is often only the first step past the limit, so exactly that much would not be enough.
+  const int64_t suggested = std::min(std::max(amount, 2 * get(limit)), range.ceiling);
   const std::string remedy =
       amount <= range.ceiling
-          ? rq::format("raise the limit with REQUANT_LIMITS={}={}", limit, needed)
+          ? rq::format("to raise the limit, set for example REQUANT_LIMITS={}={}", limit,
+                       as_setting(limit, suggested))
           : rq::format("REQUANT_LIMITS allows at most {}{}", as_setting(limit, range.ceiling), range.unit);
   const std::string_view unit = range.unit.empty() && needed.back() != 'B' ? " bytes" : range.unit;
   fail("{} is past the limit {}={}: it needs {}{}{}; {}", subject, limit, as_setting(limit, get(limit)),

@@ -8,7 +8,7 @@ std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node) {
   std::vector<ConstView> operands;
   operands.reserve(node.operands.size());
   for (const ValueId id : node.operands) {
-    const Tensor* tensor = graph.constant(id);
+    const Tensor* tensor = node.op.kind() == Kind::shape_query ? nullptr : graph.constant(id);
     operands.push_back(id == ValueId::none
                            ? ConstView()
                            : ConstView(graph.type(id), tensor != nullptr ? tensor->bytes().data() : nullptr));
@@ -53,8 +53,11 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
     const std::vector<Tensor> results = evaluate_node(working, working[id]);
     for (size_t i = 0; i < results.size(); ++i) {
       observe(graph[id].results[i], results[i]);
-      working.replace(graph[id].results[i], working.add_constant(results[i]));
+      const ValueId value = working.add_constant(results[i]);
+      working.replace(graph[id].results[i], value);
+      working.release_if_unused(value);
     }
+    for (const ValueId operand : working[id].operands) working.release_if_unused(operand);
   }
   std::vector<Tensor> outputs;
   for (const Port& output : working.outputs()) outputs.push_back(*working.constant(output.value));

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/memory.h"
 #include "numerics/half.h"
 #include "numerics/rounding.h"
 
@@ -50,11 +51,13 @@ double ConstView::number(int64_t index) const {
 
 std::vector<int64_t> ConstView::integers() const {
   require(!is_float(element()), "expected integers, found {}", type());
+  require_memory(size_ * int64_t{sizeof(int64_t)}, "a list of integers");
   return with_integer_storage(
       element(), [&]<class T>(T) { return std::vector<int64_t>(as<T>().begin(), as<T>().end()); });
 }
 
 std::vector<float> ConstView::floats() const {
+  require_memory(size_ * int64_t{sizeof(float)}, "a list of floats");
   if (element() == Element::f32) return {as<float>().begin(), as<float>().end()};
   std::vector<float> values(static_cast<size_t>(size_));
   for (int64_t i = 0; i < size_; ++i) values[i] = static_cast<float>(number(i));
@@ -101,10 +104,10 @@ Tensor::Tensor(Type type, Bytes bytes) : type_(validated(std::move(type))), byte
 }
 
 Tensor Tensor::make(const Type& type, FunctionRef<void(const View&)> fill) {
-  const Type valid = validated(type);
+  Type valid = validated(type);
   Buffer buffer(static_cast<size_t>(valid.byte_count()));
   fill(View(valid, buffer.data()));
-  return {valid, std::move(buffer).freeze()};
+  return {std::move(valid), std::move(buffer).freeze()};
 }
 
 Tensor Tensor::copy_of(const ConstView& view) {

@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "base/integers.h"
+#include "base/memory.h"
 
 namespace rq {
 namespace {
@@ -19,7 +20,13 @@ void validate_size(const Type& type) {
   const auto subject = [&] { return rq::format("a tensor of {}{}", type.element, type.shape); };
   if (bytes > limits::get(Limit::tensor_bytes)) limits::refuse(Limit::tensor_bytes, bytes, subject());
   if (type.shape.rank() > limits::get(Limit::rank)) limits::refuse(Limit::rank, type.shape.rank(), subject());
-  if (longest > limits::extent) fail("{} is past the limit of {} on one axis", subject(), limits::extent);
+  if (bytes <= limits::extent) return;
+
+  // The operators' arguments against overflow rest on these two bounds, so no setting lifts them.
+  if (longest > limits::extent)
+    fail("{} is past the fixed limit of {} on one axis", subject(), limits::extent);
+  if (is_integer(type.element) && (bits_of(type.element) == 16 || bits_of(type.element) == 32))
+    fail("{} is past the fixed limit of 4GiB for integers whose sums must fit in 64 bits", subject());
 }
 
 void validate_pair_count(const Shape& shape, const Quantization& quantization) {
@@ -54,8 +61,11 @@ Quantization Quantization::per_axis(std::vector<float> scales, std::vector<int32
   result.axis_ = scales.size() == 1 ? 0 : axis;
   const auto [lowest, highest] = std::minmax_element(zero_points.begin(), zero_points.end());
   const IntegerRange range{*lowest, *highest};
-  result.parameters_ =
-      std::make_shared<const Parameters>(Parameters{std::move(scales), std::move(zero_points), range});
+  // Any number of tensors may take their scales from one long list in the file, and each gets a copy.
+  MemoryClaim claim(std::ssize(scales) * int64_t{sizeof(float) + sizeof(int32_t)}, "a list of scales");
+  const auto claimed = std::make_shared<const std::pair<Parameters, MemoryClaim>>(
+      Parameters{std::move(scales), std::move(zero_points), range}, std::move(claim));
+  result.parameters_ = {claimed, &claimed->first};
   return result;
 }
 
@@ -125,7 +135,7 @@ Type unify(const Type& a, const Type& b) {
           "expected elements of {}, found {}", a.element, b.element);
   Type result = validated({a.element == Element::unknown ? b.element : a.element, unify(a.shape, b.shape),
                            a.quantization ? a.quantization : b.quantization});
-  if (a.quantization && b.quantization) {
+  if (a.quantization && b.quantization && result.quantization != b.quantization) {
     require(result.quantization == validated({result.element, result.shape, b.quantization}).quantization,
             "expected the quantization {}, found {}", a.quantization, b.quantization);
   }

@@ -21,7 +21,10 @@ double cells_in_window(const Pool& pool, const Extents& image) {
   return cells;
 }
 
-double work_beyond_elements(const Graph& graph, const Node& node) {
+}  // namespace
+
+double inner_work_of(const Graph& graph, const Node& node) {
+  if (!is_static(graph, node)) return 0;
   const double results = elements_in(graph, node.result());
   if (const auto* pool = node.op.as<MaxPool>())
     return results * cells_in_window(*pool, graph.type(node.operands[0]).extents());
@@ -32,11 +35,9 @@ double work_beyond_elements(const Graph& graph, const Node& node) {
   return static_cast<double>(macs_of(graph, node));
 }
 
-}  // namespace
-
 double work_of(const Graph& graph, const Node& node) {
   if (!is_static(graph, node) || node.op.kind() == Kind::shape_query) return 0;
-  double work = work_beyond_elements(graph, node);
+  double work = inner_work_of(graph, node);
   for (const ValueId operand : node.operands) work += elements_in(graph, operand);
   for (const ValueId result : node.results) work += elements_in(graph, result);
   return work;

@@ -1,5 +1,7 @@
 #include "passes/fold_constants.h"
 
+#include "base/checked.h"
+#include "base/memory.h"
 #include "ir/indexing.h"
 #include "ir/interpreter.h"
 #include "ir/solver.h"
@@ -8,6 +10,7 @@
 #include "ops/nn/products.h"
 #include "ops/quant/quantize.h"
 #include "ops/tensor/concat.h"
+#include "ops/work.h"
 
 namespace rq {
 namespace {
@@ -84,13 +87,77 @@ void fold_node(Graph& graph, const Node& node) {
     graph.replace(node.results[i], graph.add_constant(constants[i]));
 }
 
-void fold_where(Graph& graph, bool (*wanted)(const Graph&, const Node&)) {
+using Wanted = bool (*)(const Graph&, const Node&);
+
+/// Infers each node in turn, and folds those that it can and that `choose` agrees to.
+void fold_in_order(Graph& graph, FunctionRef<bool(const Node&)> choose) {
+  graph.tidy();
   for (const NodeId id : graph.nodes()) {
     if (!graph.is_live(id)) continue;
     if (!graph.is_solved()) infer_node(graph, id);
-    if (wanted(graph, graph[id]) && is_foldable(graph, graph[id])) fold_node(graph, graph[id]);
+    const Node& node = graph[id];
+    if (!is_foldable(graph, node) || !choose(node)) continue;
+    fold_node(graph, node);
+    for (const ValueId operand : node.operands) graph.release_if_unused(operand);
   }
+  graph.mark_solved();
   graph.tidy();
+}
+
+struct FoldingCost {
+  int64_t bytes = 0;
+  double inner_work = 0;
+};
+
+/// That of all the nodes that follow from constants alone. Their results count in sum, even those that are
+/// soon dropped again, so that the limit on memory bounds the time too.
+FoldingCost cost_of_folding(const Graph& graph, Wanted wanted) {
+  FoldingCost cost;
+  std::vector<bool> is_folded(graph.value_count());
+  const auto is_known = [&](ValueId id) {
+    return id == ValueId::none || graph[id].constant || is_folded[index_of(id)];
+  };
+  for (const NodeId id : graph.nodes()) {
+    const Node& node = graph[id];
+    if (!std::all_of(node.operands.begin(), node.operands.end(), is_known) || !is_static(graph, node) ||
+        !wanted(graph, node))
+      continue;
+    cost.inner_work += ops::inner_work_of(graph, node);
+    for (const ValueId result : node.results) {
+      is_folded[index_of(result)] = true;
+      if (node.op.kind() != Kind::view)
+        cost.bytes = saturating_add(cost.bytes, graph.type(result).byte_count());
+    }
+  }
+  return cost;
+}
+
+// A few bytes of a file can ask for gigabytes, or for days of work. So the small nodes go first, which
+// settles the shapes, and the rest are weighed together before any of them is evaluated.
+void fold_where(Graph& graph, Wanted wanted) {
+  constexpr double most_small_work = 0x1p12;
+  // Some seconds of the definitions' time. Past it, products and pools are left to the back end's kernels.
+  constexpr double most_inner_work = 0x1p32;
+
+  bool any_large = false;
+  fold_in_order(graph, [&](const Node& node) {
+    if (!wanted(graph, node)) return false;
+    const bool is_small = node.op.kind() == Kind::view || ops::work_of(graph, node) <= most_small_work;
+    any_large = any_large || !is_small;
+    return is_small;
+  });
+  if (!any_large) return;
+
+  const FoldingCost cost = cost_of_folding(graph, wanted);
+  require_memory(cost.bytes, "the constants that the model computes");
+  // It is counted down as well, for the nodes whose shapes only this sweep settles.
+  double work_left = cost.inner_work <= most_inner_work ? most_inner_work : 0;
+  fold_in_order(graph, [&](const Node& node) {
+    const double work = ops::inner_work_of(graph, node);
+    if (!wanted(graph, node) || work > work_left) return false;
+    work_left -= work;
+    return true;
+  });
 }
 
 }  // namespace

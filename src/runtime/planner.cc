@@ -3,6 +3,8 @@
 #include <cstring>
 #include <map>
 
+#include "base/checked.h"
+#include "base/memory.h"
 #include "passes/fold_constants.h"
 #include "plan/stages.h"
 
@@ -42,6 +44,17 @@ Bytes copy_value(const Input& input) {
   return Bytes::copy_of(input.data, static_cast<size_t>(input.extents.product() * bytes_of(input.element)));
 }
 
+/// What a run has yet to allocate. An input that comes with data has its memory already.
+int64_t bytes_to_run(const Plan& plan, std::span<const Input> inputs) {
+  int64_t bytes = plan.executable->arena_bytes();
+  for (const Type& result : plan.results) bytes = saturating_add(bytes, result.byte_count());
+  for (const Input& input : inputs) {
+    if (input.data == nullptr)
+      bytes = saturating_add(bytes, input.extents.product() * bytes_of(input.element));
+  }
+  return bytes;
+}
+
 }  // namespace
 
 PlanKey::PlanKey(std::span<const Input> inputs, const std::vector<bool>& deciding) {
@@ -59,13 +72,29 @@ bool PlanKey::fits(std::span<const Input> inputs) const {
       });
 }
 
-Planner::Planner(Graph graph, Backend& backend, std::shared_ptr<std::mutex> lock, int stage)
+Planner::Planner(Graph graph, Backend& backend, Planner* earlier)
     : graph_(std::move(graph)),
       deciding_(deciding_inputs(graph_)),
       backend_(backend),
-      lock_(std::move(lock)),
-      stage_(stage) {
-  limits::check(Limit::stages, stage + 1, "the chain of shapes that depend on data");
+      earlier_(earlier),
+      lock_(earlier != nullptr ? earlier->lock_ : std::make_shared<std::mutex>()),
+      stage_(earlier != nullptr ? earlier->stage_ + 1 : 0) {
+  limits::check(Limit::stages, stage_ + 1, "the chain of shapes that depend on data");
+}
+
+// A plan owns the next stage's planner, which owns plans again. Left to themselves, their destructors would
+// nest once for each stage. So this goes down to a planner that owns no other, and frees from there up.
+Planner::~Planner() {
+  for (Planner* at = this; at != this || !recent_.empty();) {
+    if (at->recent_.empty()) {
+      at = at->earlier_;
+    } else if (const auto& plan = at->recent_.back();
+               plan.use_count() == 1 && plan->rest && !plan->rest->recent_.empty()) {
+      at = plan->rest.get();
+    } else {
+      at->recent_.pop_back();
+    }
+  }
 }
 
 bool Planner::is_fixed() const {
@@ -117,8 +146,8 @@ std::shared_ptr<const Plan> Planner::make_plan(std::span<const Input> inputs) {
   for (const Port& output : stages.first.outputs()) plan->results.push_back(stages.first.type(output.value));
   backend_.lower(stages.first);
   plan->executable = backend_.compile(stages.first);
-  limits::check(Limit::memory, plan->executable->arena_bytes(), "the model's arena");
-  if (stages.rest) plan->rest.reset(new Planner(std::move(*stages.rest), backend_, lock_, stage_ + 1));
+  require_memory(bytes_to_run(*plan, inputs), "the inputs, outputs and arena of a run");
+  if (stages.rest) plan->rest = std::make_unique<Planner>(std::move(*stages.rest), backend_, this);
   return plan;
 }
 

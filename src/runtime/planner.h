@@ -40,8 +40,11 @@ struct Plan {
 /// Safe to call from several threads.
 class Planner {
  public:
-  Planner(Graph graph, Backend& backend)
-      : Planner(std::move(graph), backend, std::make_shared<std::mutex>(), 0) {}
+  /// `earlier` is the planner of the stage before, if there is one.
+  Planner(Graph graph, Backend& backend, Planner* earlier = nullptr);
+  Planner(const Planner&) = delete;
+  Planner& operator=(const Planner&) = delete;
+  ~Planner();
 
   const Graph& graph() const { return graph_; }
   /// Whether one plan serves every run.
@@ -55,12 +58,12 @@ class Planner {
   Graph specialize(std::span<const Input> inputs) const;
 
  private:
-  Planner(Graph graph, Backend& backend, std::shared_ptr<std::mutex> lock, int stage);
   std::shared_ptr<const Plan> make_plan(std::span<const Input> inputs);
 
   Graph graph_;
   std::vector<bool> deciding_;
   Backend& backend_;
+  Planner* earlier_;
   std::shared_ptr<std::mutex> lock_;  ///< One for all stages, since they share the back end.
   int stage_;
   std::vector<std::shared_ptr<const Plan>> recent_;  ///< The most recently used first.

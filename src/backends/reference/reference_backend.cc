@@ -1,11 +1,35 @@
 #include "backends/reference/reference_backend.h"
 
+#include "base/memory.h"
 #include "base/stopwatch.h"
 #include "ir/interpreter.h"
 #include "ir/solver.h"
 
 namespace rq {
 namespace {
+
+/// The most that the interpreter holds at once: the inputs, and each result until its last reader has run.
+int64_t peak_bytes(const Graph& graph) {
+  std::vector<size_t> uses_left(graph.value_count());
+  int64_t live = 0;
+  for (const Port& input : graph.inputs()) live += graph.type(input.value).byte_count();
+  int64_t peak = live;
+  for (const NodeId id : graph.nodes()) {
+    for (const ValueId result : graph[id].results) {
+      uses_left[index_of(result)] = graph[result].use_count();
+      live += graph.type(result).byte_count();
+    }
+    peak = std::max(peak, live);
+    for (const ValueId result : graph[id].results) {
+      if (graph[result].use_count() == 0) live -= graph.type(result).byte_count();
+    }
+    for (const ValueId operand : graph[id].operands) {
+      if (graph.producer(operand) != nullptr && --uses_left[index_of(operand)] == 0)
+        live -= graph.type(operand).byte_count();
+    }
+  }
+  return peak;
+}
 
 class Interpreted final : public Executable {
  public:
@@ -47,6 +71,7 @@ class ReferenceBackend final : public Backend {
   std::string description() const override { return "reference"; }
   void lower(Graph& /*graph*/) override {}
   std::unique_ptr<Executable> compile(const Graph& graph) override {
+    require_memory(peak_bytes(graph), "the tensors of a run on the reference back end");
     return std::make_unique<Interpreted>(graph);
   }
 };

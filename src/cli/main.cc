@@ -66,9 +66,6 @@ ExitStatus run_command_line(int argc, char** argv) {
     limits::check_environment();
     std::get<Command*>(parsed)->execute();
     return ExitStatus::done;
-  } catch (const UsageError& error) {
-    print_error(error.what());
-    return ExitStatus::usage;
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {

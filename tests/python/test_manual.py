@@ -14,8 +14,9 @@ from PIL import Image
 
 import manual
 from compared_models import network, network_weights, pictures, quantized
-from manual import PAGES, ROOT
+from manual import PAGES
 from nnapi_stand_in import find_stand_in
+from suite import ROOT
 
 REFERENCE = ROOT / "docs/reference"
 # These build, install or take minutes. CI and test_packages.py run their like.

@@ -198,7 +198,10 @@ PackedPanels::PackedPanels(const kernels::Kernels& kernels, PanelMemory& memory,
   const auto count = std::ssize(columns.zero_points);
 
   PanelPacker packer(kernels, columns, segments);
-  dense_.panels_.reserve(ceil_div(count, kernels.panel_columns));
+  const int64_t panel_count = ceil_div(count, kernels.panel_columns);
+  dense_.panels_.reserve(panel_count);
+  // Without a dot product, a layer with large weights has about a repair for every four words.
+  dense_.offsets_.reserve(panel_count * segments.words() * (kernels.has_dot_product ? 4 : 5) / 4 + 1);
   for (int64_t first = 0; first < count; first += kernels.panel_columns) {
     kernels::Panel panel =
         packer.prepare(first, std::min<int64_t>(kernels.panel_columns, count - first), keeps);
@@ -224,7 +227,7 @@ PanelList PackedPanels::for_offsets(std::span<const int32_t> word_offsets) const
 
 void PanelList::link() {
   offsets_.push_back(0);  // kernels read one ahead
-  offsets_.shrink_to_fit();
+  
   const int32_t* offsets = offsets_.data();
   for (kernels::Panel& panel : panels_) panel.offsets = std::exchange(offsets, offsets + panel.repairs_end);
 }

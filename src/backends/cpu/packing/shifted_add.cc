@@ -27,8 +27,9 @@ struct NearTie {
 /// The fractional part in units of 2^-32, so that sums of them wrap as fractions do.
 uint32_t fraction_of(double x) { return static_cast<uint32_t>(static_cast<int64_t>(x * 0x1p32)); }
 
-/// Includes every pair whose real sum is within `margin` of a tie.
-std::vector<NearTie> near_ties(const ops::QuantizedAdd& add, const RealSum& sum, double margin) {
+/// Includes every pair whose real sum is within `margin` of a tie. Empty if there are too many to try, as
+/// there are when the scales are simple multiples of each other.
+std::optional<std::vector<NearTie>> near_ties(const ops::QuantizedAdd& add, const RealSum& sum, double margin) {
   std::array<std::pair<uint32_t, int32_t>, 256> b_fractions{};
   for (int32_t b = -sum.b_zero_point; auto& entry : b_fractions) {
     entry = {fraction_of(sum.b_gain * b), b};
@@ -37,7 +38,8 @@ std::vector<NearTie> near_ties(const ops::QuantizedAdd& add, const RealSum& sum,
   std::sort(b_fractions.begin(), b_fractions.end());
   const uint32_t width = fraction_of(2 * margin);
   const int64_t raise = int64_t{1} << add.headroom;
-  std::vector<NearTie> found;
+  constexpr size_t most_ties = 1024;
+std::vector<NearTie> found;
   for (int64_t a = -sum.a_zero_point; a < 256 - sum.a_zero_point; ++a) {
     const uint32_t lowest = fraction_of(0.5 - margin - sum.a_gain * static_cast<double>(a));
     const size_t first =
@@ -46,7 +48,8 @@ std::vector<NearTie> near_ties(const ops::QuantizedAdd& add, const RealSum& sum,
     for (size_t i = first; i < first + b_fractions.size(); ++i) {
       const auto [fraction, b] = b_fractions[i % b_fractions.size()];
       if (fraction - lowest > width) break;
-      const int64_t b_term = add.rhs(b * raise);
+      if (found.size() == most_ties) return std::nullopt;
+ const int64_t b_term = add.rhs(b * raise);
       found.push_back({a, b, add.rescale(add.lhs(a * raise) + (add.subtract ? -b_term : b_term))});
     }
   }
@@ -79,7 +82,8 @@ std::optional<kernels::ShiftedAdd> find_shifted_add(const ops::QuantizedAdd& add
   // nudge, in units of 2^-shift. The one more unit covers the arithmetic here, since shift < 30.
   constexpr int largest_nudge = 64;
   const double margin = 3 * multiplier + std::ldexp(3 * 255 + largest_nudge + 1, -shift);
-  const std::vector<NearTie> ties = near_ties(add, sum, margin);
+  const std::optional<std::vector<NearTie>> ties = near_ties(add, sum, margin);
+ if (!ties) return std::nullopt;
 
   const IntegerRange results{range.min - range.zero_point, range.max - range.zero_point};
   constexpr int nudges[] = {0, 1, -1};
@@ -92,7 +96,7 @@ std::optional<kernels::ShiftedAdd> find_shifted_add(const ops::QuantizedAdd& add
         return results.clamp((tie.a * a_weight + tie.b * b_weight + half) >> shift) ==
                results.clamp(tie.result);
       };
-      if (!std::all_of(ties.begin(), ties.end(), agrees)) continue;
+      if (!std::all_of(ties->begin(), ties->end(), agrees)) continue;
       return kernels::ShiftedAdd{
           static_cast<int32_t>(a_weight), static_cast<int32_t>(b_weight),
           static_cast<int32_t>(half - a_weight * a_zero_point - b_weight * b_zero_point), shift, range};

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/cpu/steps/steps.h"
+#include "backends/cpu/threading.h"
 #include "base/checked.h"
 #include "base/stopwatch.h"
 #include "ir/solver.h"
@@ -24,6 +25,7 @@ struct PlacedStep {
   std::vector<Place> places;  ///< The operands, then the results.
   size_t operand_count = 0;
   Place scratch{};
+  bool uses_threads = false;
 };
 
 /// An output that is also an input, a constant or an earlier output.
@@ -55,7 +57,8 @@ struct Program final : Executable {
     for (size_t i = 0; i < pointers.size(); ++i) pointers[i] = address(placed.places[i], invocation);
     auto* shared = static_cast<uint8_t*>(address(placed.scratch, invocation));
     placed.step.run({pointers.first(placed.operand_count), pointers.subspan(placed.operand_count), shared,
-                     shared + placed.step.shared_bytes, placed.step.scratch_bytes, invocation.threads});
+                     shared + placed.step.shared_bytes, placed.step.scratch_bytes,
+                     placed.uses_threads ? invocation.threads : nullptr});
   }
 
   void run(const Invocation& invocation) const override {
@@ -113,6 +116,7 @@ class ProgramCompiler {
         in_context([&] { return describe(graph_[id]); }, [&] { add_step(graph_[id]); });
     }
     add_output_copies();
+    choose_threads();
     lay_out_arena();
     count_live_bytes();
     return std::move(program_);
@@ -167,8 +171,9 @@ class ProgramCompiler {
   }
 
   void add_step(const Node& node) {
-    PlacedStep placed{
-        make_step({target_, constants_, cache_, panel_memory_, in_arena_, node}), {}, node.operands.size()};
+    const Site site(target_, constants_, cache_, panel_memory_, in_arena_, node);
+    PlacedStep placed{make_step(site), {}, node.operands.size()};
+    loads_.push_back({site.divisible_cycles(), bytes_touched(node)});
     Step& step = placed.step;
     for (size_t i = 0; i < node.operands.size(); ++i) {
       placed.places.push_back(
@@ -183,6 +188,22 @@ class ProgramCompiler {
     program_->infos.push_back({node.origins, std::string(operator_name(node)), step.kernel,
                                graph_.type(node.result()), macs_of(graph_, node)});
     program_->placed_steps.push_back(std::move(placed));
+  }
+
+  double bytes_touched(const Node& node) const {
+    double bytes = 0;
+    for (const std::vector<ValueId>* values : {&node.operands, &node.results}) {
+      for (const ValueId value : *values) {
+        if (value != ValueId::none && !constants_.contains(value))
+          bytes += static_cast<double>(graph_.type(value).byte_count());
+      }
+    }
+    return bytes;
+  }
+
+  void choose_threads() {
+    const std::vector<bool> divided = choose_divided_steps(loads_, target_);
+    for (size_t i = 0; i < divided.size(); ++i) program_->placed_steps[i].uses_threads = divided[i];
   }
 
   void add_output_copies() {
@@ -228,6 +249,7 @@ class ProgramCompiler {
   std::vector<Place> places_;
   std::vector<bool> in_arena_;
   std::vector<Block> blocks_;
+  std::vector<StepLoad> loads_;
   size_t most_pointers_ = 0;
   std::unique_ptr<Program> program_ = std::make_unique<Program>();
 };

@@ -1,16 +1,19 @@
 #include "backends/cpu/site.h"
 
+#include "backends/cpu/threading.h"
+
 namespace rq::cpu {
 
 // Long steps get several tasks for each thread, so that one slow core does not hold up the rest.
 Division Site::divide(int64_t units, double cycles, int64_t granule) const {
-  const double cycles_per_thread = target_.cycles_per_thread;
-  const double cycles_per_extra_task = 8 * cycles_per_thread;
+  const int64_t granules = ceil_div(units, granule);
+  if (threads() == 1 || granules <= 1) return {units, 1, granule};
+  divisible_cycles_ += cycles;
+  const double cycles_per_extra_task = 32 * target_.handover_cycles;
   constexpr double most_tasks_per_thread = 8;
-  const auto busy = static_cast<int64_t>(std::clamp<double>(cycles / cycles_per_thread, 1, threads()));
   const auto each = static_cast<int64_t>(
       std::clamp<double>(cycles / threads() / cycles_per_extra_task, 1, most_tasks_per_thread));
-  return {units, busy == 1 ? 1 : std::clamp<int64_t>(ceil_div(units, granule), 1, busy * each), granule};
+  return {units, std::min(granules, threads_for(cycles, target_) * each), granule};
 }
 
 std::vector<float> Site::floats(size_t operand, int64_t count, float if_omitted) const {

@@ -63,8 +63,10 @@ class Site {
 
   PanelMemory& panel_memory() const { return panel_memory_; }
 
-  /// `cycles` is a rough estimate for all the units. Threads are used only for work that repays them.
+  /// `cycles` is a rough estimate for all the units. The tasks go to other threads only where that repays.
   Division divide(int64_t units, double cycles, int64_t granule = 1) const;
+  /// The total of the estimates that `divide` has made into several tasks.
+  double divisible_cycles() const { return divisible_cycles_; }
 
  private:
   const Target& target_;
@@ -73,6 +75,7 @@ class Site {
   PanelMemory& panel_memory_;
   const std::vector<bool>& in_arena_;
   const Node& node_;
+  mutable double divisible_cycles_ = 0;
 };
 
 /// The zero point and bounds of a u8 result.

@@ -36,7 +36,7 @@ struct StepCall {
   uint8_t* shared;
   uint8_t* scratch;
   int64_t scratch_step;
-  ThreadPool* threads;
+  ThreadPool* threads;  ///< Null if the step stays on the caller's thread.
 
   template <class T = uint8_t>
   const T* in(size_t index = 0) const {
@@ -50,10 +50,12 @@ struct StepCall {
   /// Calls `body(begin, end, scratch)` on each range, in parallel. It must not throw.
   template <class Body>
   void divide(const Division& division, const Body& body) const {
-    if (division.tasks == 1) return body(int64_t{0}, division.units, scratch);
-    threads->run(division.tasks, [&](int64_t task, int thread) {
+    const auto run_task = [&](int64_t task, int thread) {
       body(division.start_of(task), division.start_of(task + 1), scratch + thread * scratch_step);
-    });
+    };
+    if (division.tasks == 1) return body(int64_t{0}, division.units, scratch);
+    if (threads != nullptr) return threads->run(division.tasks, run_task);
+    for (int64_t task = 0; task < division.tasks; ++task) run_task(task, 0);
   }
 };
 

@@ -8,9 +8,10 @@ namespace rq::cpu {
 struct Target {
   const kernels::Kernels* kernels = nullptr;
   int threads = 1;
-  /// The least work worth another thread. Handing it over and moving the results back costs a few thousand
-  /// cycles. Tests lower this, so that small tensors are divided too.
-  double cycles_per_thread = 8000;
+  /// What it costs to hand a step to other threads, and to move its data between their caches, on a processor
+  /// whose cores are far apart. Tests lower these, so that small tensors are divided too.
+  double handover_cycles = 2000;
+  double cycles_per_moved_byte = 0.15;
   /// A batch is cut into parts as long as the largest tensor of a part stays this large. Tests lower it too.
   double part_bytes_per_thread = 64 << 10;
 };

@@ -180,7 +180,7 @@ std::optional<Step> depthwise_step(const Site& site) {
     }
   }
   return banded_step(
-      "depthwise", site, *image, site.type(0).quantization.zero_point(), 0.07,
+      "depthwise", site, *image, site.type(0).quantization.zero_point(), 0.1,
       [kernels, filters = std::move(filters), offsets = std::move(offsets)](const kernels::Band& band) {
         kernels->depthwise({band, filters->weights.as<int16_t>(), offsets.data(), filters->stage.stage()});
       });

@@ -16,6 +16,7 @@ from comparison.worker import Round, Worker, WorkerError
 
 ROUND_SECONDS = 0.1
 FEWEST_ROUNDS = 5
+MOST_LOADS = 5
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,14 @@ class Comparison:
     threads: int
     figures: dict[str, Figures] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    one_thread_ms: float | None = None  # requant's, timed in the same turns as several threads
+
+    @property
+    def threading_gain(self) -> float | None:
+        """requant's time on one thread over its time on these."""
+        if self.one_thread_ms is None or OURS not in self.figures:
+            return None
+        return self.one_thread_ms / self.figures[OURS].median_ms
 
     @property
     def speedup(self) -> float | None:
@@ -104,6 +113,15 @@ def _median_ms(rounds: list[Round]) -> float:
     return 1000 * statistics.median(seconds for turn in rounds for seconds in turn.seconds)
 
 
+def _first_result_ms(name: str, case: Case, first: float, seconds: float) -> float:
+    """The median over fresh processes on one thread. One quick load says little, so it is repeated."""
+    times = [first]
+    while len(times) < MOST_LOADS and sum(times) + first < seconds / 3:
+        with Worker(name, case.path, case.inputs, 1) as worker:
+            times.append(worker.first_run.seconds)
+    return 1000 * statistics.median(times)
+
+
 def compare(case: Case, threads: int, seconds: float) -> Comparison:
     """Times requant and each peer that reads the model's format, for about `seconds` each."""
     result = Comparison(model_name(case.path), threads)
@@ -114,12 +132,18 @@ def compare(case: Case, threads: int, seconds: float) -> Comparison:
                 workers[name] = stack.enter_context(Worker(name, case.path, case.inputs, threads))
             except WorkerError as error:
                 result.failures[name] = str(error)
-        for name, rounds in _alternate(workers, seconds, result.failures).items():
+        alone = f"{OURS} on one thread"
+        if threads > 1 and OURS in workers:
+            workers[alone] = stack.enter_context(Worker(OURS, case.path, case.inputs, 1))
+        timed = _alternate(workers, seconds, result.failures)
+        if alone in timed:
+            result.one_thread_ms = _median_ms(timed.pop(alone))
+        for name, rounds in timed.items():
             first = workers[name].first_run
             result.figures[name] = Figures(
                 first.version,
                 _median_ms(rounds),
-                first_result_ms=1000 * first.seconds,
+                first_result_ms=_first_result_ms(name, case, first.seconds, seconds if threads == 1 else 0),
                 peak_megabytes=rounds[-1].peak_bytes / 1e6,
                 error=error_of(first.outputs, case),
             )

@@ -57,7 +57,8 @@ def as_markdown(results: Results) -> str:
         parts += [f"### Median milliseconds, {thread_count(threads)}", _time_table(rows)]
     threads, rows = next(iter(groups.items()))
     parts += [
-        "The ratio is the fastest peer's time over requant's, so above 1 requant is faster.",
+        "The ratio is the fastest peer's time over requant's, so above 1 requant is faster. The gain is "
+        "requant's own time on one thread, taken in the same turns, over its time on several.",
         f"### Error, {thread_count(threads)}",
         _runtime_table(rows, _error_text),
         "The exact result is that of requant's `reference` back end. A cell gives the share of output values "
@@ -123,7 +124,12 @@ def _time_table(rows: Sequence[Comparison]) -> str:
         for row in rows
     ]
     cells.append(["Geometric mean", *[""] * len(names), _ratio_text(geometric_mean_speedup(rows))])
-    return _table(["Model", *names, "Ratio"], cells)
+    header = ["Model", *names, "Ratio"]
+    if rows[0].threads > 1:
+        header.append("Gain")
+        for line, gain in zip(cells, [*(row.threading_gain for row in rows), None], strict=True):
+            line.append(_ratio_text(gain))
+    return _table(header, cells)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

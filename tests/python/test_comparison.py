@@ -39,6 +39,13 @@ def test_the_ratio_is_against_the_fastest_peer():
     assert geometric_mean_speedup(rows) == pytest.approx(2)
 
 
+def test_the_gain_is_against_requants_own_single_thread():
+    row = timed(requant=2, a=8)
+    assert row.threading_gain is None
+    row.one_thread_ms = 3
+    assert row.threading_gain == 1.5
+
+
 def test_the_error_is_the_worst_outputs_and_leaves_out_the_zero_point():
     exact = {"a": np.array([228, 128], np.uint8), "b": np.array([1000.0, 0.0])}
     case = Case(Path(), {}, exact, {"a": 128, "b": 0}, {})

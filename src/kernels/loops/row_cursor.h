@@ -11,15 +11,21 @@ class RowCursor {
 
   template <int Count>
   REQUANT_INLINE void next(const uint8_t* (&starts)[Count]) {
-    unroll<Count>([&](int r) REQUANT_LAMBDA {
-      if (column_ == rows_.width) {
-        column_ = 0;
-        rows_.first_line += rows_.line_step;
-      }
-      starts[r] = rows_.first_line + column_++ * rows_.step;
-      // Otherwise GCC keeps the two terms apart, runs out of registers, and adds them for each load.
-      asm("" : "+r"(starts[r]));
-    });
+    if (column_ + Count <= rows_.width) [[likely]] {
+      const uint8_t* start = rows_.first_line + column_ * rows_.step;
+      unroll<Count>([&](int r) REQUANT_LAMBDA { starts[r] = start + r * rows_.step; });
+      column_ += Count;
+    } else {
+      unroll<Count>([&](int r) REQUANT_LAMBDA {
+        if (column_ == rows_.width) {
+          column_ = 0;
+          rows_.first_line += rows_.line_step;
+        }
+        starts[r] = rows_.first_line + column_++ * rows_.step;
+      });
+    }
+    // Otherwise GCC keeps the two terms apart, runs out of registers, and adds them for each load.
+    unroll<Count>([&](int r) REQUANT_LAMBDA { asm("" : "+r"(starts[r])); });
   }
 
  private:

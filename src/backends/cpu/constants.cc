@@ -2,6 +2,7 @@
 
 #include "backends/cpu/copy_plan.h"
 #include "ops/layout/strided_copy.h"
+#include "ops/work.h"
 
 namespace rq::cpu {
 
@@ -41,7 +42,9 @@ Constants::Constants(const Graph& graph, const kernels::Kernels& kernels)
     int depth = 0;
     for (const ValueId operand : reads)
       depth = std::max(depth, contains(operand) ? depths_[index_of(operand)] : deepest);
-    if (depth < deepest && graph[id].results.size() == 1) depths_[index_of(graph[id].result())] = depth + 1;
+    // A product or pool on constants is one that was too long to fold.
+    if (depth < deepest && graph[id].results.size() == 1 && ops::inner_work_of(graph, graph[id]) == 0)
+      depths_[index_of(graph[id].result())] = depth + 1;
   }
 }
 

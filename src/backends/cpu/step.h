@@ -47,7 +47,7 @@ struct StepCall {
     return static_cast<T*>(results[index]);
   }
 
-  /// Calls `body(begin, end, scratch)` on each range, in parallel. It must not throw.
+  /// Calls `body(begin, end, scratch)` on each range, in parallel.
   template <class Body>
   void divide(const Division& division, const Body& body) const {
     const auto run_task = [&](int64_t task, int thread) {

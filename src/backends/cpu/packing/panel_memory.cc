@@ -3,13 +3,15 @@
 #include <algorithm>
 
 #include "base/integers.h"
+#include "base/memory.h"
 
 namespace rq::cpu {
 
 int8_t* PanelMemory::take(int64_t bytes, Blocks& owners) {
   if (!block_ || used_ + bytes > std::ssize(*block_)) {
     constexpr int64_t smallest_block = 128 << 10;
-    const int64_t size = std::max(bytes, std::clamp<int64_t>(expected_bytes_, smallest_block, 2 << 20));
+    const int64_t size =
+        std::max(bytes, std::clamp<int64_t>(expected_bytes_, smallest_block, huge_page_bytes));
     block_ = std::make_shared<Buffer>(size);
     expected_bytes_ -= size;
     used_ = 0;

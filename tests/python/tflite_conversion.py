@@ -1,7 +1,6 @@
 """Converting a model to TFLite with the command, and running the result in the real runtimes."""
 
 import json
-import os
 from collections import Counter
 
 import numpy as np
@@ -11,7 +10,6 @@ from ai_edge_litert import schema_py_generated as schema
 from qdq_layers import cut_into_layers, input_names, layer_results, oracle, with_outputs
 from tflite_models import run_litert, run_micro
 
-SLOW = os.environ.get("REQUANT_SLOW_TESTS") == "1"
 BUILTINS = {code: name for name, code in vars(schema.BuiltinOperator).items() if isinstance(code, int)}
 
 

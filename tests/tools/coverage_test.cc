@@ -38,6 +38,16 @@ std::string reason(const std::string& text) {
   return std::string(coverage.float_operators[0].obstacle.reason);
 }
 
+TEST(Coverage, ARecurrenceIsInIntegersIfItsWeightsAre) {
+  const auto in_float = [](const std::string& weights) {
+    return covered("input %x: f32[2,1,4]\nconst %w: " + weights +
+                   "[4,1] = {1, 2, 3, 4}\n%y, %h, %c = recurrence(%x, %w)\noutput %y")
+        .float_operators.size();
+  };
+  EXPECT_EQ(in_float("f32"), 1U);
+  EXPECT_EQ(in_float("i8<0.5:0>"), 0U);
+}
+
 TEST(Coverage, NamesWhatKeepsEachOperatorInFloat) {
   EXPECT_EQ(reason(group("binary(%f, %other)")), "0 operators");
   EXPECT_THAT(reason(group("binary(%f, %plain)")), HasSubstr("an input is not quantized"));

@@ -1,5 +1,6 @@
 #include "tools/inspect/coverage_obstacles.h"
 
+#include "ops/nn/recurrence.h"
 #include "ops/quant/dynamic_quantize.h"
 #include "passes/qdq/selection.h"
 #include "passes/qdq/unit.h"
@@ -53,6 +54,8 @@ bool computes(const Node& node) {
 }
 
 bool uses_floats(const Graph& graph, const Node& node) {
+  // Its state is always float, but its work is in the products, which follow the weights.
+  if (node.op.is<ops::Recurrence>()) return !graph.type(node.operands[ops::Recurrence::weights]).quantization;
   return is_float(graph.type(node.result()).element) ||
          (node.operand(0) != ValueId::none && is_float(graph.type(node.operand(0)).element));
 }

@@ -21,7 +21,7 @@ DataItem read_onnx_tensor(const Bytes& bytes) {
                     [&] {
                       const onnx::TensorMessage message = onnx::parse_tensor_message(bytes.text());
                       const Constant constant = onnx::TensorData(bytes, std::nullopt).constant(message);
-                      return DataItem{std::string(message.name), constant.tensor()};
+                      return DataItem{std::string(message.name), source_of(constant.tensor())};
                     });
 }
 
@@ -32,7 +32,7 @@ std::vector<DataItem> read_archive(const Bytes& bytes) {
 }
 
 DataItem read_single_item(const Bytes& bytes, std::string_view path, bool raw) {
-  if (is_npy(bytes)) return {"", read_npy(bytes)};
+  if (is_npy(bytes)) return {"", read_npy(reader_of(bytes), bytes.size())};
   if (raw) return {"", bytes};
   if (is_picture(bytes)) return {"", read_picture(bytes)};
   if (has_extension(path, {".pb"})) return read_onnx_tensor(bytes);

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "data/array_source.h"
 #include "data/csv.h"
 #include "data/picture.h"
 
@@ -14,7 +15,7 @@ struct DataItem {
   /// Its key in an archive, or its name in an ONNX tensor. Otherwise empty.
   std::string name;
   /// `Bytes` is raw data, whose type and shape only the model knows.
-  std::variant<Tensor, NumberTable, PictureFile, Bytes> content;
+  std::variant<ArraySource, NumberTable, PictureFile, Bytes> content;
 };
 
 /// Only an archive gives more than one item. NumPy's files and pictures are recognised by content; the kinds

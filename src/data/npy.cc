@@ -78,7 +78,9 @@ std::string numpy_code(Element element) {
 
 bool is_npy(const Bytes& bytes) { return bytes.text().starts_with(npy_magic); }
 
-Tensor read_npy(const Bytes& bytes) {
+ArraySource read_npy(const ReadBytes& file, uint64_t size) {
+  // The longest header of version 1. Only arrays of records need more.
+  const Bytes bytes = file(0, std::min<uint64_t>(size, 10 + UINT16_MAX));
   require(is_npy(bytes), "not a .npy file");
   require(bytes.size() >= 12, "the .npy file is truncated in its header");
   const int version = little_endian_at<uint8_t>(bytes, 6);
@@ -96,16 +98,19 @@ Tensor read_npy(const Bytes& bytes) {
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
   const Type type = validated({element_of_code(code), extents_of_tuple(header_value(header, "shape"))});
 
-  const size_t found = bytes.size() - header_start - header_size;
+  const uint64_t start = header_start + header_size;
+  const uint64_t found = size - start;
   const auto needed = static_cast<size_t>(type.byte_count());
   require(found >= needed, "the .npy file is truncated: {} needs {} bytes, found {}", type, needed, found);
   require(found == needed, "{} follow the array; was more than one saved to this file?",
           counted(found - needed, "byte"));
 
-  Tensor tensor(type, bytes.slice(header_start + header_size, needed));
+  const bool fortran_order = header_value(header, "fortran_order").starts_with("True");
+  if (!big_endian && !fortran_order)
+    return {type, [file, start](uint64_t offset, uint64_t length) { return file(start + offset, length); }};
+  Tensor tensor(type, file(start, needed));
   if (big_endian) tensor = with_bytes_swapped(tensor);
-  if (header_value(header, "fortran_order").starts_with("True")) tensor = from_fortran_order(tensor);
-  return tensor;
+  return source_of(fortran_order ? from_fortran_order(tensor) : tensor);
 }
 
 std::string write_npy(const Tensor& tensor) {

@@ -3,14 +3,15 @@
 
 #include <string>
 
-#include "ir/tensor.h"
+#include "data/array_source.h"
 
 namespace rq {
 
 bool is_npy(const Bytes& bytes);
 
-/// Takes any version, byte order and axis order. The usual little-endian C order is read in place.
-Tensor read_npy(const Bytes& bytes);
+/// Takes a file of `size` bytes in any version, byte order and axis order. Only the usual little-endian C
+/// order is left in the file until it is asked for.
+ArraySource read_npy(const ReadBytes& file, uint64_t size);
 
 /// The stored values. 4-bit ones take a byte each.
 std::string write_npy(const Tensor& tensor);

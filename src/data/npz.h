@@ -5,13 +5,13 @@
 #include <utility>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "data/array_source.h"
 
 namespace rq {
 
 bool is_zip(const Bytes& bytes);
 
-/// Each array with its key, in the archive's order.
-std::vector<std::pair<std::string, Tensor>> read_npz(const Bytes& bytes);
+/// Each array with its key, in the archive's order. All checksums have been verified.
+std::vector<std::pair<std::string, ArraySource>> read_npz(const Bytes& bytes);
 
 }  // namespace rq

@@ -229,8 +229,8 @@ def test_state_is_carried_only_with_stream(compare):
     assert [layer["op"] for layer in report["layers"] if layer["cause"]] == ["MUL"]
 
 
-@pytest.mark.parametrize("in_one_file", [False, True])
-def test_memory_does_not_grow_with_the_samples(requant_bin, compare, tmp_path, in_one_file):
+@pytest.mark.parametrize("save", [None, np.save, np.savez, np.savez_compressed])
+def test_memory_does_not_grow_with_the_samples(requant_bin, compare, tmp_path, save):
     sample = np.linspace(0, 1, 48 * 48, dtype=np.float32).reshape(1, 1, 48, 48)
     model = make_model([node("GlobalAveragePool", ["x"], "pool")], {"x": sample}, {}, ["pool_out"])
     paths = [compare.saved(model), compare.saved(quantized(model, [sample]))]
@@ -240,8 +240,8 @@ def test_memory_does_not_grow_with_the_samples(requant_bin, compare, tmp_path, i
         folder.mkdir()
         # As float64, so that each has to be converted.
         samples = np.repeat(np.float64(sample), count, axis=0)
-        for index, array in enumerate([samples] if in_one_file else samples):
-            np.save(folder / f"{index}.npy", array)
+        for index, array in enumerate([samples] if save else samples):
+            (save or np.save)(folder / str(index), array)
         command = [requant_bin, "compare", *paths, "--data", folder, "--threads", "1"]
         # A child's peak starts at its parent's size, so a small process is put in between.
         done = subprocess.run(
@@ -251,7 +251,7 @@ def test_memory_does_not_grow_with_the_samples(requant_bin, compare, tmp_path, i
         return int(done.stdout.split()[-1])
 
     # The samples take 18 MB. The kernel may map a file in blocks of 2 MiB, and two at a time.
-    assert peak_kib(1000) < peak_kib(10) + (5120 if in_one_file else 1024)
+    assert peak_kib(1000) < peak_kib(10) + (5120 if save else 1024)
 
 
 CORPUS_PAIRS = [

@@ -172,3 +172,15 @@ def test_data_for_several_inputs_comes_in_archives(echo):
 def test_no_data_is_an_error(echo):
     assert "has no .npy" in echo.refusal(FLOATS, "--data", echo.file("data/notes.md", "words").parent)
     assert "no values" in echo.refusal(FLOATS, "--data", echo.file("none.npy", np.zeros((0, 2, 3))))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_long_archive_is_read_in_pieces(echo, save):
+    # Several pieces long even when deflated. As float64 it is read twice, first to check that it converts.
+    samples = np.random.default_rng(0).random((9, 1, 7001), np.float32)
+    archive = saved(save, x=np.float64(samples))
+    model = echo_model(x=("f4", [1, 7001]))
+    assert_same(echo.outputs(model, "--data", echo.file("x.npz", archive))[0], samples)
+    late = len(archive) * 9 // 10
+    damaged = archive[:late] + bytes(8) + archive[late + 8 :]
+    assert "damaged" in echo.refusal(model, "--data", echo.file("x.npz", damaged))

@@ -88,12 +88,12 @@ class Fitter {
 
   const std::vector<std::string>& steps() const { return steps_; }
 
-  Samples operator()(const Tensor& array) {
-    const std::optional<Division> division = divide_shaped(array.type().extents(), type_.shape, wanted_);
+  Samples operator()(const ArraySource& array) {
+    const std::optional<Division> division = divide_shaped(array.type.extents(), type_.shape, wanted_);
     if (!division) {
       const bool holds_samples =
-          divide_shaped(array.type().extents(), type_.shape, SampleCount::any).has_value();
-      fail("expected the shape {}, found {}{}", type_.shape, array.type().shape,
+          divide_shaped(array.type.extents(), type_.shape, SampleCount::any).has_value();
+      fail("expected the shape {}, found {}{}", type_.shape, array.type.shape,
            holds_samples ? "; a file of several samples goes with --data" : "");
     }
     return converted(array, *division, options_.values);
@@ -111,7 +111,8 @@ class Fitter {
                                   counted(table.header_lines, "header line")));
     }
     if (table.dropped_index) steps_.emplace_back("skipped the unnamed first column");
-    return converted(table.values, *division, meaning_of_table(table.values, type_, options_.values));
+    return converted(source_of(table.values), *division,
+                     meaning_of_table(table.values, type_, options_.values));
   }
 
   Samples operator()(const Bytes& raw) {
@@ -123,22 +124,22 @@ class Fitter {
            type_.is_static() ? rq::format(" ({} bytes)", type_.byte_count()) : "",
            counted(raw.size(), "byte"));
     }
-    return {validated(type_.with_shape(division->extents)), division->count, raw};
+    return {validated(type_.with_shape(division->extents)), division->count, reader_of(raw)};
   }
 
   Samples operator()(const PictureFile& file) {
     const Converted result = fit_picture(file, type_, options_, steps_);
     record(result.quantized, result.clipped);
-    return {result.tensor.type(), 1, result.tensor.bytes()};
+    return {result.tensor.type(), 1, reader_of(result.tensor.bytes())};
   }
 
  private:
   /// A sample at a time, because scales may run along one of its axes. All are checked now, but none is kept.
-  Samples converted(const Tensor& data, const Division& division, Values values) {
-    Samples given{{data.type().element, division.extents}, division.count, data.bytes()};
-    require(given.count == 1 || !given.bytes.empty(), "the file holds no values");
+  Samples converted(const ArraySource& data, const Division& division, Values values) {
+    Samples given{{data.type.element, division.extents}, division.count, data.read};
+    require(given.count == 1 || data.type.element_count() > 0, "the file holds no values");
     if (given.type.element == type_.element && values != Values::real) {
-      return {validated(type_.with_shape(division.extents)), given.count, given.bytes};
+      return {validated(type_.with_shape(division.extents)), given.count, given.read};
     }
     Converted latest;
     int64_t clipped = 0;
@@ -149,7 +150,7 @@ class Fitter {
       clipped += latest.clipped;
     }
     record(latest.quantized, clipped);
-    if (given.count == 1) return {latest.tensor.type(), 1, latest.tensor.bytes()};
+    if (given.count == 1) return {latest.tensor.type(), 1, reader_of(latest.tensor.bytes())};
     given.convert = [type = type_, values](const Tensor& sample) {
       return convert_values(sample, type, values).tensor;
     };
@@ -171,10 +172,7 @@ class Fitter {
 
 Tensor Samples::operator[](int64_t index) const {
   const auto size = static_cast<uint64_t>(type.byte_count());
-  const uint64_t offset = static_cast<uint64_t>(index) * size;
-  constexpr uint64_t kept_bytes = 256 << 10;
-  if (offset / kept_bytes != (offset + size) / kept_bytes) bytes.slice(0, offset).release_pages();
-  const Tensor tensor(type, bytes.slice(offset, size));
+  const Tensor tensor(type, read(static_cast<uint64_t>(index) * size, size));
   return convert ? convert(tensor) : tensor;
 }
 

@@ -11,11 +11,11 @@ namespace rq {
 struct Samples {
   Type type;
   int64_t count = 1;
-  Bytes bytes{};
+  ReadBytes read{};
   /// If set, `type` is the file's, and each tensor goes through this when it is asked for.
   std::function<Tensor(const Tensor&)> convert{};
 
-  /// Asked for in order, those of a mapped file take no more memory for being many.
+  /// Asked for in order, those of a file take no more memory for being many.
   Tensor operator[](int64_t index) const;
 };
 

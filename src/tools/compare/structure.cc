@@ -7,7 +7,7 @@
 #include "ops/nn/pool.h"
 #include "ops/quant/binary.h"
 #include "ops/quant/quantize.h"
-#include "plan/partition.h"
+#include "plan/node_names.h"
 
 namespace rq::comparing {
 namespace {

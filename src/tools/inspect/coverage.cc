@@ -4,7 +4,7 @@
 
 #include "base/checked.h"
 #include "ir/solver.h"
-#include "plan/partition.h"
+#include "plan/node_names.h"
 #include "tools/inspect/coverage_obstacles.h"
 
 namespace rq {
@@ -90,7 +90,8 @@ std::string to_text(const std::vector<FloatOperator>& operators, Style style) {
         rq::format("{} in float: {}", counted(members.size(), "operator"), obstacle.reason);
     text += rq::format("\n{}\n", style.bold(heading));
     for (size_t i = 0; i < std::min(members.size(), most_listed); ++i) {
-      text += rq::format("  {} {}\n", escape(members[i]->origin.op), quote(members[i]->origin.name));
+      text +=
+          rq::format("  {} {}\n", escape(members[i]->origin.op), quote_node_name(members[i]->origin.name));
     }
     if (members.size() > most_listed) {
       text += rq::format("  and {} more, which --json lists\n", members.size() - most_listed);
@@ -104,7 +105,7 @@ void require_integers(const Coverage& coverage) {
   if (coverage.float_operators.empty()) return;
   const auto& [origin, obstacle, work] = coverage.float_operators.front();
   fail("expected integer operators only, found {} in float. The first is node {} ({}): {}. Remedy: {}",
-       coverage.float_operators.size(), quote(origin.name), escape(origin.op), obstacle.reason,
+       coverage.float_operators.size(), quote_node_name(origin.name), escape(origin.op), obstacle.reason,
        obstacle.remedy);
 }
 

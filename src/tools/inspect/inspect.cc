@@ -8,7 +8,7 @@
 #include "base/checked.h"
 #include "ir/solver.h"
 #include "ir/text_form.h"
-#include "plan/partition.h"
+#include "plan/node_names.h"
 #include "runtime/context.h"
 #include "tools/inputs/made_up_inputs.h"
 #include "tools/inspect/product_nodes.h"
@@ -63,7 +63,7 @@ std::string large_biases_in_words(const std::vector<LargeBias>& biases) {
       biases.empty() ? "" : "\nBiases that reach the int32 range, as a tiny weight scale makes them:\n";
   for (const auto& [node, channels] : biases) {
     constexpr size_t shown = 8;
-    text += rq::format("  {}, {}: {}{}\n", quote(node), counted(channels.size(), "channel"),
+    text += rq::format("  {}, {}: {}{}\n", quote_node_name(node), counted(channels.size(), "channel"),
                        join(std::span(channels).first(std::min(channels.size(), shown))),
                        channels.size() > shown ? ", ..." : "");
   }

@@ -43,7 +43,7 @@ class WordMatcher {
  public:
   /// The row of totals past the last fits with nothing.
   REQUANT_INLINE explicit WordMatcher(const WordOrdering& job) : totals_(job.totals), misfit_(job.words) {
-    store(row(misfit_), splat<U8>(uint8_t{255}));
+    store(row(misfit_), splat<U8>(uint8_t{sum_budget}));
   }
 
   /// A group goes by its first word, whose row holds its totals. The groups that find a partner move from
@@ -58,7 +58,7 @@ class WordMatcher {
       const U8 totals = load<U8>(row(group));
       // Where few groups find a partner, searching on costs more at load time than it gains.
       const int32_t end = min(count, next + (kept > 6 + 4 * matched ? 1 : tries));
-      const int32_t found = find_partner(uint8_t{sum_budget} - totals, groups, next, end);
+      const int32_t found = find_partner(totals, groups, next, end);
       if (found < 0) {
         groups[kept++] = group;
         continue;
@@ -75,13 +75,15 @@ class WordMatcher {
  private:
   REQUANT_INLINE uint8_t* row(int32_t word) const { return totals_ + int64_t{word} * vector_bytes; }
 
-  REQUANT_INLINE int32_t find_partner(U8 room, const int32_t* groups, int32_t start, int32_t end) const {
-    constexpr uint64_t every_byte = ~uint64_t{0} >> (64 - vector_bytes);
+  /// Two totals keep the budget of 128 if their sum less 1 has no top bit. A total of 0 counts as 1.
+  REQUANT_INLINE int32_t find_partner(U8 totals, const int32_t* groups, int32_t start, int32_t end) const {
+    static_assert(sum_budget == 128);
+    const U8 less_one = max(totals, splat<U8>(uint8_t{1})) - 1;
     for (; start < end; start += partner_window) {
       unsigned fitting = 0;
       unroll<partner_window>([&](int i) REQUANT_LAMBDA {
-        const U8 other = load<U8>(row(groups[start + i]));
-        fitting |= unsigned{top_bits(as<U8>(max(other, room) == room)) == every_byte} << i;
+        const U8 other = load<U8>(row(groups[start + partner_window - 1 - i]));
+        fitting = 2 * fitting + (top_bits(other + less_one) == 0);
       });
       if (fitting != 0) return start + __builtin_ctz(fitting);
     }

@@ -117,6 +117,7 @@ Override::Override(std::string_view settings) {
   current_limits().store(with_settings(before_, settings));
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call can throw, and the constructor made one
 Override::~Override() { current_limits().store(before_); }
 
 }  // namespace rq::limits

@@ -116,7 +116,8 @@ const Tensor& Constant::tensor() const {
   if (storage() != Storage::plain && !state_->is_decoded) {
     const std::lock_guard held(state_->decoding);
     if (!state_->is_decoded)
-      state_->decoded = palette() ? look_up(type(), stored(), *palette()) : unpack_nibbles(type(), stored());
+      state_->decoded =
+          palette() != nullptr ? look_up(type(), stored(), *palette()) : unpack_nibbles(type(), stored());
     state_->is_decoded = true;
   }
   return state_->decoded;

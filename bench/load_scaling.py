@@ -49,8 +49,8 @@ class QdqGraph:
         self.graph.node.add(op_type=op, name=name, input=inputs, output=[name])
         return name
 
-    def dequantized(self, integers: str) -> str:
-        return self.node("DequantizeLinear", integers, "scale", "zero")
+    def dequantized(self, integers: str, zero_point: str = "zero") -> str:
+        return self.node("DequantizeLinear", integers, "scale", zero_point)
 
     def rounded(self, value: str) -> str:
         return self.dequantized(self.node("QuantizeLinear", value, "scale", "zero"))
@@ -59,11 +59,11 @@ class QdqGraph:
         name = f"w{len(self.graph.initializer)}"
         return self.graph.initializer.add(name=name, data_type=TensorProto.INT8, dims=[rows, columns])
 
-    def dense(self, value: str, weights: TensorProto | None = None) -> str:
+    def dense(self, value: str, weights: TensorProto | None = None, zero_point: str = "zero") -> str:
         if weights is None:
             weights = self.weights(WIDTH, WIDTH)
             weights.raw_data = self.random.integers(-127, 128, WIDTH * WIDTH, np.int8).tobytes()
-        return self.rounded(self.node("MatMul", value, self.dequantized(weights.name)))
+        return self.rounded(self.node("MatMul", value, self.dequantized(weights.name, zero_point)))
 
     def add(self, a: str, b: str) -> str:
         return self.rounded(self.node("Add", a, b))
@@ -165,7 +165,10 @@ def measure_graphs(requant: Path, folder: Path, options: argparse.Namespace) -> 
 
 
 def measure_large_weights(requant: Path, folder: Path) -> None:
-    """The weights are zeros in a sparse file, so they take no room on the disk."""
+    """The weights are zeros in a sparse file, which takes no room on the disk.
+
+    Their zero point is 1, because packing leaves out weights that stand for 0.
+    """
     width = 8192
     np.save(folder / "x.npy", np.ones((1, width), np.int8))
     print("| Weights | Loading and running once |\n| --- | --- |")
@@ -173,6 +176,7 @@ def measure_large_weights(requant: Path, folder: Path) -> None:
         with (folder / "weights").open("wb") as file:
             file.truncate(layers * width * width)
         graph = QdqGraph(width)
+        graph.graph.initializer.append(numpy_helper.from_array(np.array(1, np.int8), "one"))
         value = graph.x
         for layer in range(layers):
             weights = graph.weights(width, width)
@@ -180,7 +184,7 @@ def measure_large_weights(requant: Path, folder: Path) -> None:
             place = {"location": "weights", "offset": layer * width * width, "length": width * width}
             for key, entry in place.items():
                 weights.external_data.add(key=key, value=str(entry))
-            value = graph.dense(value, weights)
+            value = graph.dense(value, weights, "one")
         graph.save([value], folder / "large.onnx")
         cost = measure(requant, *arguments_of("run", folder / "large.onnx"))
         print(f"| {layers * width * width >> 20:,} MiB | {cost} |", flush=True)

@@ -27,6 +27,8 @@ struct FixedPointSoftmax {
     void finish();
     /// The stored result for an element of that weight.
     int64_t probability(int32_t weight) const;
+    /// From 8 bits, that is the type's smallest value plus the weight times this, rounded in two steps.
+    Multiplier inverse_total() const { return {reciprocal_, bits_of(output_) - 11 - total_bits_}; }
 
    private:
     Multiplier multiplier_;

@@ -19,18 +19,6 @@ Dim divided_axis(const Shape& shape, int axis, int64_t divisor) {
   return shape[axis].extent() / divisor;
 }
 
-/// Both operators are one transposition between two ways of seeing six axes.
-struct BlockAxes {
-  BlockAxes(const PixelBlock& block, const Extents& image)
-      : spread{image[0], image[1], image[2] / block.size, block.size, image[3] / block.size, block.size},
-        stacking(block.cells_last ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4}) {}
-
-  Extents stacked() const { return spread.permuted(stacking); }
-
-  Extents spread;
-  Axes stacking;
-};
-
 }  // namespace
 
 void DepthToSpace::infer_shape(Relation& relation) const {

@@ -17,6 +17,18 @@ struct PixelBlock {
   }
 };
 
+/// Both operators are one transposition between two ways of seeing six axes. `image` is the spread form.
+struct BlockAxes {
+  BlockAxes(const PixelBlock& block, const Extents& image)
+      : spread{image[0], image[1], image[2] / block.size, block.size, image[3] / block.size, block.size},
+        stacking(block.cells_last ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4}) {}
+
+  Extents stacked() const { return spread.permuted(stacking); }
+
+  Extents spread;
+  Axes stacking;
+};
+
 struct DepthToSpace {
   static constexpr Signature signature{
       .name = "depth_to_space", .summary = "Spreads channels over blocks of pixels", .kind = Kind::movement};

@@ -11,7 +11,7 @@
 // clang-format off
 #define REQUANT_FLOAT_FUNCTIONS(F) \
   F(abs) F(neg) F(floor) F(ceil) F(round) F(sqrt) F(rsqrt) F(reciprocal) F(exp) F(log) F(erf) F(tanh) \
-  F(sigmoid) F(hard_swish) F(gelu) F(gelu_tanh) F(softplus)
+  F(sigmoid) F(hard_swish) F(gelu) F(gelu_tanh) F(softplus) F(sin) F(cos) F(sign)
 // clang-format on
 
 namespace rq::kernels {
@@ -20,6 +20,7 @@ namespace rq::kernels {
 enum class FloatFunction : uint8_t {
   REQUANT_FLOAT_FUNCTIONS(REQUANT_ENUMERATOR) hard_sigmoid,
   leaky_relu,
+  elu,
   clamp
 };
 #undef REQUANT_ENUMERATOR

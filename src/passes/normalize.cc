@@ -1,5 +1,6 @@
 #include "passes/normalize.h"
 
+#include "passes/composites/patterns.h"
 #include "passes/composites/spellings.h"
 #include "passes/fold_constants.h"
 #include "passes/pass.h"
@@ -19,6 +20,17 @@ void apply_rule_groups(Graph& graph) {
   apply_rules(graph, rules);
 }
 
+void fold_around_matmuls(Graph& graph) {
+  static const CompositePattern patterns[] = {composites::WeightOnlyMatMul::pattern()};
+  merge_composites(graph, patterns);
+  fold_constants(graph);
+}
+
+auto folding_for(FloatWeights weights) {
+  if (weights == FloatWeights::kept_in_matmuls) return fold_around_matmuls;
+  return weights == FloatWeights::folded ? fold_constants : fold_constants_except_weights;
+}
+
 }  // namespace
 
 void normalize(Graph& graph, FloatWeights weights) {
@@ -30,7 +42,7 @@ void normalize(Graph& graph, FloatWeights weights) {
       {"form-units", apply_rule_groups<sinking_rules, requantizing_rules, product_rules, arithmetic_rules,
                                        lookup_rules, hoisting_rules>},
       {"form-open-products", apply_rule_groups<open_product_rules, requantizing_rules>},
-      {"fold-constants", weights == FloatWeights::folded ? fold_constants : fold_constants_except_weights},
+      {"fold-constants", folding_for(weights)},
       {"unify-spellings", apply_rule_groups<padding_rules, spelling_rules>},
       {"quantize-interface", quantize_interface},
   };

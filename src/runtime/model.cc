@@ -43,7 +43,8 @@ Model::Model(ModelFile file, Options options)
       initial_states_(file.states),
       backend_(make_backend(options_, warnings_)) {
   for (std::string& warning : file.warnings) warnings_.add(std::move(warning));
-  normalize_model(file, options_.shapes);
+  normalize_model(file, options_.shapes,
+                  options_.backend == "cpu" ? FloatWeights::kept_in_matmuls : FloatWeights::folded);
   Graph& graph = file.graph;
   const std::span inputs(graph.inputs());
   const std::span outputs(graph.outputs());

@@ -1,13 +1,17 @@
 // Float kernels give the definitions' very bytes.
 #include <cmath>
 
+#include "base/integers.h"
 #include "cpu/harness.h"
 #include "ops/math/binary.h"
 #include "ops/math/reduce.h"
 #include "ops/math/softmax.h"
 #include "ops/math/unary.h"
 #include "ops/nn/fixed_point_softmax.h"
+#include "ops/nn/matmul.h"
+#include "ops/quant/quantize.h"
 #include "ops/quant/table_softmax.h"
+#include "passes/normalize.h"
 
 namespace rq::test {
 namespace {
@@ -29,11 +33,17 @@ TEST(CpuFloats, EveryUnaryFunctionMatchesTheReference) {
     Sketch s(function);
     s.graph().add_output("y", s.add(ops::Unary{static_cast<ops::UnaryFunction>(function), 0.2F, 0.5F},
                                     {awkward_floats(s, {1003})}));
-    s.graph().add_output("square", s.add(ops::Binary{ops::BinaryFunction::pow},
-                                         {s.graph().inputs()[0].value, s.constant(Tensor::scalar(2.0F))}));
     s.graph().add_output("clipped", s.add(ops::Clip{{-1, 6}}, {s.graph().inputs()[0].value}));
     EXPECT_THAT(expect_same_as_reference(s.graph(), s.inputs()), Contains("float clip"));
   }
+}
+
+TEST(CpuFloats, ConstantPowersMatchTheReference) {
+  check_random_graphs(30, {"float power"}, [](Sketch& s) {
+    const float exponent = s.pick({2.0F, 3.0F, 0.75F, -0.5F, 5.0F, 0.0F, -80.0F});
+    return s.add(ops::Binary{ops::BinaryFunction::pow},
+                 {awkward_floats(s, {203}), s.constant(Tensor::scalar(exponent))});
+  });
 }
 
 TEST(CpuFloats, BinaryFunctionsBroadcastLikeTheReference) {
@@ -59,15 +69,42 @@ TEST(CpuFloats, SumsKeepTheReferenceOrder) {
   });
 }
 
+TEST(CpuFloats, ExtremesKeepNaNsAndTheSignOfZero) {
+  check_random_graphs(120, {"float extreme", "arg max"}, [](Sketch& s) {
+    const Extents extents = {s.between(1, 4), s.between(1, 6), s.pick<int64_t>({1, 3, s.between(1, 40)})};
+    std::vector<float> values(extents.product());
+    const float other = s.pick({-1.0F, 1.0F});
+    for (float& value : values) value = s.pick({0.0F, -0.0F, other});
+    const ValueId x = s.one_in(3)   ? s.input(Tensor::of(values, extents))
+                      : s.one_in(2) ? awkward_floats(s, extents)
+                                    : s.input({Element::f32}, extents);
+    if (s.one_in(3)) return s.add(ops::ArgExtreme{.axis = s.between(0, 2), .smallest = s.one_in(2)}, {x});
+    return s.add(ops::Reduce{.function = s.pick({ops::Reduction::max, ops::Reduction::min}),
+                             .axes = s.pick<Axes>({{-1}, {1}, {1, 2}, {0, 1}})},
+                 {x});
+  });
+}
+
+TEST(CpuFloats, ComparisonsMatchTheReference) {
+  using enum ops::BinaryFunction;
+  check_random_graphs(40, {"float compare"}, [](Sketch& s) {
+    const int64_t columns = s.between(1, 200);
+    const ValueId a = awkward_floats(s, {s.between(1, 9), columns});
+    return s.add(ops::Binary{s.pick({equal, not_equal, less, less_equal, greater, greater_equal})},
+                 {a, s.one_in(4) ? a : awkward_floats(s, {s.pick<int64_t>({1, columns})})});
+  });
+}
+
 Extents softmax_extents(Sketch& s) {
   return {s.between(1, 30), s.pick<int64_t>({2, s.between(1, 20), s.between(1, 400)})};
 }
 
 TEST(CpuSoftmax, FloatMatchesTheReference) {
-  check_random_graphs(40, {"float softmax"}, [](Sketch& s) {
-    return s.add(
-        ops::Softmax{.beta = s.pick({1.0F, 0.3F})},
-        {s.one_in(4) ? awkward_floats(s, softmax_extents(s)) : s.input({Element::f32}, softmax_extents(s))});
+  check_random_graphs(60, {"float softmax", "log softmax"}, [](Sketch& s) {
+    ops::Softmax softmax{.axis = s.pick({-1, -1, 0}), .beta = s.pick({1.0F, 0.3F})};
+    softmax.logarithm = softmax.axis == -1 && s.one_in(2);
+    return s.add(softmax, {s.one_in(4) ? awkward_floats(s, softmax_extents(s))
+                                       : s.input({Element::f32}, softmax_extents(s))});
   });
 }
 
@@ -78,7 +115,9 @@ TEST(CpuSoftmax, TableMatchesTheReference) {
     for (size_t i = 0; i < table.size(); ++i)
       table[i] = static_cast<int32_t>(0x1p30 * std::exp(-scale * static_cast<double>(i)));
     const Type result = s.byte_encoding();
-    return s.add(ops::TableSoftmax{.multiplier = s.pick({255.0F, 4000.0F, 1e30F}), .clamp = s.clamp(result)},
+    return s.add(ops::TableSoftmax{.axis = s.pick({-1, -1, 0}),
+                                   .multiplier = s.pick({255.0F, 4000.0F, 1e30F}),
+                                   .clamp = s.clamp(result)},
                  {s.input(s.byte_encoding(), softmax_extents(s)), s.constant(Tensor::list(table))}, result);
   });
 }
@@ -155,6 +194,33 @@ TEST(CpuComposites, DynamicMatMulMatchesItsBody) {
     %y = binary(%scaled, %bias) function=add
     output %y)"),
               ElementsAre("dynamic quantize", "gemm"));
+}
+
+TEST(CpuComposites, WeightOnlyMatMulMatchesTheDequantizedProduct) {
+  check_random_graphs(80, {"weight-only gemm"}, [](Sketch& s) {
+    const bool transposed = s.one_in(2);
+    const auto depth = s.pick<int64_t>({2 * s.between(1, 40), s.between(1, 40), 700});
+    const int64_t columns = s.between(2, depth > 100 ? 140 : 70);
+    const auto block = s.pick<int64_t>({0, 0, 16, 32, s.between(1, 9)});
+    const Element element = s.pick({Element::u4, Element::i4, Element::u8, Element::i8});
+    std::vector<float> scales(block != 0 ? columns * ceil_div(depth, block) : s.pick<int64_t>({1, columns}));
+    std::vector<int32_t> zero_points(scales.size());
+    for (float& scale : scales) scale = static_cast<float>(s.real(-1, 1));
+    for (int32_t& zero : zero_points)
+      zero = static_cast<int32_t>(s.between(range_of(element).min, range_of(element).max));
+    const Quantization pairs = block != 0
+                                   ? Quantization::blocked(scales, zero_points, transposed ? 1 : 0, block)
+                                   : Quantization::per_axis(scales, zero_points, transposed ? 0 : 1);
+    const ValueId weights = s.constant(
+        s.noise({element, {}, pairs}, transposed ? Extents{columns, depth} : Extents{depth, columns}));
+    const ValueId x =
+        s.input({Element::f32}, s.pick<Extents>({{depth}, {1, depth}, {2, s.between(1, 4), depth}}));
+    const ValueId bias = s.one_in(2) ? s.constant(s.noise({Element::f32}, {columns})) : ValueId::none;
+    s.graph().add_output("product",
+                         s.add(ops::MatMul{transposed}, {x, s.add(ops::Dequantize{}, {weights}), bias}));
+    normalize(s.graph(), FloatWeights::kept_in_matmuls);
+    return s.graph().outputs()[0].value;
+  });
 }
 
 TEST(CpuComposites, AttentionMatchesItsBody) {

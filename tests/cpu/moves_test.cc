@@ -1,4 +1,5 @@
 #include "cpu/harness.h"
+#include "ops/tensor/blocks.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/expand.h"
 #include "ops/tensor/gather.h"
@@ -62,6 +63,28 @@ TEST(CpuMoves, MatrixTransposesMatchTheReference) {
     return s.add(ops::Transpose{{0, 2, 1}},
                  {s.input(any_encoding(s),
                           {s.between(1, 2), s.pick<int64_t>({2, 3, s.between(1, 80)}), s.between(1, 80)})});
+  });
+}
+
+TEST(CpuMoves, BlocksOfPixelsAreOneCopy) {
+  check_random_graphs(30, {"copy"}, [](Sketch& s) {
+    const ops::PixelBlock block{s.between(1, 3), s.one_in(2)};
+    const ValueId x = s.input(any_encoding(s), {s.between(1, 2), s.between(1, 3) * block.size * block.size,
+                                                s.between(1, 3) * block.size, s.between(1, 7) * block.size});
+    return s.one_in(2) ? s.add(ops::DepthToSpace{block}, {x}) : s.add(ops::SpaceToDepth{block}, {x});
+  });
+}
+
+TEST(CpuMoves, ComputedGathersMatchTheReference) {
+  check_random_graphs(30, {"gather"}, [](Sketch& s) {
+    const Extents extents = {s.between(1, 3), s.between(1, 9), s.between(1, 20)};
+    const int64_t axis = s.between(0, 2);
+    const Type type{s.pick({Element::i32, Element::i64}), {s.pick<int64_t>({s.between(1, 9), 600})}};
+    const Tensor indices = Tensor::make(type, [&](const View& view) {
+      for (int64_t i = 0; i < view.size(); ++i)
+        view.set_integer(i, s.between(-extents[axis], extents[axis] - 1));
+    });
+    return s.add(ops::Gather{axis}, {s.input(any_encoding(s), extents), s.input(indices)});
   });
 }
 

@@ -135,12 +135,20 @@ TEST(CpuConv, TransposedMatchesTheReference) {
   check_random_graphs(
       60, {"gemm"},
       [](Sketch& s) {
-        const Extents image = {s.between(1, 2), s.between(2, 6), s.between(2, 6), s.between(1, 9)};
-        const ops::ConvTranspose conv{.window = {.strides = {s.between(1, 3), s.between(1, 3)},
-                                                 .before = {s.between(0, 1), s.between(0, 1)}},
-                                      .output_padding = {s.between(0, 1), s.between(0, 2)}};
-        return add_product(s, conv, s.input(s.byte_encoding(), image),
-                           {s.between(1, 9), s.between(1, 4), s.between(1, 5), image.back()});
+        const auto groups = s.pick<int64_t>({1, 1, 2, 5});
+        ops::ConvTranspose conv{.groups = groups};
+        Extents image = {s.between(1, 2)};
+        Extents filter = {groups * s.pick<int64_t>({1, s.between(1, 9)})};
+        for (auto axes = s.pick({1, 2, 2, 2, 3}); axes > 0; --axes) {
+          image.push_back(s.between(2, 5));
+          filter.push_back(s.between(1, 4));
+          conv.window.strides.push_back(s.between(1, 3));
+          conv.window.before.push_back(s.between(0, 1));
+          conv.output_padding.push_back(s.between(0, 2));
+        }
+        filter.push_back(s.pick<int64_t>({1, s.between(1, 9)}));
+        image.push_back(groups * filter.back());
+        return add_product(s, conv, s.input(s.byte_encoding(), image), filter);
       },
       /*fallbacks=*/20);
 }
@@ -265,7 +273,7 @@ TEST(CpuProducts, ASumPast32BitsDoesNotWrap) {
     const %b: i32[1] = {2147440000}
     %y: u8<1:0> = matmul(%x, %w, %b) transposed_b=true rounding=one_step multipliers=[1686110208p-24]
     output %y)"),
-              Contains("reference"));
+              Contains("wide gemm"));
 }
 
 }  // namespace

@@ -25,11 +25,12 @@ TEST(CpuPool, MaxMatchesTheReference) {
 }
 
 TEST(CpuPool, AverageMatchesTheReference) {
-  check_random_graphs(100, {"average pool"}, [](Sketch& s) {
+  check_random_graphs(100, {"average pool", "float average pool"}, [](Sketch& s) {
     const Extents image = pooled_image(s);
     ops::AveragePool pool{.kernel = {s.between(1, 4), s.between(1, 4)}, .counts_padding = s.one_in(2)};
     pool.window = s.window(image, pool.kernel);
     pool.window.ceil = s.one_in(3);
+    if (s.one_in(4)) return s.add(pool, {s.input({Element::f32}, image)});
     const Type in = s.byte_encoding();
     if (s.one_in(2)) pool.rescale = s.rescale(1, s.rounding());
     const Type out = pool.rescale ? s.byte_encoding() : in;
@@ -51,12 +52,23 @@ TEST(CpuReduce, SumsAndMeansMatchTheReference) {
   });
 }
 
+TEST(CpuReduce, ExtremesMatchTheReference) {
+  check_random_graphs(60, {"extreme"}, [](Sketch& s) {
+    const Type encoding =
+        s.pick<Type>({s.byte_encoding(), s.byte_encoding(), {Element::i16}, {Element::u16}});
+    return s.add(ops::Reduce{.function = s.pick({ops::Reduction::max, ops::Reduction::min}),
+                             .axes = s.pick<Axes>({{1, 2}, {-1}, {2, 3}, {0}, {}}),
+                             .clamp = s.clamp(encoding)},
+                 {s.input(encoding, pooled_image(s))});
+  });
+}
+
 TEST(CpuReduce, ArgExtremeFindsTheFirstOfEquals) {
   check_random_graphs(60, {"arg max"}, [](Sketch& s) {
     return s.add(
         ops::ArgExtreme{
             .axis = s.pick({-1, -1, 0}), .smallest = s.one_in(3), .to = s.pick({Element::i32, Element::i64})},
-        {s.input(s.byte_encoding(),
+        {s.input(s.pick<Type>({s.byte_encoding(), s.byte_encoding(), {Element::i16}, {Element::u16}}),
                  {s.between(1, 40), s.pick<int64_t>({s.between(1, 40), s.between(1, 400), 256})})});
   });
 }

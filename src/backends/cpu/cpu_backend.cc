@@ -19,6 +19,7 @@ class CpuBackend final : public Backend {
     static constexpr Pass passes[] = {
         {"channels-last", to_channels_last},
         {"merge-composites", [](Graph& g) { merge_composites(g, composites::all()); }},
+        {"expand-rare-forms", expand_rare_forms},
         {"simplify-products", simplify_products},
         {"unsigned-activations", to_unsigned_activations},
         {"merge-tables", merge_tables},

@@ -1,5 +1,6 @@
 #include "kernels/loops/stage.h"
 #include "numerics/float_math.h"
+#include "numerics/float_pow.h"
 
 namespace rq::kernels::REQUANT_ISA {
 namespace {
@@ -104,6 +105,7 @@ void float_unary(const float* in, FloatUnary unary, float* out, int64_t count) {
       return map([=](float x) REQUANT_LAMBDA { return float_math::hard_sigmoid(x, alpha, beta); });
     case FloatFunction::leaky_relu:
       return map([=](float x) REQUANT_LAMBDA { return float_math::leaky_relu(x, alpha); });
+    case FloatFunction::elu: return map([=](float x) REQUANT_LAMBDA { return float_math::elu(x, alpha); });
     case FloatFunction::clamp:
       return map([=](float x) REQUANT_LAMBDA { return float_math::clamp(x, alpha, beta); });
   }
@@ -124,6 +126,18 @@ void float_binary(const Pairs& pairs, FloatOperation operation) {
   }
 }
 
+void float_power(const float* in, float exponent, float* out, int64_t count) {
+  if (exponent == 2 || exponent == 3) {
+    float_binary({{in}, {in}, out, 1, count}, FloatOperation::mul);
+    if (exponent == 3) float_binary({{out}, {in}, out, 1, count}, FloatOperation::mul);
+    return;
+  }
+  map_floats(in, out, count, [=](float x) REQUANT_LAMBDA { return float_math::positive_pow(x, exponent); });
+  for (int64_t i = 0; i < count; ++i) {
+    if (!(in[i] > 0 && in[i] < float_math::infinity)) out[i] = float_math::pow(in[i], exponent);
+  }
+}
+
 void tanh_gelu(const float* in, TanhGelu c, float* out, int64_t count) {
   map_floats(in, out, count, [c](float x) REQUANT_LAMBDA {
     const float cube = x * (x * (x * c.cube_before)) * c.cube_after;
@@ -141,15 +155,6 @@ void hard_swish(const float* in, HardSwish c, float* out, int64_t count) {
 
 void float_sum_rows(const float* in, int64_t rows, int64_t columns, float divisor, float* out) {
   for (int64_t row = 0; row < rows; ++row) out[row] = sum_of_row(in + row * columns, columns) / divisor;
-}
-
-void float_sum_columns(const float* __restrict in, int64_t rows, int64_t row_step, int64_t columns,
-                       float divisor, float* __restrict out) {
-  for (int64_t c = 0; c < columns; ++c) out[c] = 0;
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t c = 0; c < columns; ++c) out[c] += in[row * row_step + c];
-  }
-  for (int64_t c = 0; c < columns; ++c) out[c] /= divisor;
 }
 
 void float_range(const float* in, int64_t count, float* low_and_high) {

@@ -3,6 +3,7 @@
 #include "ops/math/reduce.h"
 #include "ops/math/softmax.h"
 #include "ops/nn/matmul.h"
+#include "ops/quant/quantize.h"
 #include "passes/composites/formulas.h"
 
 namespace rq::composites {
@@ -89,6 +90,26 @@ CompositePattern DynamicMatMul::pattern() {
             if (weights.rank() != 2) return false;
             const Shape result = match.type(sum).shape.ranked() ? match.type(sum).shape : Shape{weights[1]};
             return broadcasts_to(match, b_scale, result) && broadcasts_to(match, bias, result);
+          }};
+}
+
+CompositePattern WeightOnlyMatMul::pattern() {
+  const Pattern a = any_value();
+  const Pattern b = constant_value();
+  const Pattern bias = constant_value().optional();
+  const Pattern weights = op<ops::Dequantize>(b);
+  const Pattern product = op<ops::MatMul>(a, weights, bias);
+  return {.name = name,
+          .pattern = product,
+          .operands = {{"a", a}, {"b", b}, {"bias", bias}},
+          .when = [=](const Match& match) {
+            const auto& matmul = match.get<ops::MatMul>(product);
+            const Type& type = match.type(b);
+            const Quantization& pairs = type.quantization;
+            const int depth_axis = matmul.transposed_b ? 1 : 0;
+            return match.node(weights).operands.size() == 1 && matmul.clamp.is_open() &&
+                   type.shape.rank() == 2 && bits_of(type.element) <= 8 && pairs &&
+                   (pairs.is_per_tensor() || pairs.is_blocked() == (pairs.axis() == depth_axis));
           }};
 }
 

@@ -21,6 +21,17 @@ struct DynamicMatMul {
   static CompositePattern pattern();
 };
 
+/// y = matmul(a, dequantize(b)) + bias
+///
+/// a is f32. b is a constant matrix of at most 8 bits, with one scale, one for each column, or one for each
+/// block along the depth. The bias is an optional constant, and the product's own operand. Folding constants
+/// would turn b into floats, so `normalize` merges this one, on request, and `all` leaves it out.
+struct WeightOnlyMatMul {
+  static constexpr std::string_view name = "weight_only_matmul";
+  enum Operand : uint8_t { a, b, bias };
+  static CompositePattern pattern();
+};
+
 /// d = x - mean(x);  y = d / sqrt(mean(d * d) + epsilon) * scale + bias
 ///
 /// The means are `Reduce`'s, over the last axis. epsilon is one constant. The scale and the bias are optional
@@ -62,7 +73,7 @@ struct Attention {
   static CompositePattern pattern();
 };
 
-/// All of the above, in an order in which none takes another's nodes.
+/// Those for a normalized graph, in an order in which none takes another's nodes.
 std::span<const CompositePattern> all();
 
 }  // namespace rq::composites

@@ -12,4 +12,7 @@ bool is_rearranged_constant(const Graph& graph, ValueId value);
 /// or single parameters.
 bool maps_first_operand(const Graph& graph, const Node& node);
 
+/// The 256 values of an 8-bit encoding, from the smallest up.
+Tensor every_byte(const Type& encoding);
+
 }  // namespace rq::lowering

@@ -15,6 +15,11 @@ void to_channels_last(Graph& graph);
 /// last.
 void simplify_products(Graph& graph);
 
+/// Spells operators that would need loops of their own with others that have them: every transposed
+/// convolution without dilation, depth to space and back, a quantized softmax over an inner axis, and the
+/// dequantizing of sums that have a scale for each channel. This trades memory for speed.
+void expand_rare_forms(Graph& graph);
+
 /// Holds int8 activations as uint8, 128 higher, since x86 multiplies unsigned by signed bytes. It leaves a
 /// table at each change of sign, and `merge_tables` cancels those that meet.
 void to_unsigned_activations(Graph& graph);

@@ -1,16 +1,16 @@
 #include "ops/nn/products.h"
-#include "base/integers.h"
+
 #include "ir/rewrite.h"
 #include "ops/layout/strided_copy.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
-#include "ops/quant/quantize.h"
+
 #include "ops/tensor/pad.h"
-#include "ops/tensor/reshape.h"
-#include "ops/tensor/slice.h"
+
 #include "ops/tensor/transpose.h"
 #include "passes/lowering/editing.h"
 #include "passes/lowering/lowering.h"
+#include "passes/lowering/transposed_conv.h"
 
 namespace rq {
 namespace {
@@ -93,80 +93,8 @@ Rule repeat_channels_for_depthwise() {
           }};
 }
 
-/// One axis of a transposed convolution. Output position q * stride + r, before cropping, is a plain
-/// convolution of the inputs up to q with taps r, r + stride, and so on, in reverse.
-struct Phases {
-  explicit Phases(const WindowAxis& of)
-      : axis(of),
-        taps(ceil_div(of.kernel, of.stride)),
-        steps(std::max(of.input, ceil_div(of.output + of.before, of.stride))) {}
-  WindowAxis axis;
-  int64_t taps;
-  int64_t steps;
-};
-
-ValueId conv_of_phases(const Graph& graph, const Node& node, Builder& b) {
-  const ConvTranspose& op = *node.op.as<ConvTranspose>();
-  const Extents in = graph.type(node.operands[0]).extents();
-  const Type& weights_type = graph.type(node.operands[products::weights]);
-  const Extents filter = weights_type.extents();
-  const Phases y(op.along(0, in[1], filter[1]));
-  const Phases x(op.along(1, in[2], filter[2]));
-  const int64_t phases = y.axis.stride * x.axis.stride;
-  const int64_t channels = filter[0];
-
-  // The node carries its multipliers, so of the weights' quantization only the zero point still matters.
-  ValueId weights = node.operands[products::weights];
-  if (weights_type.quantization)
-    weights = b.add(Reinterpret{}, {weights},
-                    {.quantization = Quantization::per_tensor(1, weights_type.quantization.zero_point())});
-  weights = b.add(Pad{{0, 0, y.taps * y.axis.stride - filter[1], x.taps * x.axis.stride - filter[2]}, {1, 2}},
-                  {weights});
-  const Extents s = strides_of(graph.type(weights).extents());
-  const int64_t down = y.axis.stride * s[1];
-  const int64_t across = x.axis.stride * s[2];
-  weights = b.add(StridedCopy{(y.taps - 1) * down + (x.taps - 1) * across,
-                              {y.axis.stride, x.axis.stride, channels, y.taps, x.taps, in[3]},
-                              {s[1], s[2], s[0], -down, -across, 1},
-                              {phases * channels, y.taps, x.taps, in[3]}},
-                  {weights});
-  ValueId bias = node.operand(products::bias);
-  if (bias != ValueId::none)
-    bias = b.add(StridedCopy{0, {phases, channels}, {0, 1}, {phases * channels}}, {bias});
-
-  Conv conv{.window = {.before = {y.taps - 1, x.taps - 1}, .after = {y.steps - in[1], x.steps - in[2]}},
-            .rescale = op.rescale,
-            .clamp = op.clamp};
-  for (int64_t i = 1; op.rescale.multipliers.size() > 1 && i < phases; ++i) {
-    conv.rescale.multipliers.insert(conv.rescale.multipliers.end(), op.rescale.multipliers.begin(),
-                                    op.rescale.multipliers.end());
-  }
-  ValueId result = b.add(conv, {node.operands[0], weights, bias}, graph.type(node.result()).encoding());
-  result = b.add(Reshape{{in[0], y.steps, x.steps, y.axis.stride, x.axis.stride, channels}}, {result});
-  result = b.add(Transpose{{0, 1, 3, 2, 4, 5}}, {result});
-  result = b.add(Reshape{{in[0], y.steps * y.axis.stride, x.steps * x.axis.stride, channels}}, {result});
-  return b.add(Slice{{y.axis.before, x.axis.before},
-                     {y.axis.before + y.axis.output, x.axis.before + x.axis.output},
-                     {1, 2}},
-               {result});
-}
-
-Rule conv_transpose_as_conv() {
-  const Pattern weights = any_value();
-  const Pattern conv = op<ConvTranspose>(any_value(), weights);
-  return {"conv-transpose-as-conv", conv,
-          [=](const Match& m) {
-            const auto& op = m.get<ConvTranspose>(conv);
-            const auto at_most = [](const Extents& list, int64_t most) {
-              return std::all_of(list.begin(), list.end(), [&](int64_t n) { return n <= most; });
-            };
-            const IntegerRange zero_points = m.type(weights).quantization.zero_point_range();
-            return op.layout == Layout::channels_last && m.type(conv).shape.rank() == 4 && op.groups == 1 &&
-                   at_most(op.window.dilations, 1) && at_most(op.window.strides, 32) &&
-                   zero_points.min == zero_points.max && m.type(conv).quantization.size() <= 1 &&
-                   !touches_empty_tensor(m.graph(), m.node(conv));
-          },
-          [=](const Match& m, Builder& b) { return conv_of_phases(m.graph(), m.node(conv), b); }};
+bool is_plain_and_flat(const ConvTranspose& op, int spatial_rank) {
+  return op.groups == 1 && spatial_rank == 2;
 }
 
 // Integer kernels read the right factor column by column. Float ones take either form, so there the change is
@@ -197,7 +125,7 @@ Rule put_depth_last() {
 
 void simplify_products(Graph& graph) {
   static const Rule rules[] = {fold_pad_into_conv(), repeat_channels_for_depthwise(),
-                               conv_transpose_as_conv(), put_depth_last()};
+                               lowering::conv_transpose_as_conv(is_plain_and_flat), put_depth_last()};
   apply_rules(graph, rules);
 }
 

@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "ir/rewrite.h"
 #include "ops/quant/lookup.h"
 #include "ops/quant/quantize.h"
@@ -13,45 +11,58 @@ using namespace ops;
 
 constexpr int64_t byte_values = 256;
 
-/// The index of the one operand that is not a single constant, if the node is a function from bytes to bytes.
-std::optional<size_t> byte_argument(const Graph& graph, const Node& node) {
+Tensor looked_up(const Tensor& x, const Tensor& table) {
+  return Tensor::make(table.type().with_shape(x.type().shape), [&](const View& entries) {
+    Lookup().evaluate({std::array{x.view(), table.view()}, {&entries, 1}});
+  });
+}
+
+/// The value that a constant table is applied to, or else the value itself.
+ValueId before_table(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  return node != nullptr && node->op.is<Lookup>() && graph[node->operands[1]].constant ? node->operands[0]
+                                                                                       : value;
+}
+
+/// The tensor that a node is a function of, from bytes to bytes, or `none`. Each operand is a single
+/// constant, that tensor, or a table of it, as in x * sigmoid(x).
+ValueId byte_argument(const Graph& graph, const Node& node) {
   if (node.op.is<Lookup>() || !(node.op.kind() == Kind::elementwise || node.op.is<Requantize>()))
-    return std::nullopt;
-  std::optional<size_t> argument;
-  for (size_t i = 0; i < node.operands.size(); ++i) {
-    const Tensor* constant = graph.constant(node.operands[i]);
-    if (node.operands[i] == ValueId::none || (constant != nullptr && constant->type().element_count() == 1))
-      continue;
-    if (std::exchange(argument, i)) return std::nullopt;
+    return ValueId::none;
+  std::vector<ValueId> varying;
+  for (const ValueId operand : node.reads()) {
+    const Tensor* constant = graph.constant(operand);
+    if (constant == nullptr || constant->type().element_count() != 1) varying.push_back(operand);
   }
-  if (!argument) return std::nullopt;
-  const Type& x = graph.type(node.operands[*argument]);
+  if (varying.empty() || (varying.size() > 1 && node.op.is<Requantize>())) return ValueId::none;
+  const ValueId argument = varying.size() == 1 ? varying[0] : before_table(graph, varying[0]);
   const Type& y = graph.type(node.result());
-  // Plain integer operators stay as they are, since some values, such as a divisor of 0, would fail.
-  const bool is_total = x.quantization.is_per_tensor() || node.operands.size() == 1;
-  return is_8_bit(x.element) && is_8_bit(y.element) && x.quantization.size() <= 1 && is_total &&
-                 x.shape == y.shape
-             ? argument
-             : std::nullopt;
+  const auto fits = [&](ValueId operand) {
+    const Type& x = graph.type(operand);
+    // Plain integer operators stay as they are, since some values, such as a divisor of 0, would fail.
+    const bool is_total = x.quantization.is_per_tensor() || node.operands.size() == 1;
+    return (operand == argument || before_table(graph, operand) == argument) && is_8_bit(x.element) &&
+           x.quantization.size() <= 1 && is_total && x.shape == y.shape;
+  };
+  const bool maps_bytes = is_8_bit(graph.type(argument).element) && is_8_bit(y.element);
+  return maps_bytes && std::all_of(varying.begin(), varying.end(), fits) ? argument : ValueId::none;
 }
 
 /// The node's result for each value of its argument.
-Tensor tabulate(const Graph& graph, const Node& node, size_t argument) {
-  const Tensor domain =
-      Tensor::make(graph.type(node.operands[argument]).with_shape({byte_values}), [](const View& values) {
-        const std::span<uint8_t> bytes = values.as<uint8_t>();
-        std::iota(bytes.begin(), bytes.end(), static_cast<uint8_t>(range_of(values.element()).min));
-      });
-  std::vector<Tensor> scalars(node.operands.size());
+Tensor tabulate(const Graph& graph, const Node& node, ValueId argument) {
+  const auto entries_of = [&](ValueId operand) -> Tensor {
+    const Type& type = graph.type(operand);
+    if (operand == argument) return lowering::every_byte(type);
+    if (const Tensor* single = graph.constant(operand))
+      return single->retyped(type.with_shape(Shape::scalar()));
+    return *graph.constant(graph.producer(operand)->operands[1]);
+  };
+  std::vector<Tensor> tensors(node.operands.size());
   std::vector<ConstView> operands(node.operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
-    const Tensor* constant = graph.constant(node.operands[i]);
-    if (i == argument) {
-      operands[i] = domain.view();
-    } else if (constant != nullptr) {
-      scalars[i] = constant->retyped(constant->type().with_shape(Shape::scalar()));
-      operands[i] = scalars[i].view();
-    }
+    if (node.operands[i] == ValueId::none) continue;
+    tensors[i] = entries_of(node.operands[i]);
+    operands[i] = tensors[i].view();
   }
   return Tensor::make(graph.type(node.result()).with_shape({byte_values}),
                       [&](const View& table) { node.op.evaluate({operands, {&table, 1}}); });
@@ -59,13 +70,20 @@ Tensor tabulate(const Graph& graph, const Node& node, size_t argument) {
 
 Rule tabulate_byte_function() {
   const Pattern function = result_of(nullptr, {});
-  return {"tabulate-byte-function", function,
-          [=](const Match& m) { return byte_argument(m.graph(), m.node(function)).has_value(); },
-          [=](const Match& m, Builder& b) {
-            const Node& node = m.node(function);
-            const size_t argument = byte_argument(m.graph(), node).value_or(0);
-            return b.add(Lookup{},
-                         {node.operands[argument], b.constant(tabulate(m.graph(), node, argument))});
+  return {"tabulate-byte-function", function, {}, [=](const Match& m, Builder& b) {
+            const ValueId argument = byte_argument(m.graph(), m.node(function));
+            if (argument == ValueId::none) return m.root();
+            return b.add(Lookup{}, {argument, b.constant(tabulate(m.graph(), m.node(function), argument))});
+          }};
+}
+
+// A change of sign leaves these, and the function that reads one would not be seen to have a single argument.
+Rule look_up_single_constant() {
+  const Pattern x = constant_value().where(
+      [](const Graph& graph, ValueId value) { return graph.type(value).element_count() == 1; });
+  const Pattern table = constant_value();
+  return {"look-up-single-constant", op<Lookup>(x, table), {}, [=](const Match& m, Builder& b) {
+            return b.constant(looked_up(m.constant(x), m.constant(table)));
           }};
 }
 
@@ -77,12 +95,7 @@ Rule compose_tables() {
           op<Lookup>(op<Lookup>(x, inner).shared(), outer),
           {},
           [=](const Match& m, Builder& b) {
-            const Tensor table =
-                Tensor::make(m.type(outer).with_shape(m.type(inner).shape), [&](const View& entries) {
-                  Lookup().evaluate(
-                      {std::array{m.constant(inner).view(), m.constant(outer).view()}, {&entries, 1}});
-                });
-            return b.add(Lookup{}, {m[x], b.constant(table)});
+            return b.add(Lookup{}, {m[x], b.constant(looked_up(m.constant(inner), m.constant(outer)))});
           }};
 }
 
@@ -108,7 +121,8 @@ Rule drop_identity_table() {
 }  // namespace
 
 void merge_tables(Graph& graph) {
-  static const Rule rules[] = {compose_tables(), drop_identity_table(), tabulate_byte_function()};
+  static const Rule rules[] = {look_up_single_constant(), compose_tables(), drop_identity_table(),
+                               tabulate_byte_function()};
   apply_rules(graph, rules);
 }
 

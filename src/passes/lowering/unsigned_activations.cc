@@ -1,7 +1,5 @@
 // Adding 128 to the stored values and to the zero point changes no real value, and no difference from the
 // zero point. So an operator gives the same result, 128 higher, once its clamp is raised too.
-#include <numeric>
-
 #include "ops/math/binary.h"
 #include "ops/math/reduce.h"
 #include "ops/math/unary.h"
@@ -44,10 +42,12 @@ size_t activation_count(const Graph& graph, const Node& node) {
                                                graph.type(weights).shape.rank() == 2);
     return are_filters ? 1 : 2;
   }
-  if (op.is<QuantizedAdd, QuantizedMul, Concat, Pad>()) return node.operands.size();
+  if (op.is<QuantizedAdd, QuantizedMul, QuantizedPrelu, Concat, Pad>()) return node.operands.size();
   if (op.is<Quantize, Dequantize>()) return node.operands.size() == 1 ? 1 : 0;
   if (const auto* resize = op.as<Resize>()) return resize->mode == ResizeMode::linear ? 0 : 1;
-  if (const auto* reduce = op.as<Reduce>()) return reduce->rescale ? 1 : 0;
+  if (const auto* reduce = op.as<Reduce>())
+    return reduce->rescale || reduce->function == Reduction::max || reduce->function == Reduction::min ? 1
+                                                                                                       : 0;
   const bool moves = op.kind() == Kind::movement || op.kind() == Kind::view;
   return moves || op.is<MaxPool, AveragePool, ArgExtreme, TableSoftmax, FixedPointSoftmax>() ? 1 : 0;
 }
@@ -56,11 +56,9 @@ size_t activation_count(const Graph& graph, const Node& node) {
 size_t other_activation_count(const Node& node) {
   const Op& op = node.op;
   if (op.is<Requantize>()) return node.operands.size() == 1 ? 1 : 0;
-  if (op.is<QuantizedPrelu>()) return 2;
+
   if (const auto* binary = op.as<Binary>())
     return binary->function == BinaryFunction::max || binary->function == BinaryFunction::min ? 2 : 0;
-  if (const auto* reduce = op.as<Reduce>())
-    return reduce->function == Reduction::max || reduce->function == Reduction::min ? 1 : 0;
   return op.is<Lookup, Clip, ConvTranspose>() ? 1 : 0;
 }
 
@@ -137,16 +135,17 @@ class SignWalk {
       return Builder(graph_).add(Requantize{same}, {value}, to);
     }
     // A table runs from its type's smallest value, so in either direction it simply counts.
-    const Tensor table = Tensor::make(to.with_shape({256}), [&](const View& entries) {
-      const std::span<uint8_t> bytes = entries.as<uint8_t>();
-      std::iota(bytes.begin(), bytes.end(), static_cast<uint8_t>(range_of(to.element).min));
-    });
-    return Builder(graph_).add(Lookup{}, {value, graph_.add_constant(table)});
+    Tensor& counting = to.element == Element::u8 ? to_unsigned_ : to_signed_;
+    if (counting.bytes().empty()) counting = lowering::every_byte(to);
+    return Builder(graph_).add(Lookup{},
+                               {value, graph_.add_constant(counting.retyped(to.with_shape({256})))});
   }
 
   Graph& graph_;
   bool throughout_;
   std::vector<ValueId> unsigned_forms_;
+  Tensor to_unsigned_;
+  Tensor to_signed_;
 };
 
 }  // namespace

@@ -1,12 +1,13 @@
 // Float operators other than products, and the composites made of them.
+#include <cmath>
+
 #include "backends/cpu/steps/broadcast.h"
 #include "backends/cpu/steps/map.h"
 #include "backends/cpu/steps/steps.h"
 #include "ops/math/binary.h"
-#include "ops/math/reduce.h"
+
 #include "ops/math/unary.h"
 #include "ops/quant/dynamic_quantize.h"
-
 #include "passes/composites/patterns.h"
 
 namespace rq::cpu {
@@ -22,6 +23,7 @@ std::optional<FloatFunction> float_function(ops::UnaryFunction function) {
     REQUANT_FLOAT_FUNCTIONS(REQUANT_CASE)
     REQUANT_CASE(hard_sigmoid)
     REQUANT_CASE(leaky_relu)
+    REQUANT_CASE(elu)
 #undef REQUANT_CASE
     default: return std::nullopt;
   }
@@ -40,9 +42,16 @@ std::optional<FloatOperation> float_operation(ops::BinaryFunction function) {
   }
 }
 
-bool is_square(const Site& site) {
-  return site.element(0) == Element::f32 && site.is_constant(1) && site.type(1).element_count() == 1 &&
-         site.floats(1, 1, 0)[0] == 2;
+std::optional<Step> power_step(const Site& site) {
+  if (site.element(0) != Element::f32 || !site.is_constant(1) || site.type(1).element_count() != 1)
+    return std::nullopt;
+  const float exponent = site.floats(1, 1, 0)[0];
+  if (!std::isfinite(exponent)) return std::nullopt;
+  return map_step<float, float>(
+      "float power", site, exponent == 2 || exponent == 3 ? 0.3 : 20,
+      [kernels = &site.kernels(), exponent](const float* in, float* out, int64_t count) {
+        kernels->float_power(in, exponent, out, count);
+      });
 }
 
 template <class Parameters>
@@ -72,30 +81,13 @@ std::optional<Step> float_clip_step(const Site& site) {
 
 std::optional<Step> float_binary_step(const Site& site) {
   const ops::BinaryFunction function = site.op<ops::Binary>().function;
-  if (function == ops::BinaryFunction::pow && is_square(site)) {
-    return map_step<float, float>("float square", site, 0.3,
-                                  [kernels = &site.kernels()](const float* in, float* out, int64_t count) {
-                                    kernels->float_binary({{in}, {in}, out, 1, count}, FloatOperation::mul);
-                                  });
-  }
+  if (function == ops::BinaryFunction::pow) return power_step(site);
   const std::optional<FloatOperation> operation = float_operation(function);
   if (site.element(0) != Element::f32 || !operation) return std::nullopt;
   return broadcast_step("float " + to_text(function), site, 0.3,
                         [kernels = &site.kernels(), operation = *operation](const kernels::Pairs& pairs) {
                           kernels->float_binary(pairs, operation);
                         });
-}
-
-std::optional<Step> cast_step(const Site& site) {
-  if (site.maps(Element::i32, Element::f32)) {
-    return map_step<int32_t, float>(
-        "cast", site, 0.3, [](const int32_t* in, float* out, int64_t count) { std::copy_n(in, count, out); });
-  }
-  if (!site.maps(Element::u8, Element::f32)) return std::nullopt;
-  return map_step<uint8_t, float>("cast", site, 0.3,
-                                  [kernels = &site.kernels()](const uint8_t* in, float* out, int64_t count) {
-                                    kernels->dequantize(in, 1, 0, out, count);
-                                  });
 }
 
 std::optional<Step> tanh_gelu_step(const Site& site) {
@@ -130,32 +122,6 @@ std::optional<Step> layer_norm_step(const Site& site) {
     });
   };
   return Step{.kernel = "layer norm", .run = std::move(run), .packed_from = 1};
-}
-
-std::optional<Step> float_sum_step(const Site& site) {
-  const auto& reduce = site.op<ops::Reduce>();
-  const bool is_mean = reduce.function == ops::Reduction::mean;
-  if (site.element(0) != Element::f32 || !reduce.clamp.is_open() ||
-      !(is_mean || reduce.function == ops::Reduction::sum))
-    return std::nullopt;
-  const std::optional<ops::AxisSplit> found = reduced_axes(site);
-  if (!found) return std::nullopt;
-  const Division results =
-      site.divide(found->lanes(), static_cast<double>(site.type(0).element_count()) / 4, 16);
-  auto run = [kernels = &site.kernels(), split = *found, results,
-              divisor = is_mean ? static_cast<float>(found->length) : 1.0F](const StepCall& call) {
-    call.divide(results, [&](int64_t begin, int64_t end, uint8_t*) {
-      if (split.inner == 1)
-        return kernels->float_sum_rows(call.in<float>() + begin * split.length, end - begin, split.length,
-                                       divisor, call.out<float>() + begin);
-      for_each_line(begin, end, split.inner, [&](int64_t outer, int64_t first, int64_t last) {
-        const int64_t lane = outer * split.inner + first;
-        kernels->float_sum_columns(call.in<float>() + split.at(lane, 0), split.length, split.inner,
-                                   last - first, divisor, call.out<float>() + lane);
-      });
-    });
-  };
-  return Step{.kernel = "float sum", .run = std::move(run)};
 }
 
 // Each thread keeps the range of what it has seen in its scratch.

@@ -2,9 +2,13 @@
 #include <cstring>
 
 #include "backends/cpu/copy_plan.h"
+#include "backends/cpu/packing/wide_stage.h"
 #include "backends/cpu/steps/steps.h"
 #include "ops/tensor/concat.h"
+#include "ops/tensor/gather.h"
+#include "ops/tensor/indices.h"
 #include "ops/tensor/pad.h"
+#include "ops/tensor/strided.h"
 
 namespace rq::cpu {
 
@@ -43,6 +47,35 @@ std::optional<Step> concat_step(const Site& site) {
     });
   };
   return Step{.kernel = "concat", .run = std::move(run)};
+}
+
+std::optional<Step> gather_step(const Site& site) {
+  const Extents extents = site.extents(0);
+  const ops::AxisSplit split(extents, normalize_axis(site.op<ops::Gather>().axis, extents.size()));
+  const int64_t run_bytes = split.inner * bytes_of(site.element(0));
+  if (!storage_of(site.element(1)) || split.length * run_bytes > INT32_MAX) return std::nullopt;
+  auto run = [=, kernels = &site.kernels(), element = site.element(1), count = site.type(1).element_count(),
+              place = describe(site.node())](const StepCall& call) {
+    constexpr int64_t block = 512;
+    std::array<int64_t, block> indices;
+    std::array<int32_t, block> offsets;
+    for (int64_t first = 0; first < count; first += block) {
+      const int64_t length = std::min(block, count - first);
+      kernels->load_integers(integers_at(call.in(1) + first * bytes_of(element), element), 0, 1,
+                             indices.data(), length);
+      in_context([&] { return place; },
+                 [&] {
+                   for (int64_t i = 0; i < length; ++i)
+                     offsets[i] =
+                         static_cast<int32_t>(ops::position_of(indices[i], split.length) * run_bytes);
+                 });
+      for (int64_t outer = 0; outer < split.outer; ++outer) {
+        kernels->gather_rows(call.in() + outer * split.length * run_bytes, offsets.data(),
+                             call.out() + (outer * count + first) * run_bytes, length, run_bytes);
+      }
+    }
+  };
+  return Step{.kernel = "gather", .run = std::move(run)};
 }
 
 std::optional<Step> pad_step(const Site& site) {

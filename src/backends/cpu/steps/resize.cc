@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "backends/cpu/packing/wide_stage.h"
 #include "backends/cpu/steps/steps.h"
 
 namespace rq::cpu {
@@ -139,6 +140,15 @@ Step fixed_resize_step(const Site& site, ResizedImage image, int32_t origin,
   return {.kernel = "linear resize", .run = run, .scratch_bytes = run.scratch_bytes()};
 }
 
+void blend_wide_columns(const int64_t* line, const std::vector<ops::ResizeTap>& taps, int64_t channels,
+                        int64_t one, int64_t* out) {
+  for (const ops::ResizeTap& tap : taps) {
+    const int64_t* low = line + tap.low * channels;
+    const int64_t* high = line + tap.high * channels;
+    for (int64_t c = 0; c < channels; ++c) *out++ = low[c] * (one - tap.weight) + high[c] * tap.weight;
+  }
+}
+
 /// For u8 and f32.
 Step float_resize_step(const Site& site, ResizedImage found) {
   const bool is_float = site.element(0) == Element::f32;
@@ -241,6 +251,50 @@ std::optional<Step> linear_resize_step(const Site& site) {
   if (op.rescale.rounding != Rounding::float32 || blend.multiplier == 0 || std::abs(blend.multiplier) > 1)
     return std::nullopt;
   return fixed_resize_step(site, std::move(*image), site.type(0).quantization.zero_point(), blend);
+}
+
+// The two input rows are blended first, as there are usually fewer of their pixels than of the result's.
+std::optional<Step> wide_resize_step(const Site& site) {
+  const auto& op = site.op<ops::Resize>();
+  if (op.mode != ops::ResizeMode::linear_fixed || !storage_of(site.result().element)) return std::nullopt;
+  std::optional<ResizedImage> found = ResizedImage::of(site);
+  if (!found) return std::nullopt;
+  const Element element = site.element(0);
+  const int64_t channels = found->pixel_bytes / bytes_of(element);
+  const int64_t in_count = found->in_columns * channels;
+  const int64_t out_count = std::ssize(found->columns) * channels;
+  const int32_t one = 1 << op.fraction_bits;
+  const int32_t origin = op.rescale ? site.type(0).quantization.zero_point() : op.origin;
+  kernels::IntegerForm form = integer_form(site.result(), op.clamp);
+  if (!op.rescale) form.zero_point = origin;
+  const ops::Rescale shift{Rounding::ties_away, {{1, 31 - 2 * op.fraction_bits}}};
+  // The weights add up to one * one.
+  const WideStage stage(site.kernels(), op.rescale ? op.rescale : shift,
+                        std::ldexp(1.0, 16 + 2 * op.fraction_bits));
+  const Division rows = site.divide(found->items * std::ssize(found->rows),
+                                    3 * static_cast<double>(site.result().element_count()));
+  auto run = [=, kernels = &site.kernels(), image = std::move(*found)](const StepCall& call) {
+    const auto weigh = [&](int64_t row, int32_t weight, int64_t* to) {
+      kernels->load_integers(integers_at(call.in() + row * image.in_row_bytes(), element), origin, weight, to,
+                             in_count);
+    };
+    call.divide(rows, [&](int64_t begin, int64_t end, uint8_t* scratch) {
+      auto* line = reinterpret_cast<int64_t*>(scratch);
+      int64_t* sums = line + in_count;
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t first = row / std::ssize(image.rows) * image.in_rows;
+        const ops::ResizeTap& tap = image.rows[row % image.rows.size()];
+        weigh(first + tap.low, one - tap.weight, line);
+        weigh(first + tap.high, tap.weight, sums);
+        kernels->combine_integers(line, sums, kernels::IntegerOperation::add, in_count);
+        blend_wide_columns(line, image.columns, channels, one, sums);
+        stage.finish(sums, out_count, form, call.out() + row * out_count * form.bytes);
+      }
+    });
+  };
+  return Step{.kernel = "wide resize",
+              .run = std::move(run),
+              .scratch_bytes = 8 * (in_count + std::max(in_count, out_count))};
 }
 
 }  // namespace rq::cpu

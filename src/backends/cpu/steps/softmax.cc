@@ -1,35 +1,129 @@
-// The three softmaxes, over the last axis.
+// The three softmaxes.
 #include "ops/math/softmax.h"
 
+#include "backends/cpu/packing/wide_stage.h"
 #include "backends/cpu/steps/steps.h"
+#include "numerics/float_math.h"
 #include "ops/nn/fixed_point_softmax.h"
 #include "ops/quant/table_softmax.h"
+#include "ops/tensor/strided.h"
 
 namespace rq::cpu {
 namespace {
 
-/// The length of the rows, if they lie together in memory.
+using kernels::FloatOperation;
+
 template <class Softmax>
-std::optional<int64_t> softmax_row_length(const Site& site) {
+ops::AxisSplit softmax_axes(const Site& site) {
   const auto& op = site.op<Softmax>();
   const Extents extents = site.extents(0);
   const int axis = normalize_axis(op.axis, extents.size());
-  const ops::AxisSplit split(extents, axis, op.through_last ? extents.size() : axis + 1);
-  return split.inner == 1 ? std::optional(split.length) : std::nullopt;
+  return {extents, axis, op.through_last ? extents.size() : axis + 1};
 }
 
-Division softmax_rows(const Site& site, int64_t columns) {
+Division softmax_lanes(const Site& site, int64_t length, int64_t granule = 1) {
   const int64_t count = site.result().element_count();
-  return site.divide(count / columns, 3 * static_cast<double>(count));
+  return site.divide(count / length, 3 * static_cast<double>(count), granule);
+}
+
+/// A step that calls `normalize(call, start, scratch)` for each row.
+template <class Normalize>
+Step row_step(std::string kernel, const Site& site, int64_t length, int64_t scratch_bytes,
+              Normalize normalize) {
+  auto run = [=, rows = softmax_lanes(site, length)](const StepCall& call) {
+    call.divide(rows, [&](int64_t begin, int64_t end, uint8_t* scratch) {
+      for (int64_t row = begin; row < end; ++row) normalize(call, row * length, scratch);
+    });
+  };
+  return {.kernel = std::move(kernel), .run = std::move(run), .scratch_bytes = scratch_bytes};
+}
+
+/// Over an axis that is not the last: the definition's operations, each on a strip of lanes at once.
+Step strided_softmax_step(const Site& site, const ops::AxisSplit& split, float beta) {
+  const int64_t widest = std::min(round_up(ceil_div(4096, split.length), 16), split.inner);
+  auto run = [=, kernels = &site.kernels(),
+              lanes = softmax_lanes(site, split.length, 16)](const StepCall& call) {
+    const auto normalize = [&](int64_t start, int64_t width, float* row) {
+      float* strip = row + width;
+      const auto apply = [&](kernels::Operand a, FloatOperation operation, kernels::Operand b) {
+        kernels->float_binary({a, b, strip, split.length, width}, operation);
+      };
+      kernels->float_extremes({call.in<float>() + start, 1, 0, split.length, split.inner, width}, false, row);
+      apply({call.in<float>() + start, split.inner}, FloatOperation::sub, {row});
+      if (beta != 1) apply({strip, width}, FloatOperation::mul, {&beta, 0, false});
+      kernels->float_unary(strip, {kernels::FloatFunction::exp}, strip, split.length * width);
+      kernels->float_means({strip, 1, 0, split.length, width, width}, 1, row);
+      kernels->float_unary(row, {kernels::FloatFunction::reciprocal}, row, width);
+      apply({strip, width}, FloatOperation::mul, {row});
+      kernels->copy_rows(strip, 4 * width, call.out<float>() + start, 4 * split.inner, split.length,
+                         4 * width);
+    };
+    call.divide(lanes, [&](int64_t begin, int64_t end, uint8_t* scratch) {
+      for_each_line(begin, end, split.inner, [&](int64_t outer, int64_t first, int64_t last) {
+        for (; first < last; first += widest)
+          normalize(split.at(outer * split.inner + first, 0), std::min(widest, last - first),
+                    reinterpret_cast<float*>(scratch));
+      });
+    });
+  };
+  return {.kernel = "float softmax", .run = std::move(run), .scratch_bytes = 4 * (1 + split.length) * widest};
+}
+
+Step log_softmax_step(const Site& site, int64_t length, float beta) {
+  return row_step("log softmax", site, length, 4 * length,
+                  [=, kernels = &site.kernels()](const StepCall& call, int64_t start, uint8_t* scratch) {
+                    const float* in = call.in<float>() + start;
+                    float* out = call.out<float>() + start;
+                    auto* terms = reinterpret_cast<float*>(scratch);
+                    const auto apply = [&](const float* from, FloatOperation operation, float value) {
+                      kernels->float_binary({{from}, {&value, 0, false}, out, 1, length}, operation);
+                    };
+                    float largest = 0;
+                    kernels->float_extremes({in, 1, 0, length, 1, 1}, false, &largest);
+                    apply(in, FloatOperation::sub, largest);
+                    if (beta != 1) apply(out, FloatOperation::mul, beta);
+                    kernels->float_unary(out, {kernels::FloatFunction::exp}, terms, length);
+                    // A NaN is not found, and then every result is NaN wherever the 1 is taken from.
+                    terms[std::find(in, in + length - 1, largest) - in] -= 1;
+                    float excess = 0;
+                    kernels->float_sum_rows(terms, 1, length, 1, &excess);
+                    apply(out, FloatOperation::sub, float_math::log1p(excess));
+                  });
+}
+
+Step wide_table_softmax_step(const Site& site, int64_t length) {
+  const auto& op = site.op<ops::TableSoftmax>();
+  return row_step(
+      "wide table softmax", site, length, 12 * length,
+      [=, kernels = &site.kernels(), element = site.element(0), form = integer_form(site.result(), op.clamp)](
+          const StepCall& call, int64_t start, uint8_t* scratch) {
+        const std::span values(reinterpret_cast<int64_t*>(scratch), static_cast<size_t>(length));
+        auto* steps = reinterpret_cast<float*>(scratch + values.size_bytes());
+        kernels->load_integers(integers_at(call.in() + start * bytes_of(element), element), 0, 1,
+                               values.data(), length);
+        const int64_t largest = *std::max_element(values.begin(), values.end());
+        const auto* table = call.in<int32_t>(1);
+        int64_t sum = 0;
+        for (int64_t& value : values) {
+          value = table[largest - value];
+          sum += value;
+        }
+        kernels->dequantize_integers({values.data(), kernels::Storage::i64},
+                                     op.multiplier / static_cast<float>(sum), 0, steps, length);
+        kernels->quantize_integers(steps, 1, kernels::ToInteger::ties_even, form,
+                                   call.out() + start * form.bytes, length);
+      });
 }
 
 }  // namespace
 
 std::optional<Step> float_softmax_step(const Site& site) {
   const auto& op = site.op<ops::Softmax>();
-  const std::optional<int64_t> length = softmax_row_length<ops::Softmax>(site);
-  if (!length || site.element(0) != Element::f32 || op.logarithm) return std::nullopt;
-  auto run = [kernels = &site.kernels(), columns = *length, rows = softmax_rows(site, *length),
+  const ops::AxisSplit split = softmax_axes<ops::Softmax>(site);
+  if (site.element(0) != Element::f32 || (op.logarithm && split.inner != 1)) return std::nullopt;
+  if (op.logarithm) return log_softmax_step(site, split.length, op.beta);
+  if (split.inner != 1) return strided_softmax_step(site, split, op.beta);
+  auto run = [kernels = &site.kernels(), columns = split.length, rows = softmax_lanes(site, split.length),
               beta = op.beta](const StepCall& call) {
     call.divide(rows, [&](int64_t begin, int64_t end, uint8_t*) {
       kernels->float_softmax(call.in<float>() + begin * columns, end - begin, columns, beta,
@@ -41,11 +135,13 @@ std::optional<Step> float_softmax_step(const Site& site) {
 
 std::optional<Step> table_softmax_step(const Site& site) {
   const auto& op = site.op<ops::TableSoftmax>();
-  const std::optional<int64_t> length = softmax_row_length<ops::TableSoftmax>(site);
-  if (!length || !site.maps(Element::u8, Element::u8)) return std::nullopt;
-  const int64_t block = std::max<int64_t>(2048 / *length, 1);
-  auto run = [kernels = &site.kernels(), block, rows = softmax_rows(site, *length),
-              softmax = kernels::TableSoftmax{*length, nullptr, op.multiplier,
+  const auto [outer, length, inner] = softmax_axes<ops::TableSoftmax>(site);
+  if (inner != 1 || bits_of(site.element(0)) < 8 || !is_narrow_integer(site.result().element))
+    return std::nullopt;
+  if (!site.maps(Element::u8, Element::u8)) return wide_table_softmax_step(site, length);
+  const int64_t block = std::max<int64_t>(2048 / length, 1);
+  auto run = [kernels = &site.kernels(), block, rows = softmax_lanes(site, length),
+              softmax = kernels::TableSoftmax{length, nullptr, op.multiplier,
                                               byte_range(site.result(), op.clamp)}](const StepCall& call) {
     kernels::TableSoftmax job = softmax;
     job.table = call.in<int32_t>(1);
@@ -56,32 +152,30 @@ std::optional<Step> table_softmax_step(const Site& site) {
       }
     });
   };
-  return Step{.kernel = "table softmax", .run = std::move(run), .scratch_bytes = 4 * block * *length};
+  return Step{.kernel = "table softmax", .run = std::move(run), .scratch_bytes = 4 * block * length};
 }
 
 std::optional<Step> fixed_point_softmax_step(const Site& site) {
   if (!site.maps(Element::u8, Element::u8)) return std::nullopt;
   const ops::FixedPointSoftmax::Row empty(site.op<ops::FixedPointSoftmax>(), Element::u8, Element::u8);
-  std::vector<int32_t> weights(256);
-  for (size_t distance = 0; distance < weights.size(); ++distance)
-    weights[distance] = empty.weight(static_cast<int64_t>(distance));
-  const int64_t columns = site.extents(0).back();
-  auto run = [empty, weights = std::move(weights), columns,
-              rows = softmax_rows(site, columns)](const StepCall& call) {
-    call.divide(rows, [&](int64_t begin, int64_t end, uint8_t*) {
-      for (int64_t at = begin * columns; at < end * columns; at += columns) {
-        const std::span in(call.in() + at, static_cast<size_t>(columns));
-        const uint8_t largest = *std::max_element(in.begin(), in.end());
-        ops::FixedPointSoftmax::Row row = empty;
-        for (const uint8_t x : in) row.add(weights[largest - x]);
-        row.finish();
-        std::transform(in.begin(), in.end(), call.out() + at, [&](uint8_t x) {
-          return static_cast<uint8_t>(row.probability(weights[largest - x]));
-        });
-      }
-    });
-  };
-  return Step{.kernel = "fixed-point softmax", .run = std::move(run)};
+  std::vector<int32_t> table(256);
+  for (size_t distance = 0; distance < table.size(); ++distance)
+    table[distance] = empty.weight(static_cast<int64_t>(distance));
+  const int64_t length = site.extents(0).back();
+  return row_step("fixed-point softmax", site, length, 4 * length,
+                  [=, kernels = &site.kernels()](const StepCall& call, int64_t start, uint8_t* scratch) {
+                    const uint8_t* in = call.in() + start;
+                    auto* weights = reinterpret_cast<int32_t*>(scratch);
+                    uint8_t largest = 0;
+                    kernels->integer_extremes({in, 1, 0, length, 1, 1}, {.high = UINT8_MAX}, &largest);
+                    const int32_t* weight_of = table.data() + largest;
+                    ops::FixedPointSoftmax::Row row = empty;
+                    for (int64_t i = 0; i < length; ++i) row.add(weights[i] = *(weight_of - in[i]));
+                    row.finish();
+                    const Multiplier inverse = row.inverse_total();
+                    kernels->scale_to_bytes(weights, inverse.mantissa, -inverse.exponent, call.out() + start,
+                                            length);
+                  });
 }
 
 }  // namespace rq::cpu

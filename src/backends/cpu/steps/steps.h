@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "backends/cpu/site.h"
-#include "ops/tensor/strided.h"
 
 namespace rq::cpu {
 
@@ -24,7 +23,8 @@ std::optional<Step> lstm_step(const Site& site);
 std::optional<Step> recurrence_step(const Site& site);
 std::optional<Step> max_pool_step(const Site& site);
 std::optional<Step> average_pool_step(const Site& site);
-std::optional<Step> byte_sum_step(const Site& site);
+std::optional<Step> integer_sum_step(const Site& site);
+std::optional<Step> extreme_step(const Site& site);
 std::optional<Step> arg_extreme_step(const Site& site);
 std::optional<Step> nearest_resize_step(const Site& site);
 std::optional<Step> linear_resize_step(const Site& site);
@@ -50,8 +50,24 @@ std::optional<Step> hard_swish_step(const Site& site);
 std::optional<Step> layer_norm_step(const Site& site);
 std::optional<Step> attention_step(const Site& site);
 std::optional<Step> dynamic_matmul_step(const Site& site);
-
-/// The operand of a `Reduce` around the axes that it reduces, if those are adjacent.
-std::optional<ops::AxisSplit> reduced_axes(const Site& site);
+std::optional<Step> weight_only_step(const Site& site);
+std::optional<Step> wide_depthwise_step(const Site& site);
+std::optional<Step> wide_conv_step(const Site& site);
+std::optional<Step> wide_dense_step(const Site& site);
+std::optional<Step> wide_batch_matmul_step(const Site& site);
+std::optional<Step> wide_add_step(const Site& site);
+std::optional<Step> wide_mul_step(const Site& site);
+std::optional<Step> wide_prelu_step(const Site& site);
+std::optional<Step> channel_tables_step(const Site& site);
+std::optional<Step> requantize_step(const Site& site);
+std::optional<Step> wide_quantize_step(const Site& site);
+std::optional<Step> wide_dequantize_step(const Site& site);
+std::optional<Step> wide_lookup_step(const Site& site);
+std::optional<Step> wide_resize_step(const Site& site);
+std::optional<Step> compare_step(const Site& site);
+std::optional<Step> integer_binary_step(const Site& site);
+std::optional<Step> integer_clip_step(const Site& site);
+std::optional<Step> where_step(const Site& site);
+std::optional<Step> gather_step(const Site& site);
 
 }  // namespace rq::cpu

@@ -1,0 +1,91 @@
+// Plain loops, which the compiler vectorizes across the channels, or along a row if there is only one.
+#include "kernels/loops/isa.h"
+
+namespace rq::kernels::REQUANT_ISA {
+namespace {
+
+REQUANT_INLINE bool is_one_run(const Cells& cells) {
+  return cells.rows == 1 && cells.channels == 1 && cells.column_step == 1;
+}
+
+/// out[c] = finish(fold(... fold(start, the first cell) ..., the last cell))
+template <class T, class Total, class Fold, class Finish>
+REQUANT_INLINE void fold_cells(const Cells cells, Total start, Total* __restrict out, const Fold& fold,
+                               const Finish& finish) {
+  const auto* in = static_cast<const T*>(cells.in);
+  if (is_one_run(cells)) {
+    for (int64_t i = 0; i < cells.columns; ++i) start = fold(start, in[i]);
+    *out = finish(start);
+    return;
+  }
+  for (int64_t c = 0; c < cells.channels; ++c) out[c] = start;
+  for (int64_t y = 0; y < cells.rows; ++y) {
+    for (int64_t x = 0; x < cells.columns; ++x) {
+      const T* pixel = in + y * cells.row_step + x * cells.column_step;
+      for (int64_t c = 0; c < cells.channels; ++c) out[c] = fold(out[c], pixel[c]);
+    }
+  }
+  for (int64_t c = 0; c < cells.channels; ++c) out[c] = finish(out[c]);
+}
+
+template <class T>
+void fold_extreme(const Cells& cells, IntegerExtreme extreme, T* out) {
+  const auto flip = static_cast<T>(extreme.flip);
+  const auto high = static_cast<T>(extreme.high);
+  fold_cells<T>(
+      cells, static_cast<T>(extreme.low), out,
+      [=](T best, T x) REQUANT_LAMBDA { return max(best, static_cast<T>(x ^ flip)); },
+      [=](T best) REQUANT_LAMBDA { return static_cast<T>(min(best, high) ^ flip); });
+}
+
+REQUANT_INLINE float with_sign_flipped(float x, int32_t flip) { return as<float>(as<int32_t>(x) ^ flip); }
+
+/// The largest of a run, in any order, by way of integers that sort as the floats do. It gives up where the
+/// order would show: on a NaN, and on a zero, whose sign is that of the first.
+REQUANT_INLINE bool find_largest(const float* in, int64_t count, int32_t flip, float& largest) {
+  const auto sortable = [](int32_t bits) REQUANT_LAMBDA { return bits ^ ((bits >> 31) & INT32_MAX); };
+  int32_t best = INT32_MIN;
+  int32_t magnitude = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto bits = load<int32_t>(in + i);
+    best = max(best, sortable(bits ^ flip));
+    magnitude = max(magnitude, bits & INT32_MAX);
+  }
+  largest = as<float>(sortable(best) ^ flip);
+  return count != 0 && largest != 0 && magnitude <= as<int32_t>(__builtin_inff());
+}
+
+}  // namespace
+
+void integer_extremes(const Cells& cells, IntegerExtreme extreme, void* out) {
+  if (extreme.bytes == 1) return fold_extreme(cells, extreme, static_cast<uint8_t*>(out));
+  fold_extreme(cells, extreme, static_cast<uint16_t*>(out));
+}
+
+void float_extremes(const Cells& cells, bool smallest, float* out) {
+  const int32_t flip = smallest ? INT32_MIN : 0;
+  if (is_one_run(cells) && find_largest(static_cast<const float*>(cells.in), cells.columns, flip, *out))
+    return;
+  fold_cells<float>(
+      cells, -__builtin_inff(), out,
+      [=](float best, float stored) REQUANT_LAMBDA {
+        const float x = with_sign_flipped(stored, flip);
+        return __builtin_isnan(x) ? x : max(best, x);
+      },
+      [=](float best) REQUANT_LAMBDA { return with_sign_flipped(best, flip); });
+}
+
+void float_means(const Cells& cells, float divisor, float* out) {
+  fold_cells<float>(
+      cells, 0.0F, out, [](float sum, float x) REQUANT_LAMBDA { return sum + x; },
+      [=](float sum) REQUANT_LAMBDA { return sum / divisor; });
+}
+
+void sum_halves(const Cells& cells, uint16_t flip, int64_t* sums) {
+  fold_cells<uint16_t>(
+      cells, int64_t{0}, sums,
+      [=](int64_t sum, uint16_t x) REQUANT_LAMBDA { return sum + static_cast<uint16_t>(x ^ flip); },
+      [](int64_t sum) REQUANT_LAMBDA { return sum; });
+}
+
+}  // namespace rq::kernels::REQUANT_ISA

@@ -56,6 +56,32 @@ TEST(Lowering, AFloatSumKeepsItsOrder) {
     output %y)");
 }
 
+TEST(Lowering, ExtremesOverChannelsKeepTheLayout) {
+  EXPECT_THAT(after_first_layer(R"(
+    %real = dequantize(%a)
+    %largest = reduce(%real) function=max axes=[1]
+    %class = arg_extreme(%a) axis=1
+    output %largest, %class)"),
+              testing::UnorderedElementsAre("flip and clamp", "copy", "gemm", "dequantize", "float extreme",
+                                            "arg max"));
+}
+
+TEST(Lowering, ATransposeOfThreeAxesMovesOnlyTowardAConvolution) {
+  const auto ending_with = [](std::string_view last) {
+    return expect_same_as_reference(rq::format(R"(
+      input %x: f32[1,4,9]
+      const %w: f32[2,9,1] = {{0.5}}
+      %t = transpose(%x) order=[0, 2, 1]
+      %a = unary(%t) function=tanh
+      %y = {}
+      output %y)",
+                                               last));
+  };
+  EXPECT_THAT(ending_with("softmax(%a)"), ElementsAre("copy", "float tanh", "float softmax"));
+  EXPECT_THAT(ending_with("conv(%a, %w) layout=channels_first"),
+              ElementsAre("float tanh", "float gemm", "copy"));
+}
+
 TEST(Lowering, APadFoldsIntoItsConvolutionOnlyWithTheZeroPoint) {
   const auto with_fill = [](int fill) {
     return expect_same_as_reference(rq::format(R"(
@@ -90,6 +116,30 @@ TEST(Lowering, AChainOfByteFunctionsIsOneTable) {
     %y: u8<0.1:9> = requantize(%clipped) multipliers=[1.7]
     output %y)"),
               ElementsAre("lookup"));
+}
+
+TEST(Lowering, AFunctionOfTwoTablesOfOneTensorIsOneTable) {
+  const auto gated_by = [](std::string_view source) {
+    return expect_same_as_reference(rq::format(R"(
+      input %x: i8<0.5:10>[300]
+      input %other: i8<0.5:10>[300]
+      const %three: i8<0.1:0>[] = {{30}}
+      %raised: i8<0.5:-20> = quantized_mul(%{}, %three) multipliers=[0.04]
+      %gate = clip(%raised) min=-20 max=40
+      %y: i8<0.5:0> = quantized_mul(%x, %gate) multipliers=[0.02]
+      output %y)",
+                                               source));
+  };
+  EXPECT_THAT(gated_by("x"), ElementsAre("lookup"));
+  EXPECT_THAT(gated_by("other"), testing::Contains("mul"));
+}
+
+TEST(Lowering, SumsWithAScaleForEachChannelAreDequantizedByAProduct) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: i32<axis=1 0.1:0 0.02:0 3:0>[2,3,17]
+    %y = dequantize(%x)
+    output %y)"),
+              ElementsAre("cast", "float mul"));
 }
 
 }  // namespace

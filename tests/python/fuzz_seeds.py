@@ -126,6 +126,7 @@ def data_seeds():
         yield saved(np.save, array)
     yield saved(np.savez, x=arrays[1], y=arrays[5])
     yield saved(np.savez_compressed, arrays[3])
+    yield saved(np.savez_compressed, np.zeros((300, 3, 4, 5), np.float32))  # inflated in pieces
     yield numpy_helper.from_array(arrays[5], "x").SerializeToString()
     yield onnx.helper.make_tensor("x", onnx.TensorProto.INT32, [2, 3], range(6)).SerializeToString()
     tables = [',a,b,c\n0,1,2.5,"3"\n1,-4,5e1,6\n', "# note\r\n1,5;2;3\r\n4;5;6\r\n", "1 2  3\n4\t5 6\n"]

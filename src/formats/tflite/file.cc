@@ -32,14 +32,14 @@ Element element_for(schema::Scalar scalar) {
 
 /// The verifier does not check that the elements of a list of 64-bit values are aligned.
 std::vector<int32_t> zero_points_of(const flatbuffers::Vector<int64_t>* list) {
-  std::vector<int32_t> zero_points;
-  for (int64_t i = 0; i < length_of(list); ++i) {
+  if (length_of(list) == 0) return {0};
+  std::vector<int32_t> zero_points(list->size());
+  for (size_t i = 0; i < zero_points.size(); ++i) {
     int64_t stored = 0;
     std::memcpy(&stored, list->Data() + i * sizeof stored, sizeof stored);
     require(std::in_range<int32_t>(stored), "expected a zero point of at most 32 bits, found {}", stored);
-    zero_points.push_back(static_cast<int32_t>(stored));
+    zero_points[i] = static_cast<int32_t>(stored);
   }
-  if (zero_points.empty()) zero_points.push_back(0);
   return zero_points;
 }
 
@@ -117,13 +117,13 @@ Type File::type_of(int32_t index) {
 Quantization File::quantization_of(const schema::Quantization& stored, int rank) {
   if (length_of(stored.scales()) == 0) return {};
   charge(8 * (length_of(stored.scales()) + length_of(stored.zero_points())));
-  std::vector<float> scales(stored.scales()->begin(), stored.scales()->end());
+  const std::span<const float> scales = span_of(stored.scales());
   // Old converters give plain integers a scale of 0.
   if (scales.size() == 1 && scales[0] == 0) return {};
   for (const float scale : scales) require(scale >= 0, "expected a positive scale, found {}", scale);
   // They also give a bias the axis of its weights.
   const int axis = rank == 1 ? 0 : stored.axis();
-  return Quantization::per_axis(std::move(scales), zero_points_of(stored.zero_points()), axis);
+  return Quantization::per_axis({scales.begin(), scales.end()}, zero_points_of(stored.zero_points()), axis);
 }
 
 Constant File::constant_of(int32_t index) {

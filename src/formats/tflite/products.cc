@@ -33,6 +33,7 @@ bool uses_legacy_arithmetic(const Translation& node, const Product& product) {
 
 ValueId without_zero_points(Translation& node, ValueId weights) {
   const Quantization& given = node.type(weights).quantization;
+  if (given.zero_point_range() == IntegerRange{0, 0}) return weights;
   return node.reinterpret(weights, Quantization::per_axis(given.scales(), {0}, given.axis()));
 }
 
@@ -42,7 +43,9 @@ ops::Rescale product_rescale(const Translation& node, const Product& product) {
   const bool is_wide = node.type(product.x).element == Element::i16 && !product.narrow_sums;
   const bool in_float = uses_legacy_arithmetic(node, product);
   ops::Rescale rescale{.rounding = is_wide ? Rounding::wide : Rounding::two_step};
-  for (const float scale : node.type(product.weights).quantization.scales()) {
+  const std::vector<float>& scales = node.type(product.weights).quantization.scales();
+  rescale.multipliers.reserve(scales.size());
+  for (const float scale : scales) {
     const double sum_scale = in_float ? double{x.scale * scale} : x.wide_scale() * scale;
     rescale.multipliers.push_back(Multiplier::fixed_point(sum_scale / y.scale));
   }

@@ -67,7 +67,11 @@ int32_t Translation::output_tensor(int index) const {
   return op_.outputs()->Get(index);
 }
 
-Type Translation::output_type(int index) const { return values_.file().type_of(output_tensor(index)); }
+Type Translation::output_type(int index) const {
+  if (index != 0) return values_.file().type_of(output_tensor(index));
+  if (!first_output_type_) first_output_type_ = values_.file().type_of(output_tensor(0));
+  return *first_output_type_;
+}
 
 std::vector<int64_t> Translation::integers(int index, std::string_view what) const {
   const Type& stored = input_type(index);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <vector>
 
 #include "formats/tflite/values.h"
@@ -91,6 +92,8 @@ class Translation {
   const schema::Operator& op_;
   Builder builder_;
   int64_t bytes_per_node_;
+  /// Most translators ask for it several times.
+  mutable std::optional<Type> first_output_type_;
 };
 
 using Translator = void (*)(Translation&);

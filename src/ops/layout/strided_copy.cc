@@ -6,18 +6,8 @@
 namespace rq::ops {
 
 StridedCopy StridedCopy::simplified() const {
-  StridedCopy result{.offset = offset, .shape = shape};
-  for (int i = 0; i < counts.size(); ++i) {
-    if (counts[i] == 1) continue;
-    if (!result.counts.empty() && result.strides.back() == counts[i] * strides[i]) {
-      result.counts.back() *= counts[i];
-      result.strides.back() = strides[i];
-    } else {
-      result.counts.push_back(counts[i]);
-      result.strides.push_back(strides[i]);
-    }
-  }
-  return result;
+  const MergedAxes loops(counts, strides);
+  return {.offset = offset, .counts = loops.extents, .strides = loops.strides, .shape = shape};
 }
 
 bool StridedCopy::is_identity(int64_t size) const {

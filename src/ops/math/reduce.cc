@@ -19,32 +19,14 @@ Shape reduced_shape(const Shape& shape, const Axes& axes, bool keep_axes) {
   return dims;
 }
 
-/// Some of a tensor's axes, with neighbours merged and those of extent 1 left out.
-struct AxisGroup {
-  void append(int64_t extent, int64_t stride) {
-    if (extent == 1) return;
-    if (!extents.empty() && strides[0].back() == extent * stride) {
-      extents.back() *= extent;
-      strides[0].back() = stride;
-    } else {
-      extents.push_back(extent);
-      strides[0].push_back(stride);
-    }
-  }
-
-  bool is_adjacent() const { return extents.size() == 1 && strides[0][0] == 1; }
-
-  Extents extents;
-  std::array<Extents, 1> strides;
-};
-
 /// The elements that make one result.
 struct Terms {
   template <class T, class Visit>
   void for_each(const Visit& visit) const {
-    for_each_offset(group.extents, group.strides, [&](int64_t /*index*/, const std::array<int64_t, 1>& at) {
-      visit(load_number<T>(x, start + at[0]));
-    });
+    for_each_offset(group.extents, std::array{group.strides},
+                    [&](int64_t /*index*/, const std::array<int64_t, 1>& at) {
+                      visit(load_number<T>(x, start + at[0]));
+                    });
   }
 
   template <class T, class Combine>
@@ -56,7 +38,7 @@ struct Terms {
   int64_t count() const { return group.extents.product(); }
 
   const ConstView& x;
-  const AxisGroup& group;
+  const MergedAxes& group;
   int64_t start;
 };
 
@@ -136,23 +118,24 @@ void Reduce::evaluate(const Call& call) const {
   const View& out = call.result();
   const Axes reduced_axes = axes_for(x.rank());
   const Extents strides = strides_of(x.extents());
-  AxisGroup kept;
-  AxisGroup reduced;
+  MergedAxes kept;
+  MergedAxes reduced;
   for (int axis = 0; axis < x.rank(); ++axis) {
     (reduced_axes.contains(axis) ? reduced : kept).append(x.extents()[axis], strides[axis]);
   }
-  for_each_offset(kept.extents, kept.strides, [&](int64_t index, const std::array<int64_t, 1>& at) {
-    const Terms terms{x, reduced, at[0]};
-    if (rescale) {
-      const int64_t result = out.quantization().zero_point() + reduce_rescaled(*this, terms);
-      out.set_integer(index, clamp.range(out.element()).clamp(result));
-      return;
-    }
-    with_number_type(x.element(), [&]<class T>(T) {
-      const T result = reduce_plain<T>(function, terms);
-      store_number(out, index, clamp.is_open() ? result : TypedClamp<T>(clamp, out.element())(result));
-    });
-  });
+  for_each_offset(
+      kept.extents, std::array{kept.strides}, [&](int64_t index, const std::array<int64_t, 1>& at) {
+        const Terms terms{x, reduced, at[0]};
+        if (rescale) {
+          const int64_t result = out.quantization().zero_point() + reduce_rescaled(*this, terms);
+          out.set_integer(index, clamp.range(out.element()).clamp(result));
+          return;
+        }
+        with_number_type(x.element(), [&]<class T>(T) {
+          const T result = reduce_plain<T>(function, terms);
+          store_number(out, index, clamp.is_open() ? result : TypedClamp<T>(clamp, out.element())(result));
+        });
+      });
 }
 
 void ArgExtreme::infer_encoding(Relation& relation) const {

@@ -1,6 +1,7 @@
 #include "ops/nn/conv.h"
 
 #include "base/checked.h"
+#include "base/memory.h"
 #include "ops/nn/products.h"
 
 namespace rq::ops {
@@ -60,6 +61,9 @@ void convolve(const Call& call, Layout layout, const VolumeWindow& window, int64
   const auto weights = products::terms<Term>(call, products::weights, filter.extents, filter.strides, 0);
   const int64_t depth = filter.channels();
   const int64_t filter_size = std::ssize(weights) / output.channels();
+  const int64_t taps = filter_size / std::max<int64_t>(depth, 1);
+  // `contacts_at` holds up to two lists of them.
+  require_memory(2 * taps * int64_t{sizeof(Contact)}, "the taps of a convolution");
   const int64_t outputs_per_group = output.channels() / groups;
 
   for_each_position(output.extents.slice(0, 1 + Volume::spatial_rank), [&](const Extents& pixel, int64_t) {

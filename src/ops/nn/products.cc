@@ -1,5 +1,6 @@
 #include "ops/nn/products.h"
 
+#include "base/memory.h"
 #include "numerics/rounding.h"
 #include "ops/integer_checks.h"
 
@@ -75,6 +76,9 @@ std::vector<Term> terms(const Call& call, Operand factor, const Extents& extents
                         int zero_point_axis) {
   const ConstView& stored = call.operand(factor);
   const ConstView& computed = call.operand(factor == x ? x_zero_point : weights_zero_point);
+  // Both factors are held at once.
+  require_memory((call.operand(x).size() + call.operand(weights).size()) * int64_t{sizeof(Term)},
+                 "the factors of a product");
   std::vector<Term> result(static_cast<size_t>(stored.size()));
   for_each_position(extents, [&](const Extents& position, int64_t index) {
     const int64_t offset = offset_of(position, strides);

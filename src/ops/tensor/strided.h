@@ -28,6 +28,21 @@ struct AxisSplit {
   int64_t inner;
 };
 
+/// A walk over a tensor in as few loops as possible: neighbouring axes are merged where their strides allow,
+/// and those of extent 1 are left out.
+struct MergedAxes {
+  MergedAxes() = default;
+  MergedAxes(const Extents& all_extents, const Extents& all_strides);
+
+  /// Adds an innermost axis.
+  void append(int64_t extent, int64_t stride);
+  /// Whether it is one run of neighbouring elements.
+  bool is_adjacent() const { return strides == Extents{1}; }
+
+  Extents extents;
+  Extents strides;
+};
+
 /// Calls `visit(position, index)` at the start of each run along the last axis. A scalar is one run.
 template <class Visit>
 void for_each_row(Extents extents, const Visit& visit) {
@@ -54,6 +69,7 @@ void for_each_offset(const Extents& extents, const std::array<Extents, Count>& s
 }
 
 /// Fills `out`, seen as a tensor of `extents`, from `source` at `start` plus each position's offset.
-void copy_strided(const View& out, Extents extents, const ConstView& source, int64_t start, Extents strides);
+void copy_strided(const View& out, const Extents& extents, const ConstView& source, int64_t start,
+                  const Extents& strides);
 
 }  // namespace rq::ops

@@ -24,7 +24,8 @@ import onnx_cases
 import stateful_models as stateful
 import tflite_cases
 from compressed_models import CONTAINERS, coarsen, constants_of, store
-from onnx_models import one_node
+from onnx_cases import f32, i8, scales, u8
+from onnx_models import MICROSOFT, one_node
 from qdq_generator import RandomGraph
 from tflite_models import RandomModel
 from tflite_networks import RandomNetwork
@@ -73,9 +74,22 @@ def with_external_data():
     return model
 
 
+def quantized_by_onnx_runtime():
+    """The operators that have neither a case nor a node test."""
+    table = [u8(9, 24), np.int64([[0, 8, 3]]), f32(9, 3), u8(9, 2)]
+    yield one_node("GatherBlockQuantized", table, (1,), domain=MICROSOFT, bits=4, block_size=16)[0]
+    pair = [scales(1, 8), i8(1, 8)]
+    layer = [f32(3, 2, 5), i8(1, 5, 8), i8(1, 2, 8), f32(1, 16), *[None] * 4, *pair, *pair]
+    yield one_node("DynamicQuantizeLSTM", layer, outputs=3, domain=MICROSOFT, hidden_size=2)[0]
+
+
 def onnx_seeds():
     models = [model for model, _ in onnx_cases.CASES.values()]
-    models += [with_external_data(), *(RandomGraph(seed).model() for seed in range(60))]
+    models += [
+        with_external_data(),
+        *quantized_by_onnx_runtime(),
+        *(RandomGraph(seed).model() for seed in range(60)),
+    ]
     return (model.SerializeToString() for model in models)
 
 

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "data/jpeg.h"
+
 namespace rq {
 namespace {
 
@@ -16,16 +18,14 @@ uint64_t unsigned_at(std::string_view bytes, uint64_t offset, uint64_t width, bo
 }
 
 std::string_view exif_of_jpeg(std::string_view file) {
-  constexpr uint64_t application_1 = 0xffe1;
-  constexpr uint64_t start_of_scan = 0xffda;
+  constexpr uint8_t application_1 = 0xe1;
   constexpr std::string_view signature("Exif\0\0", 6);
-  for (uint64_t at = 2; at + 4 <= file.size(); at += 2 + unsigned_at(file, at + 2, 2)) {
-    const uint64_t marker = unsigned_at(file, at, 2);
-    if (marker == start_of_scan || marker < 0xff00) break;
-    const std::string_view segment = file.substr(at + 4, unsigned_at(file, at + 2, 2) - 2);
-    if (marker == application_1 && segment.starts_with(signature)) return segment.substr(signature.size());
-  }
-  return {};
+  std::string_view first;
+  for_each_jpeg_segment(file, [&](uint8_t marker, std::string_view content) {
+    if (first.empty() && marker == application_1 && content.starts_with(signature))
+      first = content.substr(signature.size());
+  });
+  return first;
 }
 
 std::string_view exif_of_png(std::string_view file) {

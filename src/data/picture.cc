@@ -9,10 +9,13 @@
 #include "base/checked.h"
 #include "base/limits.h"
 #include "data/exif.h"
+#include "data/jpeg.h"
 #include "data/little_endian.h"
 
 namespace rq {
 namespace {
+
+bool is_jpeg(const Bytes& bytes) { return bytes.text().starts_with("\xff\xd8\xff"); }
 
 bool is_bmp(const Bytes& bytes) {
   // "BM" alone could start a CSV header, so the size of the second header has to be plausible too.
@@ -42,6 +45,7 @@ void require_sensible_size(int64_t height, int64_t width, int64_t channels) {
 PictureFile decoded(const Bytes& bytes) {
   const auto* data = reinterpret_cast<const stbi_uc*>(bytes.data());
   const int size = narrow<int>(bytes.size());
+  if (is_jpeg(bytes)) check_huffman_tables(bytes.text());
   int width = 0;
   int height = 0;
   int stored_channels = 0;
@@ -123,7 +127,7 @@ Picture Picture::blank(int64_t height, int64_t width, int64_t channels) {
 }
 
 bool is_picture(const Bytes& bytes) {
-  return bytes.text().starts_with("\x89PNG") || bytes.text().starts_with("\xff\xd8\xff") || is_bmp(bytes);
+  return bytes.text().starts_with("\x89PNG") || is_jpeg(bytes) || is_bmp(bytes);
 }
 
 PictureFile read_picture(const Bytes& bytes) {

@@ -94,6 +94,20 @@ def test_a_truncated_picture_is_refused(echo, kind):
     assert "truncated" in echo.refusal_of(ANY_SIZE, "x", encoded(PICTURE, kind)[:-40])
 
 
+@pytest.mark.parametrize("before", [b"\xff\xc0", b"\xff\xda", b"\xff\xd9"], ids=["frame", "scan", "end"])
+def test_a_huffman_table_with_too_many_codes_is_refused(echo, before):
+    table = b"\x13" + b"\xff" * 16 + bytes(16 * 255)
+    segment = b"\xff\xc4" + (2 + len(table)).to_bytes(2, "big") + table
+    damaged = encoded(PICTURE, "JPEG").replace(before, segment + before, 1)
+    assert "has 4080 codes" in echo.refusal_of(ANY_SIZE, "x.jpg", damaged)
+
+
+def test_what_only_looks_like_a_huffman_table_is_passed_over(echo):
+    lookalike = b"\xff\xc4\x00\x20" + b"\xff" * 30
+    plain = echo.read(ANY_SIZE, "x.jpg", encoded(PICTURE, "JPEG"))
+    assert_same(echo.read(ANY_SIZE, "x.jpg", encoded(PICTURE, "JPEG", comment=lookalike) + lookalike), plain)
+
+
 @pytest.mark.parametrize(
     ("shape", "cause"), [([1, 640], "[1,640]"), ([1, 8, 8, 5], "1 or 3"), ([3, 8, 3], "or last")]
 )

@@ -1,4 +1,4 @@
-// Tries a seeded series of damaged files, or prints models as seeds for the text form.
+// Tries a seeded series of damaged files, or given ones. It also prints models as seeds for the text form.
 #include <sys/time.h>
 
 #include <algorithm>
@@ -18,11 +18,12 @@ namespace {
 
 constexpr std::string_view usage =
     "usage: damage quick|real TARGET COUNT FILE...   try COUNT damaged copies of these files\n"
+    "       damage none MODEL...                     try each as it is, with every tool\n"
     "       damage print FOLDER MODEL...             write each model's normalized graph there as text";
 
-/// The process ends with SIGPROF unless this is called again within so much processor time.
-void allow_seconds(int seconds) {
-  const itimerval timer{.it_interval = {}, .it_value = {.tv_sec = seconds, .tv_usec = 0}};
+/// The process ends with SIGPROF unless this is called again within a minute of processor time.
+void restart_watchdog() {
+  const itimerval timer{.it_interval = {}, .it_value = {.tv_sec = 60, .tv_usec = 0}};
   setitimer(ITIMER_PROF, &timer, nullptr);
 }
 
@@ -46,7 +47,7 @@ void try_damaged_copies(const FuzzTarget& target, int64_t count, std::span<const
 
   std::array<int64_t, 4> outcomes{};
   for (int64_t seed = 0; seed < count; ++seed) {
-    allow_seconds(60);
+    restart_watchdog();
     Dice dice(static_cast<uint64_t>(seed));
     const std::string& original = files[dice.pick(lots)];
     const std::string& donor = files[dice.pick(lots)];
@@ -58,6 +59,15 @@ void try_damaged_copies(const FuzzTarget& target, int64_t count, std::span<const
   std::puts(rq::format("{}: {} copies, {} refused by the reader, {} refused later, {} only compiled, {} ran",
                        target.name, count, outcomes[0], outcomes[1], outcomes[2], outcomes[3])
                 .c_str());
+}
+
+void try_unchanged(std::span<const std::string> paths) {
+  prepare_trials(Scale::quick);
+  for (const std::string& path : paths) {
+    restart_watchdog();
+    std::fprintf(stderr, "%s\n", path.c_str());
+    if (try_model_with_every_tool(read_file(path).text()) == Outcome::ran) std::puts("ran");
+  }
 }
 
 void print_graphs(const std::string& folder, std::span<const std::string> paths) {
@@ -73,6 +83,10 @@ void print_graphs(const std::string& folder, std::span<const std::string> paths)
 void run_command(std::span<const std::string> words) {
   if (words.size() > 2 && words[0] == "print") {
     print_graphs(words[1], words.subspan(2));
+    return;
+  }
+  if (words.size() > 1 && words[0] == "none") {
+    try_unchanged(words.subspan(1));
     return;
   }
   require(words.size() > 3 && (words[0] == "quick" || words[0] == "real"), "{}", usage);

@@ -8,23 +8,24 @@ import os
 import re
 import subprocess
 
+import numpy as np
 import pytest
 
 from fuzz_seeds import SEEDS, write_seeds
+from onnx_models import one_node
 
 COPIES = {"onnx": 400, "tflite": 500, "compressed": 200, "ir": 500, "data": 1400}
 CORPUS_COPIES = {"onnx": 4000, "tflite": 4000, "compressed": 2000}
 
 
 @pytest.fixture
-def damage(request, tmp_path):
-    """Returns how many copies the reader refused, a later stage refused, were only compiled, and ran."""
+def program(request, tmp_path):
+    """Runs `damage`, which must find nothing, and returns what it prints."""
+    path = os.environ.get("REQUANT_DAMAGE") or request.getfixturevalue("requant_bin").with_name("damage")
 
-    program = os.environ.get("REQUANT_DAMAGE") or request.getfixturevalue("requant_bin").with_name("damage")
-
-    def invoke(scale, target, count, files):
+    def invoke(*arguments):
         done = subprocess.run(
-            [program, scale, target, str(count), *files],
+            [path, *map(str, arguments)],
             capture_output=True,
             text=True,
             errors="replace",
@@ -32,8 +33,19 @@ def damage(request, tmp_path):
             check=False,
         )
         assert done.returncode == 0, done.stderr
-        print(done.stdout, end="")
-        copies, *outcomes = map(int, re.findall(r"\d+", done.stdout))
+        return done.stdout
+
+    return invoke
+
+
+@pytest.fixture
+def damage(program):
+    """Returns how many copies the reader refused, a later stage refused, were only compiled, and ran."""
+
+    def invoke(scale, target, count, files):
+        summary = program(scale, target, count, *files)
+        print(summary, end="")
+        copies, *outcomes = map(int, re.findall(r"\d+", summary))
         assert copies == sum(outcomes) == count
         return outcomes
 
@@ -46,6 +58,18 @@ def test_damaged_copies_of_generated_files(target, damage, tmp_path):
     unread, _, _, ran = damage("quick", target, COPIES[target], seeds)
     # Damage that always stopped in the parser, or never did, would test little.
     assert min(unread, ran) > COPIES[target] / 10
+
+
+#: Each once led to a fault that only a sanitizer shows.
+FINDINGS = {
+    "mirroring_pad": one_node("Pad", [np.zeros((3, 4), np.int16), np.int64([1, 1, 1, 1])], mode="reflect"),
+}
+
+
+@pytest.mark.parametrize("name", FINDINGS)
+def test_a_model_that_found_a_fault_passes_through_every_tool(name, program, tmp_path):
+    (tmp_path / "model").write_bytes(FINDINGS[name][0].SerializeToString())
+    assert program("none", tmp_path / "model") == "ran\n"
 
 
 def target_of(model):

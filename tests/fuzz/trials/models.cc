@@ -35,8 +35,9 @@ void compile_file(const std::string& path, const RunResult& run, Dice& dice) {
   compile(path, scratch_folder(), options);
 }
 
+template <OutputFormat Format>
 void convert_file(const std::string& path, const RunResult& run, Dice& dice) {
-  const std::string output = scratch_folder() + dice.one_of<const char*>({"/out.onnx", "/out.tflite"});
+  const std::string output = scratch_folder() + (Format == OutputFormat::onnx ? "/out.onnx" : "/out.tflite");
   const char* target = dice.one_of({"", "", "", "nnapi:27", "openvino-npu"});
   convert(path, output, {.target = target, .shapes = run.shapes, .threads = 1});
 }
@@ -53,16 +54,25 @@ void compress_file(const std::string& path, const RunResult& run, Dice& dice) {
   compress(path, scratch_folder() + "/out.tflite", options);
 }
 
-Outcome try_model_with(std::string_view bytes, std::initializer_list<Tool> tools) {
+constexpr std::array<Tool, 6> all_tools = {inspect_file,
+                                           explain_file,
+                                           compile_file,
+                                           convert_file<OutputFormat::onnx>,
+                                           convert_file<OutputFormat::tflite>,
+                                           compress_file};
+
+/// If the model is small, each tool is tried on it once in `rarity` times.
+Outcome try_model_with(std::string_view bytes, FunctionRef<size_t(Tool)> rarity) {
   std::optional<ModelFile> file;
   refusal_of([&] { file = read_model(exact_copy(bytes), scratch_folder()); });
   if (!file) return Outcome::unread;
   Dice dice(hash_of(bytes));
   const RunResult result = compile_and_run(*file, dice);
-  if (result.is_small && dice.one_in(4)) {
-    const std::string path = scratch_folder() + "/model";
+  const std::string path = scratch_folder() + "/model";
+  for (const Tool tool : all_tools) {
+    if (!result.is_small || !dice.one_in(rarity(tool))) continue;
     write_file(path, bytes);
-    refusal_of([&] { dice.one_of(tools)(path, result, dice); });
+    refusal_of([&] { tool(path, result, dice); });
   }
   return result.outcome;
 }
@@ -86,12 +96,15 @@ void require_round_trip(const Graph& graph) {
 }  // namespace
 
 Outcome try_model(std::string_view file) {
-  return try_model_with(file, {inspect_file, explain_file, explain_file, compile_file, compile_file,
-                               convert_file, convert_file, compress_file});
+  return try_model_with(file, [](Tool) { return 12; });
 }
 
 Outcome try_compressed_model(std::string_view file) {
-  return try_model_with(file, {inspect_file, compile_file, convert_file, compress_file, compress_file});
+  return try_model_with(file, [](Tool tool) { return tool == compress_file ? 8 : 24; });
+}
+
+Outcome try_model_with_every_tool(std::string_view file) {
+  return try_model_with(file, [](Tool) { return 1; });
 }
 
 Outcome try_graph_text(std::string_view text) {

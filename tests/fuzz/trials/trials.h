@@ -30,10 +30,12 @@ enum class Scale : uint8_t {
 void prepare_trials(Scale scale);
 
 /// Reads, normalizes and compiles a model, runs it on `cpu`, and if it is small demands the same bytes from
-/// the operators' definitions. Some also go on to one of the tools; the file's hash decides.
+/// the operators' definitions. Some also go on to the tools; the file's hash decides.
 Outcome try_model(std::string_view file);
 /// The same, with `compress` as the likeliest tool.
 Outcome try_compressed_model(std::string_view file);
+/// The same, for a file that is to go through all the tools.
+Outcome try_model_with_every_tool(std::string_view file);
 /// The same for the text form, which must also survive being printed and parsed again.
 Outcome try_graph_text(std::string_view text);
 /// Reads the bytes as each kind of data file, and fits what they hold to a few inputs.

@@ -113,7 +113,7 @@ void write_pad(const NodeWriter& node) {
   ops::Slice::Region kept{Extents::filled(x.rank(), 0), Extents::filled(x.rank(), 1), extents};
   ops::Pad::Border added = border;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const auto [least, most] = std::minmax(border.before[axis], border.after[axis]);
+    const auto [least, most] = std::minmax({border.before[axis], border.after[axis]});
     has_mirror = has_mirror && least >= 0 && most <= extents[axis] - (reflects ? 1 : 0);
     added.before[axis] = std::max<int64_t>(border.before[axis], 0);
     added.after[axis] = std::max<int64_t>(border.after[axis], 0);

@@ -82,6 +82,14 @@ TEST(Lowering, ATransposeOfThreeAxesMovesOnlyTowardAConvolution) {
               ElementsAre("float tanh", "float gemm", "copy"));
 }
 
+TEST(Lowering, DynamicParametersHaveNoLayout) {
+  EXPECT_THAT(after_first_layer(R"(
+    %real = dequantize(%a)
+    %q, %scale, %zero = dynamic_quantize(%real)
+    output %q, %scale, %zero)"),
+              testing::Contains("dynamic quantize"));
+}
+
 TEST(Lowering, APadFoldsIntoItsConvolutionOnlyWithTheZeroPoint) {
   const auto with_fill = [](int fill) {
     return expect_same_as_reference(rq::format(R"(

@@ -71,7 +71,8 @@ void Transposes::replace(ValueId old, ValueId moved, const Axes& order) {
   if (graph_[old].use_count() == 0) return;
   graph_.set_name(moved, graph_[old].name);
   graph_.set_name(old, {});
-  graph_.replace(old, transposed(moved, order));
+  // The scale and the zero point of a `DynamicQuantize` have no layout.
+  graph_.replace(old, graph_.type(moved).shape.rank() == order.size() ? transposed(moved, order) : moved);
 }
 
 ValueId Transposes::transposed(ValueId value, Axes order, const Origins& origins) {

@@ -12,7 +12,7 @@ namespace {
 /// A step that calls `fold(cells, divisor, scratch, out)` for each window. The cells are those inside the
 /// image.
 template <class Fold>
-Step window_step(std::string kernel, const Site& site, const WindowedImage& image, bool counts_padding,
+Step window_step(std::string_view kernel, const Site& site, const WindowedImage& image, bool counts_padding,
                  Fold fold) {
   const double taps = static_cast<double>(image.y.kernel) * static_cast<double>(image.x.kernel);
   const Division pixels = site.divide(image.batch * image.output_pixels(),
@@ -45,7 +45,7 @@ Step window_step(std::string kernel, const Site& site, const WindowedImage& imag
       });
     });
   };
-  return {.kernel = std::move(kernel),
+  return {.kernel = std::string(kernel),
           .run = std::move(run),
           .scratch_bytes = SumFinisher::scratch_bytes(image.channels)};
 }

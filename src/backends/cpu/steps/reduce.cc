@@ -25,7 +25,7 @@ std::optional<ops::AxisSplit> reduced_axes(const Site& site) {
 
 /// A step that calls `reduce(in, begin, count, scratch, out)` for short ranges of the results.
 template <class Reduce>
-Step range_step(std::string kernel, const Site& site, Reduce reduce) {
+Step range_step(std::string_view kernel, const Site& site, Reduce reduce) {
   const Division results =
       site.divide(site.result().element_count(), static_cast<double>(site.type(0).byte_count()) / 8, 16);
   auto run = [=, out_bytes = bytes_of(site.result().element)](const StepCall& call) {
@@ -35,7 +35,7 @@ Step range_step(std::string kernel, const Site& site, Reduce reduce) {
                call.out() + begin * out_bytes);
     });
   };
-  return {.kernel = std::move(kernel),
+  return {.kernel = std::string(kernel),
           .run = std::move(run),
           .scratch_bytes = SumFinisher::scratch_bytes(most_at_once)};
 }
@@ -43,9 +43,9 @@ Step range_step(std::string kernel, const Site& site, Reduce reduce) {
 /// A step that calls `fold(cells, scratch, out)` for each group of results that lie side by side in the
 /// operand.
 template <class Fold>
-Step cells_step(std::string kernel, const Site& site, const ops::AxisSplit& split, Fold fold) {
+Step cells_step(std::string_view kernel, const Site& site, const ops::AxisSplit& split, Fold fold) {
   return range_step(
-      std::move(kernel), site,
+      kernel, site,
       [=, in_bytes = bytes_of(site.element(0)), out_bytes = bytes_of(site.result().element)](
           const uint8_t* in, int64_t begin, int64_t count, uint8_t* scratch, uint8_t* out) {
         for_each_line(begin, begin + count, split.inner, [&](int64_t outer, int64_t first, int64_t last) {

@@ -28,14 +28,14 @@ Division softmax_lanes(const Site& site, int64_t length, int64_t granule = 1) {
 
 /// A step that calls `normalize(call, start, scratch)` for each row.
 template <class Normalize>
-Step row_step(std::string kernel, const Site& site, int64_t length, int64_t scratch_bytes,
+Step row_step(std::string_view kernel, const Site& site, int64_t length, int64_t scratch_bytes,
               Normalize normalize) {
   auto run = [=, rows = softmax_lanes(site, length)](const StepCall& call) {
     call.divide(rows, [&](int64_t begin, int64_t end, uint8_t* scratch) {
       for (int64_t row = begin; row < end; ++row) normalize(call, row * length, scratch);
     });
   };
-  return {.kernel = std::move(kernel), .run = std::move(run), .scratch_bytes = scratch_bytes};
+  return {.kernel = std::string(kernel), .run = std::move(run), .scratch_bytes = scratch_bytes};
 }
 
 /// Over an axis that is not the last: the definition's operations, each on a strip of lanes at once.

@@ -59,7 +59,7 @@ def large_models(cache: Path, pictures: Path, wanted: Callable[[str], bool]) -> 
 
 
 def _weights(repository: str) -> Arrays:
-    return load_file(hf_hub_download(repository, "model.safetensors"))
+    return dict(load_file(hf_hub_download(repository, "model.safetensors")))
 
 
 def _vocabulary(repository: str) -> dict[str, int]:

@@ -45,9 +45,10 @@ std::vector<bool> find_sequences(const Graph& graph) {
   std::vector<bool> is_sequence(graph.value_count());
   for (size_t i = 0; i < is_sequence.size(); ++i)
     is_sequence[i] = graph.type(static_cast<ValueId>(i)).shape.rank() == 3;
-  const std::vector<NodeId> nodes = graph.nodes();
-  for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
-    const Node& node = graph[*id];
+  std::vector<NodeId> nodes = graph.nodes();
+  std::reverse(nodes.begin(), nodes.end());
+  for (const NodeId id : nodes) {
+    const Node& node = graph[id];
     const bool passes_on = graph.type(node.result()).shape.rank() == 3 &&
                            !is_sequence[index_of(node.result())] && !node.op.is<Transpose, MatMul>() &&
                            node.op.kind() != Kind::view;

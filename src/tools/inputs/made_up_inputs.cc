@@ -19,13 +19,17 @@ Graph graph_for_assumed_inputs(const Model& model) {
   return shapes ? model.specialized(*shapes) : model.graph();
 }
 
-Tensor made_up_input(const PortInfo& input) {
+Type assumed_type(const PortInfo& input) {
   const std::optional<Extents> extents = assumed_extents(input.type.shape);
   if (!extents || input.type.element == Element::unknown) {
     fail("input {} is {}; fix its shape with --shape {}=..., or give it a file with -i", quote(input.name),
          input.type, escape(input.name));
   }
-  return Tensor::make(validated(input.type.with_shape(*extents)), [](const View& view) {
+  return validated(input.type.with_shape(*extents));
+}
+
+Tensor made_up_input(const PortInfo& input) {
+  return Tensor::make(assumed_type(input), [](const View& view) {
     if (is_integer(view.element()) && bits_of(view.element()) > 16) return;
     std::minstd_rand random;
     for (int64_t index = 0; index < view.size(); ++index) {

@@ -71,7 +71,14 @@ std::string large_biases_in_words(const std::vector<LargeBias>& biases) {
 }
 
 int64_t planned_arena_bytes(const std::shared_ptr<const Model>& model) {
-  const std::vector<Tensor> tensors = made_up_inputs(*model);
+  // Only a small input is likely to decide a shape. A large one stays zero, and its pages untouched.
+  constexpr int64_t most_filled_bytes = 64 << 10;
+  std::vector<Tensor> tensors;
+  for (const PortInfo& input : model->inputs()) {
+    const Type type = assumed_type(input);
+    tensors.push_back(type.byte_count() <= most_filled_bytes ? made_up_input(input)
+                                                             : Tensor::make(type, [](const View&) {}));
+  }
   std::vector<Input> inputs(tensors.size());
   std::transform(tensors.begin(), tensors.end(), inputs.begin(), Input::of);
   Context context(model);

@@ -1,4 +1,4 @@
-// The forms that no model file leads to. tests/python/test_convert_to_onnx.py has the rest, with ONNX
+// The forms that no model file leads to. tests/python/writing/test_convert_to_onnx.py has the rest, with ONNX
 // Runtime.
 #include "formats/onnx/writer/translators.h"
 #include "formats/onnx/writer/writer.h"

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from echo import Echo
-from suite import ROOT, model_file
+from support.echo import Echo
+from support.suite import ROOT, model_file
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,115 @@
+"""Pictures, with Pillow as the oracle."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from support.echo import assert_same, echo_model, quantized_echo_model
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
+PICTURE = Image.fromarray(PIXELS)
+ANY_SIZE = echo_model(x=("u1", [1, "height", "width", 3]))
+
+
+def encoded(picture, kind="PNG", **options):
+    file = io.BytesIO()
+    picture.save(file, kind, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["PNG", "BMP"])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "1"])
+def test_every_mode_reads_as_it_looks(echo, kind, mode):
+    picture = PICTURE.convert(mode)
+    assert_same(
+        echo.read(ANY_SIZE, "PHOTO.JPG", encoded(picture, kind))[0], np.asarray(picture.convert("RGB"))
+    )
+
+
+def test_16_bits_are_scaled_not_cut(echo):
+    deep = Image.fromarray(np.uint16([[0, 255, 32896, 65535]]))
+    assert echo.read(ANY_SIZE, "x.png", encoded(deep))[0, 0, :, 0].tolist() == [0, 1, 128, 255]
+
+
+def test_what_is_transparent_shows_white(echo):
+    picture = Image.fromarray(np.uint8([[[0, 0], [0, 51], [9, 255]]]))
+    assert echo.read(ANY_SIZE, "x.png", encoded(picture))[0, 0, :, 0].tolist() == [255, 204, 9]
+    assert "on white" in echo.notes
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_turns_a_picture_upright(echo, kind, orientation):
+    exif = Image.Exif()
+    exif.endian = "<>"[orientation % 2]
+    exif[0x112] = orientation
+    content = encoded(PICTURE, kind, exif=exif, subsampling=0, quality=100)
+    want = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    # JPEG decoders may round differently.
+    np.testing.assert_allclose(
+        echo.read(ANY_SIZE, "x", content)[0] * 1.0, want, atol=3 if kind == "JPEG" else 0
+    )
+
+
+@pytest.mark.parametrize("size", [(4, 2), (20, 13), (2, 11)])
+def test_resizing_is_pillows_bilinear(echo, size):
+    width, height = size
+    got = echo.read(echo_model(x=("f4", [1, 3, height, width])), "x.png", encoded(PICTURE), "--scale", 1)
+    want = [band.convert("F").resize(size, Image.Resampling.BILINEAR) for band in PICTURE.split()]
+    np.testing.assert_allclose(got[0], want, atol=1e-3)
+    assert f"to {width}x{height}" in echo.notes and "channels first" in echo.notes
+
+
+@pytest.mark.parametrize("shape", [[1, 6, 9, 1], [1, 1, 6, 9], [1, 6, 9], [6, 9]])
+def test_one_channel_takes_the_luma(echo, shape):
+    got = echo.read(echo_model(x=("u1", shape)), "x.png", encoded(PICTURE))
+    assert_same(got, np.asarray(PICTURE.convert("L")).reshape(shape))
+
+
+def test_each_type_has_its_default(echo):
+    def read(model):
+        return echo.read(model, "x.png", encoded(PICTURE))[0]
+
+    shape = [1, *PIXELS.shape]
+    assert_same(read(quantized_echo_model(np.uint8, shape, 1 / 128, 128)), PIXELS)
+    assert_same(read(quantized_echo_model(np.int8, shape, 1 / 128, 0)), np.int8(PIXELS - 128.0))
+    np.testing.assert_allclose(read(echo_model(x=("f4", shape))), PIXELS / 255, rtol=1e-6)
+    assert "pixel / 255" in echo.notes
+
+
+def test_mean_and_scale_give_real_values(echo):
+    flags = ["--bgr", "--mean", "10,20,30", "--scale", "1/4"]
+    reals = (PIXELS[None, :, :, ::-1] - [10, 20, 30]) / 4
+    floats = echo_model(x=("f4", reals.shape))
+    assert_same(echo.read(floats, "x.png", encoded(PICTURE), *flags), np.float32(reals))
+    quantized = quantized_echo_model(np.int8, list(reals.shape), 0.5, -7)
+    assert_same(echo.read(quantized, "x.png", encoded(PICTURE), *flags), np.int8(np.round(reals * 2) - 7))
+    assert "3 channels" in echo.refusal_of(floats, "x.png", encoded(PICTURE), "--mean", "1,2")
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP"])
+def test_a_truncated_picture_is_refused(echo, kind):
+    assert "truncated" in echo.refusal_of(ANY_SIZE, "x", encoded(PICTURE, kind)[:-40])
+
+
+@pytest.mark.parametrize("before", [b"\xff\xc0", b"\xff\xda", b"\xff\xd9"], ids=["frame", "scan", "end"])
+def test_a_huffman_table_with_too_many_codes_is_refused(echo, before):
+    table = b"\x13" + b"\xff" * 16 + bytes(16 * 255)
+    segment = b"\xff\xc4" + (2 + len(table)).to_bytes(2, "big") + table
+    damaged = encoded(PICTURE, "JPEG").replace(before, segment + before, 1)
+    assert "has 4080 codes" in echo.refusal_of(ANY_SIZE, "x.jpg", damaged)
+
+
+def test_what_only_looks_like_a_huffman_table_is_passed_over(echo):
+    lookalike = b"\xff\xc4\x00\x20" + b"\xff" * 30
+    plain = echo.read(ANY_SIZE, "x.jpg", encoded(PICTURE, "JPEG"))
+    assert_same(echo.read(ANY_SIZE, "x.jpg", encoded(PICTURE, "JPEG", comment=lookalike) + lookalike), plain)
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"), [([1, 640], "[1,640]"), ([1, 8, 8, 5], "1 or 3"), ([3, 8, 3], "or last")]
+)
+def test_an_input_that_is_no_picture_says_so(echo, shape, cause):
+    assert cause in echo.refusal_of(echo_model(x=("f4", shape)), "x.png", encoded(PICTURE))

@@ -1,0 +1,1 @@
+"""Builders of models, and the oracles and checks that several tests share."""

@@ -1,6 +1,0 @@
-"""Random instances of each TFLite operator, and the runtime that defines each one's result."""
-
-from tflite_cases import arithmetic, layers, movement
-from tflite_cases.registry import CASES
-
-__all__ = ["CASES", "arithmetic", "layers", "movement"]

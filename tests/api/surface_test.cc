@@ -1,5 +1,5 @@
 // What programs written against requant.hpp rely on. Lines may be added here, but never changed.
-// tests/python/surface.txt does the same for the other interfaces.
+// tests/python/command/surface.txt does the same for the other interfaces.
 #include <concepts>
 #include <requant/requant.hpp>
 

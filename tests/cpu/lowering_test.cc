@@ -32,6 +32,19 @@ TEST(Lowering, LayoutAndSignChangeOnlyAtTheEnds) {
                           "nearest resize", "concat", "copy", "gemm", "copy", "flip and clamp"));
 }
 
+TEST(Lowering, UnfoldedWeightsThatDifferOnlyInScaleArePackedApart) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: f32[3,2]
+    const %fine: i8<0.1:0>[2,2] = {1, 2, 3, 4}
+    const %coarse: i8<0.7:0>[2,2] = {1, 2, 3, 4}
+    %first = dequantize(%fine)
+    %second = dequantize(%coarse)
+    %hidden = matmul(%x, %first) transposed_b=true
+    %y = matmul(%hidden, %second) transposed_b=true
+    output %y)"),
+              ElementsAre("float gemm", "float gemm"));
+}
+
 TEST(Lowering, AChannelShuffleIsOneCopy) {
   const Graph rewritten = lowered(graph(std::string(first_layer) + R"(
     const %odd: i64[] = {1}

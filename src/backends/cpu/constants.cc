@@ -86,7 +86,13 @@ void Constants::identify(ValueId id, PackedKey& key) const {
   const Node& node = *graph_.producer(id);
   key.add(node.op.name());
   for (const Attribute& attribute : node.op.attributes()) key.add(join(attribute.words));
-  for (const ValueId operand : node.reads()) identify(operand, key);
+  // A copy gives the same integers whatever their scales are, but a node that computes may read them.
+  const bool computes = node.op.kind() != Kind::view && node.op.kind() != Kind::movement;
+  if (computes) key.add(type.quantization.scales());
+  for (const ValueId operand : node.reads()) {
+    if (computes) key.add(graph_.type(operand).quantization.scales());
+    identify(operand, key);
+  }
 }
 
 }  // namespace rq::cpu

@@ -67,7 +67,6 @@ constexpr Choice choices[] = {
     {"attention", attention_step},
     {"dynamic_matmul", dynamic_matmul_step},
     {"weight_only_matmul", weight_only_step},
-
 };
 
 }  // namespace

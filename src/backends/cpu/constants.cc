@@ -88,9 +88,12 @@ void Constants::identify(ValueId id, PackedKey& key) const {
   for (const Attribute& attribute : node.op.attributes()) key.add(join(attribute.words));
   // A copy gives the same integers whatever their scales are, but a node that computes may read them.
   const bool computes = node.op.kind() != Kind::view && node.op.kind() != Kind::movement;
-  if (computes) key.add(type.quantization.scales());
+  const auto add_scales = [&](const Quantization& pairs) {
+    if (computes && pairs) key.add(pairs.scales());
+  };
+  add_scales(type.quantization);
   for (const ValueId operand : node.reads()) {
-    if (computes) key.add(graph_.type(operand).quantization.scales());
+    add_scales(graph_.type(operand).quantization);
     identify(operand, key);
   }
 }

@@ -110,7 +110,7 @@ bool meets_loose_values(const Graph& graph, const std::vector<Tensor>& inputs) {
 
 class Trial {
  public:
-  Trial(const ModelFile& file, Dice& dice) : file_(file), dice_(dice) {}
+  Trial(ModelFile file, Dice& dice) : file_(std::move(file)), dice_(dice) {}
 
   RunResult run() && {
     if (!refusal_of([&] { prepare(); }).empty()) return result_;

@@ -10,9 +10,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from onnx.helper import make_node
 
 from support.fuzz_seeds import SEEDS, write_seeds
-from support.onnx_models import one_node
+from support.onnx_models import make_model, one_node
 
 COPIES = {"onnx": 400, "tflite": 500, "compressed": 200, "ir": 500, "data": 1400}
 CORPUS_COPIES = {"onnx": 4000, "tflite": 4000, "compressed": 2000}
@@ -60,15 +61,27 @@ def test_damaged_copies_of_generated_files(target, damage, tmp_path):
     assert min(unread, ran) > COPIES[target] / 10
 
 
+def wide_convolution(**attributes):
+    nodes = [
+        make_node("DequantizeLinear", ["x", "scale"], ["real_x"]),
+        make_node("DequantizeLinear", ["w", "scale"], ["real_w"]),
+        make_node("Conv", ["real_x", "real_w"], ["real_y"], **attributes),
+        make_node("QuantizeLinear", ["real_y", "scale", "zero"], ["y"]),
+    ]
+    constants = {"w": np.ones((1, 1, 2, 2), np.int8), "scale": np.float32(0.1), "zero": np.int16(0)}
+    return make_model(nodes, {"x": np.zeros((1, 1, 2, 2), np.int16)}, constants)
+
+
 #: Each once led to a fault that only a sanitizer shows.
 FINDINGS = {
-    "mirroring_pad": one_node("Pad", [np.zeros((3, 4), np.int16), np.int64([1, 1, 1, 1])], mode="reflect"),
+    "mirroring_pad": one_node("Pad", [np.zeros((3, 4), np.int16), np.int64([1, 1, 1, 1])], mode="reflect")[0],
+    "longest_strides": wide_convolution(strides=[2**31 - 1] * 2),
 }
 
 
 @pytest.mark.parametrize("name", FINDINGS)
 def test_a_model_that_found_a_fault_passes_through_every_tool(name, program, tmp_path):
-    (tmp_path / "model").write_bytes(FINDINGS[name][0].SerializeToString())
+    (tmp_path / "model").write_bytes(FINDINGS[name].SerializeToString())
     assert program("none", tmp_path / "model") == "ran\n"
 
 

@@ -208,7 +208,7 @@ class WideConv {
     const auto& [z, y, x] = volume_.axes;
     const int64_t joined = groups == 1 && x.dilation == 1 ? x.kernel : 1;
     run_size_ = joined * volume_.channels / groups;
-    is_pointwise_ = z.kernel * y.kernel * x.kernel * z.stride * y.stride * x.stride == 1;
+    is_pointwise_ = std::max({z.kernel, y.kernel, x.kernel, z.stride, y.stride, x.stride}) == 1;
     for (int64_t group = 0; group < (product_.weights.is_depthwise() ? 1 : groups); ++group) {
       for_each_position({z.kernel, y.kernel, x.kernel / joined}, [&](const Extents& tap, int64_t) {
         const int64_t start = volume_.index(0, tap[0] * z.dilation, tap[1] * y.dilation, tap[2] * x.dilation);

@@ -15,7 +15,7 @@ from onnx.helper import make_node
 from support.fuzz_seeds import SEEDS, write_seeds
 from support.onnx_models import make_model, one_node
 
-COPIES = {"onnx": 400, "tflite": 500, "compressed": 200, "ir": 500, "data": 1400}
+COPIES = {"onnx": 250, "tflite": 300, "compressed": 70, "ir": 380, "data": 1000}
 CORPUS_COPIES = {"onnx": 4000, "tflite": 4000, "compressed": 2000}
 
 

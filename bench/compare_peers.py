@@ -50,7 +50,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add("--shape", type=named_shape, action="append", default=[], metavar="NAME=1,3,...", help="of an input")
     add("--scaling", action="store_true", help="also time requant on ten times the batch or the pixels")
-    add("--large", action="store_true", help="add ResNet-50 and MiniLM, which downloads 130 MB once")
+    add("--large", action="store_true", help="add ResNet-50 and four transformers; downloads 720 MB once")
     add("--corpus", type=Path, default=CORPUS, help="where the benchmark set is; default: $REQUANT_CORPUS")
     add(
         "--pictures", type=Path, default=CORPUS.parent / "pictures", help="photographs to calibrate ResNet-50"

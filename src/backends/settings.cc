@@ -43,7 +43,7 @@ std::string Settings::choice(std::string_view key, std::initializer_list<std::st
   if (given == nullptr) return std::string(*values.begin());
   std::string value = given->empty() ? "on" : *given;
   require(std::find(values.begin(), values.end(), value) != values.end(),
-          "expected the option {} to be one of {}, found {}", key, join(values), quote(value));
+          "expected the option {} to be one of {}, found {}", key, join(values), quote(*given));
   return value;
 }
 

@@ -143,9 +143,13 @@ TEST(NnapiEdges, OneModelHoldsBothSignsAndGivesOneOperandTwice) {
 
 TEST(NnapiOptions, ThePreferenceReachesTheCompilation) {
   const StandIn stand_in("");
-  for (const char* option : {"preference=low-power", "preference=", "preference=sustained-speed"})
+  for (const char* option :
+       {"preference=low-power", "preference=fast-single-answer", "preference=sustained-speed"})
     offloaded_error(small_network(), stand_in.options({option}));
-  EXPECT_THAT(stand_in.logged("preference"), ElementsAre("0", "1", "2"));
+  offloaded_error(small_network(), stand_in.options({}));
+  EXPECT_THAT(stand_in.logged("preference"), ElementsAre("0", "1", "2", "1"));
+  EXPECT_THAT(error_of([&] { offloaded_error(small_network(), stand_in.options({"preference"})); }),
+              testing::HasSubstr("low-power, found ''"));
 }
 
 TEST(NnapiOptions, TheCacheTokenCoversWeightsScalesAndPreference) {

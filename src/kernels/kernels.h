@@ -24,9 +24,9 @@
   KERNEL(float_gemm, const FloatGemm&)                                                                      \
   /* For each column, the total of its weights and that of the positive ones. Up to 2^21 words. */          \
   KERNEL(sum_panel, const StoredPanel&, int32_t* totals, int32_t* positives)                                \
-  KERNEL(survey_panel, const PanelSurvey&, int64_t& unsafe_count) \
-  /* Sets the panel's bounds, up to that of its single words. */ \
-  KERNEL(order_words, const WordOrdering&, Panel&)                                                                  \
+  KERNEL(survey_panel, const PanelSurvey&, int64_t& unsafe_count)                                           \
+  /* Sets the panel's bounds, up to that of its single words. */                                            \
+  KERNEL(order_words, const WordOrdering&, Panel&)                                                          \
   KERNEL(winograd_input, const WinogradInput&)                                                              \
   KERNEL(winograd_output, const WinogradOutput&)                                                            \
   KERNEL(depthwise, const Depthwise&)                                                                       \
@@ -45,8 +45,8 @@
   KERNEL(blend_floats, const BlendFloats&)                                                                  \
   KERNEL(float_unary, const float* in, FloatUnary, float* out, int64_t count)                               \
   KERNEL(float_binary, const Pairs&, FloatOperation)                                                        \
-  /* For a finite exponent, and not in place. */ \
-  KERNEL(float_power, const float* in, float exponent, float* out, int64_t count) \
+  /* For a finite exponent, and not in place. */                                                            \
+  KERNEL(float_power, const float* in, float exponent, float* out, int64_t count)                           \
   KERNEL(tanh_gelu, const float* in, TanhGelu, float* out, int64_t count)                                   \
   KERNEL(hard_swish, const float* in, HardSwish, float* out, int64_t count)                                 \
   KERNEL(float_sum_rows, const float* in, int64_t rows, int64_t columns, float divisor, float* out)         \

@@ -27,6 +27,10 @@ TEST(Threading, ManyShortStepsRepayTheMoveTogether) {
   EXPECT_EQ(choices(std::vector(16, short_step)), std::string(16, 'D'));
 }
 
+TEST(Threading, ATensorPastTheCachesCostsNoMoreToMove) {
+  EXPECT_EQ(choices({{.cycles = 1e6, .bytes = 1e7}}), "D");
+}
+
 TEST(Threading, OneThreadDividesNothing) {
   EXPECT_EQ(choices({long_step, long_step}, 1), "ww");
   EXPECT_EQ(choices({}), "");

@@ -70,6 +70,15 @@ ValueId add_wide_product(Sketch& s, Product op, ValueId x, const Extents& filter
   return s.add(op, operands, result);
 }
 
+TEST(CpuWide, GroupsWithOneResultAndSeveralInputsAreNotDepthwise) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: i16<0.1:0>[1,4,5,6]
+    const %w: i8[2,1,2,3] = {1, -2, 3, 4, -5, 6, 7, 8, -9, 10, 11, -12}
+    %y: i16<0.2:0> = conv(%x, %w) groups=2 multipliers=[0.02]
+    output %y)"),
+              testing::ElementsAre("wide gemm"));
+}
+
 TEST(CpuWide, ConvolutionsMatchTheReference) {
   check_random_graphs(150, {"wide gemm", "wide depthwise"}, [](Sketch& s) {
     const bool is_depthwise = s.one_in(3);

@@ -20,7 +20,10 @@ std::vector<bool> choose_divided_steps(std::span<const StepLoad> steps, const Ta
   double change = 0;
   for (size_t i = 0; i < steps.size(); ++i) {
     const StepLoad& step = steps[i];
-    change = target.handover_cycles + target.cycles_per_moved_byte * step.bytes;
+    // What does not fit in a core's own caches comes from the shared one either way.
+    constexpr double private_cache_bytes = 512 << 10;
+    change =
+        target.handover_cycles + target.cycles_per_moved_byte * std::min(step.bytes, private_cache_bytes);
     const std::array<double, 2> own = {
         step.cycles,
         step.cycles > 0 ? step.cycles / threads_for(step.cycles, target) + target.handover_cycles : never};

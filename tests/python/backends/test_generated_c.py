@@ -128,7 +128,7 @@ def test_the_report_names_the_peak(requant_cli, digits, tmp_path):
 def test_a_name_that_c_cannot_take_is_a_usage_error(requant_cli, digits, tmp_path, name):
     done = requant_cli("compile", digits / "digits.tflite", "-o", tmp_path, "--name", name)
     assert done.returncode == 2
-    assert "expected a name" in done.stderr
+    assert ("expected a name" if name else "found an empty argument") in done.stderr
 
 
 def test_explain_and_compile_agree_on_what_has_no_kernel(requant_cli, digits, tmp_path):

@@ -74,6 +74,7 @@ int linkat(int from_folder, const char* from, int to_folder, const char* to, int
 
 int rename(const char* from, const char* to) { return fails("rename", ENOSPC) ? -1 : REAL(rename)(from, to); }
 
-int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*), void* argument) {
+int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*),
+                   void* argument) {
   return fails("thread", EAGAIN) ? EAGAIN : REAL(pthread_create)(thread, attributes, body, argument);
 }

@@ -72,12 +72,12 @@ def as_layers(model, inputs):
     return layers, [*inputs, *given.values()], expected
 
 
-def assert_near(found, expected, place, steps=1, tolerance=1e-4):
-    """Narrow integers within `steps`, floats within `tolerance` of the largest, and the rest equal."""
+def assert_near(found, expected, place, steps=1, tolerance=1e-4, wide_steps=0):
+    """Integers within `steps`, or `wide_steps` past 16 bits, and floats within `tolerance` of the largest."""
     for index, (got, want) in enumerate(zip(found, expected, strict=True)):
         message = f"output {index} in {place}"
         assert (got.dtype, got.shape) == (want.dtype, want.shape), message
-        bound = steps if want.dtype.kind in "iu" and want.itemsize <= 2 else 0
+        bound = 0 if want.dtype.kind not in "iu" else steps if want.itemsize <= 2 else wide_steps
         if want.dtype.kind == "f":
             bound = tolerance * max(1, np.abs(want[np.isfinite(want)]).max(initial=0))
         np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=0, atol=bound, err_msg=message)

@@ -72,7 +72,9 @@ def test_a_tflite_operator_stays_within_one_step(case, convert, run_model):
     said = " ".join(each["what"] for each in converted.report["departures"])
     steps = 64 if "dozens of steps" in said else 16 if "several steps" in said else 1 if said else 0
     assert steps <= 1 or (case.element == "int16" and case.operator in ("SOFTMAX", "SQUARED_DIFFERENCE"))
-    assert_near(converted.run(builder.feeds), expected, "ONNX Runtime", steps)
+    # QUANTIZE also rescales to int32.
+    wide_steps = steps if case.operator == "QUANTIZE" else 0
+    assert_near(converted.run(builder.feeds), expected, "ONNX Runtime", steps, wide_steps=wide_steps)
     run_optimized(converted, builder.feeds)
     for output, want in zip(converted.report["check"]["outputs"], expected, strict=True):
         assert output["max_difference"] <= steps or want.dtype.kind == "f"

@@ -109,7 +109,8 @@ RQ_OUTLINED void rq_dense_sums_X_lut4_i32(const rq_filters* filters, const int8_
 #if RQ_DSP
     for (const X* in = x; in != x + in_words;) {
       int32_t indices, even, odd, t;
-      __asm__ volatile("ldr %[indices], [%[row]], #4\n" RQ_LUT4_STEP_X(4, 0, 12, 8) RQ_LUT4_STEP_X(20, 16, 28, 24)
+      __asm__ volatile("ldr %[indices], [%[row]], #4\n" RQ_LUT4_STEP_X(4, 0, 12, 8)
+                           RQ_LUT4_STEP_X(20, 16, 28, 24)
                        : [sum] "+&r"(sum), [x] "+&r"(in), [row] "+&r"(filter.row), [indices] "=&r"(indices),
                          [even] "=&r"(even), [odd] "=&r"(odd), [t] "=&r"(t)
                        : [table] "r"(filter.table)

@@ -227,7 +227,7 @@ PanelList PackedPanels::for_offsets(std::span<const int32_t> word_offsets) const
 
 void PanelList::link() {
   offsets_.push_back(0);  // kernels read one ahead
-  
+
   const int32_t* offsets = offsets_.data();
   for (kernels::Panel& panel : panels_) panel.offsets = std::exchange(offsets, offsets + panel.repairs_end);
 }

@@ -29,7 +29,8 @@ uint32_t fraction_of(double x) { return static_cast<uint32_t>(static_cast<int64_
 
 /// Includes every pair whose real sum is within `margin` of a tie. Empty if there are too many to try, as
 /// there are when the scales are simple multiples of each other.
-std::optional<std::vector<NearTie>> near_ties(const ops::QuantizedAdd& add, const RealSum& sum, double margin) {
+std::optional<std::vector<NearTie>> near_ties(const ops::QuantizedAdd& add, const RealSum& sum,
+                                              double margin) {
   std::array<std::pair<uint32_t, int32_t>, 256> b_fractions{};
   for (int32_t b = -sum.b_zero_point; auto& entry : b_fractions) {
     entry = {fraction_of(sum.b_gain * b), b};
@@ -39,7 +40,7 @@ std::optional<std::vector<NearTie>> near_ties(const ops::QuantizedAdd& add, cons
   const uint32_t width = fraction_of(2 * margin);
   const int64_t raise = int64_t{1} << add.headroom;
   constexpr size_t most_ties = 1024;
-std::vector<NearTie> found;
+  std::vector<NearTie> found;
   for (int64_t a = -sum.a_zero_point; a < 256 - sum.a_zero_point; ++a) {
     const uint32_t lowest = fraction_of(0.5 - margin - sum.a_gain * static_cast<double>(a));
     const size_t first =
@@ -49,7 +50,7 @@ std::vector<NearTie> found;
       const auto [fraction, b] = b_fractions[i % b_fractions.size()];
       if (fraction - lowest > width) break;
       if (found.size() == most_ties) return std::nullopt;
- const int64_t b_term = add.rhs(b * raise);
+      const int64_t b_term = add.rhs(b * raise);
       found.push_back({a, b, add.rescale(add.lhs(a * raise) + (add.subtract ? -b_term : b_term))});
     }
   }
@@ -83,7 +84,7 @@ std::optional<kernels::ShiftedAdd> find_shifted_add(const ops::QuantizedAdd& add
   constexpr int largest_nudge = 64;
   const double margin = 3 * multiplier + std::ldexp(3 * 255 + largest_nudge + 1, -shift);
   const std::optional<std::vector<NearTie>> ties = near_ties(add, sum, margin);
- if (!ties) return std::nullopt;
+  if (!ties) return std::nullopt;
 
   const IntegerRange results{range.min - range.zero_point, range.max - range.zero_point};
   constexpr int nudges[] = {0, 1, -1};

@@ -18,7 +18,7 @@ constexpr int digit_bits = 8;
 }  // namespace
 
 WideWeights::WideWeights(const kernels::Kernels& kernels, Element element, int64_t depth, int64_t channels,
-                         int64_t groups)
+                         int64_t groups, bool one_input_per_group)
     : kernels_(&kernels),
       element_(element),
       depth_(depth),
@@ -27,7 +27,7 @@ WideWeights::WideWeights(const kernels::Kernels& kernels, Element element, int64
       digits_(static_cast<int>(bytes_of(element))),
       chunks_(ceil_div(depth, longest_chunk)),
       words_(ceil_div(depth, 2 * chunks_)),
-      is_depthwise_(groups > 1 && groups == channels && digits_ == 1 && chunks_ == 1),
+      is_depthwise_(groups > 1 && groups == channels && one_input_per_group && digits_ == 1 && chunks_ == 1),
       partial_step_(is_depthwise_ ? round_up(channels, 2 * int64_t{kernels.lanes}) : channels) {}
 
 int64_t WideWeights::starts_bytes() const { return round_up(8 * channels_, Buffer::alignment); }

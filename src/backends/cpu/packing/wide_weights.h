@@ -24,7 +24,7 @@ class WideWeights {
  public:
   /// Group g reads the g-th run of `depth` in each row of the left factor.
   WideWeights(const kernels::Kernels& kernels, Element element, int64_t depth, int64_t channels,
-              int64_t groups);
+              int64_t groups, bool one_input_per_group);
 
   int64_t bytes() const;
   /// `packed` is aligned, and need not be zeroed.

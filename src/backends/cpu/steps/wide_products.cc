@@ -68,7 +68,8 @@ class WideProduct {
  public:
   WideProduct(const Layer& layer, int64_t depth, int64_t channels, int64_t groups, double largest_bias)
       : left(layer.site),
-        weights(layer.site.kernels(), layer.site.element(Operand::weights), depth, channels, groups),
+        weights(layer.site.kernels(), layer.site.element(Operand::weights), depth, channels, groups,
+                layer.site.extents(Operand::weights).back() == 1),
         stage_(layer.site.kernels(), layer.rescale,
                largest_bias + static_cast<double>(depth) *
                                   largest_term(layer.site, Operand::x, Operand::x_zero_point) *

@@ -57,7 +57,9 @@ class QdqGraph:
 
     def weights(self, rows: int, columns: int) -> TensorProto:
         name = f"w{len(self.graph.initializer)}"
-        return self.graph.initializer.add(name=name, data_type=TensorProto.INT8, dims=[rows, columns])
+        self.graph.initializer.add(name=name, data_type=TensorProto.INT8, dims=[rows, columns])
+        weights: TensorProto = self.graph.initializer[-1]
+        return weights
 
     def dense(self, value: str, weights: TensorProto | None = None, zero_point: str = "zero") -> str:
         if weights is None:

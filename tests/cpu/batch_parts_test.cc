@@ -56,7 +56,7 @@ TEST(BatchParts, ItemsThatMeetStayTogether) {
 }
 
 TEST(BatchParts, APartKeepsEnoughWork) {
-  const Graph softmax = graph("input %x: f32[12,4096]\n%y = softmax(%x)\noutput %y");
+  const Graph softmax = graph("input %x: f32[48,4096]\n%y = softmax(%x)\noutput %y");
   EXPECT_EQ(cpu::split_batch(softmax, {.threads = 1})->count, 3);
   EXPECT_FALSE(cpu::split_batch(softmax, {.threads = 2}));
   const Graph mostly_weights =

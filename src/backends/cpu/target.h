@@ -13,7 +13,7 @@ struct Target {
   double handover_cycles = 2000;
   double cycles_per_moved_byte = 0.15;
   /// A batch is cut into parts as long as the largest tensor of a part stays this large. Tests lower it too.
-  double part_bytes_per_thread = 64 << 10;
+  double part_bytes_per_thread = 256 << 10;
 };
 
 }  // namespace rq::cpu

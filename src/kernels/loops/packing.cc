@@ -102,7 +102,7 @@ REQUANT_INLINE int32_t list_live_words(const WordOrdering& job, int32_t* list) {
     for (int v = 0; v < tile_vectors; ++v)
       any |= load<I8>(job.weights + (int64_t{word} * tile_vectors + v) * vector_bytes);
     list[count] = word;
-    count += top_bits(as<U8>(any != 0)) != 0;
+    count += static_cast<int32_t>(top_bits(as<U8>(any != 0)) != 0);
   }
   return count;
 }

@@ -134,7 +134,9 @@ void rescale_integers(int64_t* __restrict values, FixedRescale rescale, int64_t 
   if (rescale.second_shifts == nullptr) return;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t shift = rescale.second_shifts[i];
-    values[i] = (values[i] + half_of_unit(shift) - ((values[i] < 0) & (shift != 0))) >> shift;
+    values[i] = (values[i] + half_of_unit(shift) -
+                 (static_cast<int>(values[i] < 0) & static_cast<int>(shift != 0))) >>
+                shift;
   }
 }
 

@@ -47,13 +47,14 @@ class RepairList {
   bool place(int64_t column, int64_t position, int amount) {
     int8_t* indices = &rows_[(words_.size() - 1) * 2 * row_bytes_ + 4 * column];
     int8_t* amounts = indices + row_bytes_;
-    for (const int i : {0, 2, 1, 3}) {
-      if (amounts[i] != 0 || (bounded_ && std::abs(amounts[i ^ 1] + amount) > kernels::sum_budget)) continue;
-      indices[i] = static_cast<int8_t>(position - 4 * int64_t{words_.back()});
-      amounts[i] = static_cast<int8_t>(amount);
-      return true;
-    }
-    return false;
+    constexpr std::array slots = {0, 2, 1, 3};
+    const auto* slot = std::find_if(slots.begin(), slots.end(), [&](int i) {
+      return amounts[i] == 0 && (!bounded_ || std::abs(amounts[i ^ 1] + amount) <= kernels::sum_budget);
+    });
+    if (slot == slots.end()) return false;
+    indices[*slot] = static_cast<int8_t>(position - 4 * int64_t{words_.back()});
+    amounts[*slot] = static_cast<int8_t>(amount);
+    return true;
   }
 
   int64_t row_bytes_;

@@ -12,8 +12,8 @@ using ops::ResizeMode;
 
 /// Where in the input each position of the output lies, along one axis.
 std::vector<double> source_positions(const ops::Resize& op, const Extents& input, int axis, int64_t count) {
-  std::vector<double> positions;
-  for (int64_t i = 0; i < listable(count); ++i) positions.push_back(source_position(op, input, axis, i));
+  std::vector<double> positions(listable(count));
+  for (int64_t i = 0; i < count; ++i) positions[i] = source_position(op, input, axis, i);
   return positions;
 }
 

@@ -154,6 +154,8 @@ void check_random_graphs(int count, const std::set<std::string>& kernels, Functi
   // `--gtest_shuffle --gtest_random_seed=N` explores other graphs.
   const uint64_t first_seed =
       GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() * uint64_t{100'000} : 0;
+  // Emulation is slow, so it gets the first third of the graphs.
+  if (std::getenv("REQUANT_UNDER_QEMU") != nullptr) count = (count + 2) / 3;
   for (int i = 0; i < count && !testing::Test::HasFailure(); ++i) {
     SCOPED_TRACE(rq::format("seed {}", first_seed + i));
     Sketch sketch(first_seed + i);

@@ -13,10 +13,13 @@ Tensor unpack_nibbles(const Type& type, const Bytes& stored) {
   return Tensor::make(type, [&](const View& out) {
     const int sign_bit = type.element == Element::i4 ? 8 : 0;
     const std::span<int8_t> values = out.as<int8_t>();
-    for (size_t i = 0; i < values.size(); ++i) {
-      const int nibble = (static_cast<int>(stored.data()[i / 2]) >> (i % 2 * 4)) & 15;
-      values[i] = static_cast<int8_t>((nibble ^ sign_bit) - sign_bit);
+    const auto value = [=](int nibble) { return static_cast<int8_t>((nibble ^ sign_bit) - sign_bit); };
+    int8_t* next = values.data();
+    for (const uint8_t pair : stored.text().substr(0, values.size() / 2)) {
+      *next++ = value(pair & 15);
+      *next++ = value(pair >> 4);
     }
+    if (values.size() % 2 != 0) *next = value(stored.text().back() & 15);
   });
 }
 

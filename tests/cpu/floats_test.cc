@@ -211,8 +211,12 @@ TEST(CpuComposites, WeightOnlyMatMulMatchesTheDequantizedProduct) {
     const Quantization pairs = block != 0
                                    ? Quantization::blocked(scales, zero_points, transposed ? 1 : 0, block)
                                    : Quantization::per_axis(scales, zero_points, transposed ? 0 : 1);
-    const ValueId weights = s.constant(
-        s.noise({element, {}, pairs}, transposed ? Extents{columns, depth} : Extents{depth, columns}));
+    const Type type{element, transposed ? Extents{columns, depth} : Extents{depth, columns}, pairs};
+    const ValueId weights =
+        s.graph().add_constant(bits_of(element) == 4 && s.one_in(2)
+                                   ? Constant(type, Constant::Storage::nibbles,
+                                              s.noise({Element::u8}, {ceil_div(columns * depth, 2)}).bytes())
+                                   : s.noise(type, type.extents()));
     const ValueId x =
         s.input({Element::f32}, s.pick<Extents>({{depth}, {1, depth}, {2, s.between(1, 4), depth}}));
     const ValueId bias = s.one_in(2) ? s.constant(s.noise({Element::f32}, {columns})) : ValueId::none;

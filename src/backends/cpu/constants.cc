@@ -74,7 +74,10 @@ void Constants::identify(ValueId id, PackedKey& key) const {
   const Type& type = graph_.type(id);
   key.add(type.element, type.shape.rank());
   for (const Dim& dim : type.shape.dims()) key.add(dim.extent());
-  if (type.quantization.zero_point_range() != IntegerRange{}) key.add(type.quantization.zero_points());
+  // Weights in blocks have millions of zero points, which are usually all the same.
+  const IntegerRange zero_points = type.quantization.zero_point_range();
+  key.add(zero_points.min, zero_points.max);
+  if (zero_points.min != zero_points.max) key.add(type.quantization.zero_points());
   if (graph_[id].constant) {
     key.add(graph_[id].constant.stored());
     // Constants with different tables may share their indices.

@@ -45,6 +45,11 @@ class Site {
   }
   bool is_constant_or_omitted(size_t operand) const { return !has(operand) || is_constant(operand); }
   Tensor constant(size_t operand) const { return constants_.value(node_.operands[operand]); }
+  /// The same, but not decoded if it is one of the graph's own.
+  Constant stored_constant(size_t operand) const {
+    const Constant& stored = graph()[node_.operands[operand]].constant;
+    return stored ? stored : constant(operand);
+  }
   /// A constant of one value or of `count`, as `count` floats.
   std::vector<float> floats(size_t operand, int64_t count, float if_omitted) const;
   /// Whether `arena_slack` bytes past the operand's end may be read.

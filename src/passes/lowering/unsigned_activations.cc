@@ -15,6 +15,7 @@
 #include "ops/quant/quantize.h"
 #include "ops/quant/table_softmax.h"
 #include "ops/tensor/concat.h"
+#include "ops/tensor/gather.h"
 #include "ops/tensor/pad.h"
 #include "passes/lowering/editing.h"
 #include "passes/lowering/lowering.h"
@@ -86,6 +87,8 @@ class SignWalk {
  private:
   size_t count_for(const Node& node) const {
     if (lowering::is_rearranged_constant(graph_, node.result())) return 0;
+    // A table of embeddings stays in its file, and only the rows that are picked change their sign.
+    if (!throughout_ && node.op.is<Gather>() && graph_[node.operands[0]].constant) return 0;
     return std::max(activation_count(graph_, node), throughout_ ? other_activation_count(node) : 0);
   }
 

@@ -1,6 +1,7 @@
 // Between the operators of an ONNX file, integers are plain, and each node names its own scale. These rules
 // put the scale into the type of the tensor, where every later pass can see it.
 
+#include <algorithm>
 #include <cmath>
 
 #include "ops/math/unary.h"
@@ -29,11 +30,13 @@ Quantization constant_parameters(const Graph& graph, const Node& node, const ops
 
   std::vector<float> scales = scale->view().floats();
   if (!std::all_of(scales.begin(), scales.end(), [](float each) { return std::isfinite(each); })) return {};
-  std::vector<int32_t> zero_points;
-  for (const int64_t each : zero_point == nullptr ? std::vector<int64_t>{0} : zero_point->view().integers()) {
-    if (!range_of(integers.element).contains(each) || !std::in_range<int32_t>(each)) return {};
-    zero_points.push_back(static_cast<int32_t>(each));
-  }
+  const std::vector<int64_t> given =
+      zero_point == nullptr ? std::vector<int64_t>{0} : zero_point->view().integers();
+  const auto [lowest, highest] = std::ranges::minmax(given);
+  const IntegerRange range = range_of(integers.element);
+  if (lowest < std::max<int64_t>(range.min, INT32_MIN) || highest > std::min<int64_t>(range.max, INT32_MAX))
+    return {};
+  std::vector<int32_t> zero_points(given.begin(), given.end());
   if (scales.size() > 1 && zero_points.size() > 1 && scales.size() != zero_points.size()) return {};
 
   const auto axis = static_cast<int>(along.axis);

@@ -2,7 +2,9 @@
 add_library(requant_tools STATIC EXCLUDE_FROM_ALL)
 requant_add_layers(requant_tools data tools ${offline_layers})
 target_sources(requant_tools PRIVATE src/data/stb_image.c)
-set_source_files_properties(src/data/stb_image.c PROPERTIES COMPILE_OPTIONS "-fvisibility=hidden;-fwrapv")
+# A damaged picture can overflow stb's arithmetic, or use a colour that its palette lacks, which is then black.
+set_source_files_properties(src/data/stb_image.c PROPERTIES
+  COMPILE_OPTIONS "-fvisibility=hidden;-fwrapv;-ftrivial-auto-var-init=zero")
 # The tools spend their time in the core, and -O2 would take two thirds longer to compile them.
 target_compile_options(requant_tools PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
 find_package(ZLIB REQUIRED)

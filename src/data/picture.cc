@@ -22,11 +22,17 @@ bool is_bmp(const Bytes& bytes) {
   return bytes.size() >= 26 && bytes.text().starts_with("BM") && little_endian_at<uint32_t>(bytes, 14) <= 124;
 }
 
-/// stb reads zeros past the end of a BMP file without a word.
-void require_whole_bmp(const Bytes& bytes, int64_t height, int64_t width) {
-  const bool oldest_form = little_endian_at<uint32_t>(bytes, 14) == 12;
+/// stb says nothing when it reads zeros past the end of a BMP file, or its pixels from within the headers. It
+/// also drops the last four colours of a palette in the oldest form.
+void require_sound_bmp(const Bytes& bytes, int64_t height, int64_t width) {
+  const int64_t first_pixel = little_endian_at<uint32_t>(bytes, 10);
+  const int64_t headers = 14 + little_endian_at<uint32_t>(bytes, 14);
+  const bool oldest_form = headers == 26;
   const int64_t bits = little_endian_at<uint16_t>(bytes, oldest_form ? 24 : 28);
-  const int64_t needed = little_endian_at<uint32_t>(bytes, 10) + height * ((width * bits + 31) / 32 * 4);
+  require(!oldest_form || bits == 24, "expected 24 bits for each pixel of an OS/2 bitmap, found {}", bits);
+  require(first_pixel >= headers, "expected the pixels after the {} bytes of headers, found them at byte {}",
+          headers, first_pixel);
+  const int64_t needed = first_pixel + height * ((width * bits + 31) / 32 * 4);
   require(std::ssize(bytes) >= needed - 3, "the picture is truncated: it needs {} bytes, found {}", needed,
           bytes.size());
 }
@@ -53,7 +59,7 @@ PictureFile decoded(const Bytes& bytes) {
   const int64_t rows = std::abs(int64_t{height});  // a top-down BMP has a negative height
   require(rows > 0 && width > 0, "the picture is empty");
   require_sensible_size(rows, width, 4);
-  if (is_bmp(bytes)) require_whole_bmp(bytes, rows, width);
+  if (is_bmp(bytes)) require_sound_bmp(bytes, rows, width);
 
   // Always with alpha and at 16 bits, to which stb widens a byte by multiplying it by 257.
   const int colours = stored_channels <= 2 ? 1 : 3;

@@ -1,6 +1,7 @@
 """Pictures, with Pillow as the oracle."""
 
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -92,6 +93,24 @@ def test_mean_and_scale_give_real_values(echo):
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP"])
 def test_a_truncated_picture_is_refused(echo, kind):
     assert "truncated" in echo.refusal_of(ANY_SIZE, "x", encoded(PICTURE, kind)[:-40])
+
+
+def bitmap(header, palette, pixels, first_pixel=None):
+    start = 14 + len(header) + len(palette)
+    return struct.pack("<2sI4xI", b"BM", start + len(pixels), first_pixel or start) + header + palette + pixels
+
+
+def test_a_colour_that_a_palette_lacks_is_black(echo):
+    header = struct.pack("<IiiHH24x", 40, 4, 1, 1, 8)
+    read = echo.read(ANY_SIZE, "x.bmp", bitmap(header, b"\x03\x02\x01\x00", b"\x00\x01\x80\xff"))
+    assert_same(read, np.uint8([[[[1, 2, 3], [0, 0, 0], [0, 0, 0], [0, 0, 0]]]]))
+
+
+def test_a_bitmap_that_would_be_misread_is_refused(echo):
+    oldest = bitmap(struct.pack("<IHHHH", 12, 4, 1, 1, 8), bytes(range(256)) * 3, b"\xff" * 4)
+    assert "OS/2 bitmap, found 8" in echo.refusal_of(ANY_SIZE, "x.bmp", oldest)
+    overlapping = bitmap(struct.pack("<IiiHH24x", 40, 4, 1, 1, 8), bytes(4), bytes(4), first_pixel=20)
+    assert "found them at byte 20" in echo.refusal_of(ANY_SIZE, "x.bmp", overlapping)
 
 
 @pytest.mark.parametrize("before", [b"\xff\xc0", b"\xff\xda", b"\xff\xd9"], ids=["frame", "scan", "end"])

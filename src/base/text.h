@@ -68,6 +68,9 @@ std::string join(const Range& items, std::string_view separator = ", ") {
 /// written as \xNN. Every name from a file goes through this, or `quote`, before a person sees it.
 std::string escape(std::string_view text);
 
+/// `text` itself if it is valid UTF-8, and otherwise its `escape`. For formats that hold nothing else.
+std::string as_utf8(std::string_view text);
+
 /// `escape`, in single quotes, and shortened if it would flood a message.
 std::string quote(std::string_view text);
 

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/text.h"
+
 namespace rq {
 
 struct JsonWriter {
@@ -13,19 +15,19 @@ struct JsonWriter {
       case Json::Kind::truth: return json.integer_ != 0;
       case Json::Kind::integer: return json.integer_;
       case Json::Kind::number: return json.number_;
-      case Json::Kind::text: return json.text_;
+      case Json::Kind::text: return as_utf8(json.text_);
       case Json::Kind::array:
       case Json::Kind::object: break;
     }
     const bool is_object = json.kind_ == Json::Kind::object;
     Native nested = is_object ? Native::object() : Native::array();
     for (size_t i = 0; i < json.items_.size(); ++i)
-      (is_object ? nested[json.keys_[i]] : nested[i]) = native(json.items_[i]);
+      (is_object ? nested[as_utf8(json.keys_[i])] : nested[i]) = native(json.items_[i]);
     return nested;
   }
 
   static std::string dump(const Json& json, int indent) {
-    return native(json).dump(indent, ' ', /*ensure_ascii=*/true, Native::error_handler_t::replace);
+    return native(json).dump(indent, ' ', /*ensure_ascii=*/true);
   }
 };
 

@@ -110,8 +110,7 @@ def test_a_name_that_is_not_utf8_is_escaped_wherever_it_shows(requant_cli, tmp_p
     model = saved("MatMul")
     assert escaped in requant_cli("inspect", model).stdout
     report = requant_cli("explain", model, "--target", "nnapi:30", "--json", "--html", tmp_path / "page.html")
-    # JSON cannot spell such bytes, so there each becomes the replacement character.
-    assert json.loads(report.stdout)["partitions"][0]["nodes"] == ["bad\ufffd\ufffdname"]
+    assert json.loads(report.stdout)["partitions"][0]["nodes"] == [escaped]
     assert "bad" in (tmp_path / "page.html").read_bytes().decode("utf-8")
     with pytest.raises(requant.Error, match=r"bad\\xff\\xc0name.*broadcast"):
         requant.load(saved("Add"))

@@ -135,13 +135,23 @@ Quantization fixed_encoding(float scale, int64_t zero_point) {
   return Quantization::per_tensor(scale, static_cast<int32_t>(zero_point));
 }
 
+/// TFLite's 16-bit table ends at the exponent -10 and gives its last entry for anything lower. In a long row
+/// those add up, and lower every other result.
+Wire with_lowest_exponent(NodeWriter& node, Wire x) {
+  constexpr double lowest = -10;
+  const Wire largest = node.opset() >= 18 ? node.add("ReduceMax", {x, node.list(Extents{-1}, "axes")})
+                                          : node.add("ReduceMax", {x}, {{"axes", Axes{-1}}});
+  return node.add("Max", {x, node.add("Add", {largest, node.scalar(Element::f32, lowest)})});
+}
+
 void write_fixed_point_softmax(NodeWriter& node, const ops::FixedPointSoftmax& op) {
   const Element element = node.result_type().element;
+  const bool is_wide = node.type(0).element == Element::i16;
   const Quantization result =
-      node.type(0).element == Element::i16
-          ? fixed_encoding(0x1p-15F, 0)
-          : fixed_encoding(std::ldexp(1.0F, -bits_of(element)), range_of(element).min);
-  node.define_real(add_softmax(node, "Softmax", fixed_point_exponents(node, op.multiplier), -1, false),
+      is_wide ? fixed_encoding(0x1p-15F, 0)
+              : fixed_encoding(std::ldexp(1.0F, -bits_of(element)), range_of(element).min);
+  const Wire x = fixed_point_exponents(node, op.multiplier);
+  node.define_real(add_softmax(node, "Softmax", is_wide ? with_lowest_exponent(node, x) : x, -1, false),
                    result, {});
 }
 

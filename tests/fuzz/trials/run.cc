@@ -145,7 +145,9 @@ class Trial {
     const std::span<const kernels::Kernels* const> all = kernels::available_kernels();
     // The portable kernels are too slow for a real model under the sanitizers.
     isa_ = (result_.is_small ? dice_.pick(all) : all.front())->isa;
-    Context context(std::make_shared<const Model>(file_, Options{.isa = isa_}));
+    // With several threads even a small step is cut into ranges, though one thread may then run them all.
+    threads_ = result_.is_small ? dice_.one_of({1, 2, 5}) : 1;
+    Context context(std::make_shared<const Model>(file_, Options{.threads = threads_, .isa = isa_}));
     if (runs) outputs_ = run_exactly(context, inputs_);
   }
 
@@ -155,7 +157,8 @@ class Trial {
     std::vector<Tensor> wanted;
     if (!refusal_of([&] { wanted = interpret(graph, inputs_); }).empty()) return;
     const auto report = [&](const std::string& what) {
-      report_finding(rq::format("cpu ({}) {}\n{}", isa_, what, print_graph(graph, {.longest_list = 8})));
+      report_finding(rq::format("cpu ({}, {} threads) {}\n{}", isa_, threads_, what,
+                                print_graph(graph, {.longest_list = 8})));
     };
     // Only `cpu` has an arena, and only a `Model` checks dimensions by their names.
     const auto mentions = [&](std::string_view words) {
@@ -175,6 +178,7 @@ class Trial {
   std::vector<Tensor> inputs_;
   std::vector<Tensor> outputs_;
   std::string isa_;
+  int threads_ = 1;
   double work_ = 0;
   RunResult result_;
 };

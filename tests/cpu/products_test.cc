@@ -65,6 +65,18 @@ TEST(CpuConv, DenseAndGroupedMatchTheReference) {
   });
 }
 
+TEST(CpuConv, NarrowGroupsMatchTheReference) {
+  check_random_graphs(40, {"gemm"}, [](Sketch& s) {
+    const auto groups = s.pick<int64_t>({4, 7, 12, 32, 67});
+    const auto depth = s.pick<int64_t>({2, 4, 4, 8, s.between(2, 9)});
+    const Extents image = {s.between(1, 2), s.between(1, 5), s.between(1, 6), groups * depth};
+    const Extents kernel = {s.between(1, 3), s.between(1, 3)};
+    const ops::Conv conv{.window = s.window(image, kernel), .groups = groups};
+    return add_product(s, conv, s.input(s.byte_encoding(), image),
+                       {groups * s.pick({depth, s.between(1, 9)}), kernel[0], kernel[1], depth});
+  });
+}
+
 TEST(CpuConv, PointwiseMatchesTheReference) {
   check_random_graphs(80, {"gemm"}, [](Sketch& s) {
     const Extents image = random_image(s, s.between(1, 100));

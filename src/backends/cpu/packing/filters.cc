@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "ops/nn/conv.h"
+
 namespace rq::cpu {
 namespace {
 
@@ -19,6 +21,7 @@ class FilterReader {
         depth_(weights_.type().element_count() / layer.channels()) {
     if (site_.has(layer.bias)) biases_ = site_.constant(layer.bias).view().integers();
     read_zero_points();
+    if (layer.joined_groups > 1) join_groups();
     if (!layer.channels_last) return;
     const Extents extents = weights_.type().extents();
     weights_ = Tensor::make({weights_.type().element, {extents[1], extents[0]}}, [&](const View& transposed) {
@@ -72,6 +75,25 @@ class FilterReader {
 
  private:
   uint8_t flip() const { return is_signed(weights_.type().element) ? 128 : 0; }
+
+  /// Each tap gets a place for every input of the joined groups. Those of the other groups hold the zero
+  /// point.
+  void join_groups() {
+    const int64_t joined = layer_.joined_groups;
+    const int64_t inputs = weights_.type().extents().back();
+    const int64_t taps = depth_ / inputs;
+    const int64_t columns = layer_.channels() / site_.op<ops::Conv>().groups;
+    depth_ *= joined;
+    weights_ = Tensor::make({weights_.type().element, {layer_.channels(), depth_}}, [&](const View& spread) {
+      for (int64_t channel = 0; channel < layer_.channels(); ++channel) {
+        std::byte* filter = spread.data() + channel * depth_;
+        std::memset(filter, zero_points_[channel] ^ flip(), depth_);
+        site_.kernels().copy_rows(weights_.bytes().data() + channel * taps * inputs, inputs,
+                                  filter + channel / columns % joined * inputs, joined * inputs, taps,
+                                  inputs);
+      }
+    });
+  }
 
   void read_zero_points() {
     std::vector<int64_t> given;
@@ -180,7 +202,7 @@ std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_
   const Site& site = layer.site;
   if (segments.words() > PackedPanels::most_words) return nullptr;
   PackedKey key = arithmetic_key("gemm", layer);
-  key.add(groups, segments.count);
+  key.add(groups, layer.joined_groups, segments.count);
   return site.packed<GroupFilters>(std::move(key), [&]() -> std::shared_ptr<const GroupFilters> {
     const FilterReader reader(layer);
     const int64_t columns = layer.channels() / groups;

@@ -33,6 +33,8 @@ struct Layer {
   size_t weights_zero_point = ops::products::weights_zero_point;
   /// The weights are a matrix with a column for each output channel. Otherwise those are on axis 0.
   bool channels_last = false;
+  /// So many neighbouring groups of a convolution count as one, with no weight on each other's inputs.
+  int64_t joined_groups = 1;
 };
 
 /// One group's output channels.

@@ -4,6 +4,7 @@
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/product.h"
 #include "backends/cpu/steps/steps.h"
+#include "base/limits.h"
 #include "ops/nn/matmul.h"
 #include "passes/composites/patterns.h"
 
@@ -108,6 +109,25 @@ class WindowProduct {
   int64_t band_pixels_;
 };
 
+/// Narrow groups would leave a panel's columns empty, and each pass over the image would use a sliver of
+/// every cache line. Joined, they cost no more products than their panels need, since packing drops the words
+/// that have no weight.
+int64_t groups_to_join(const Layer& layer, int64_t groups) {
+  constexpr int64_t wanted_inputs = 64;
+  constexpr int64_t most_inputs = 192;
+  constexpr int64_t most_weights = 1 << 24;
+  const Type& weights = layer.site.type(layer.weights);
+  const int64_t inputs = weights.extents().back();
+  if (!layer.has_byte_filters()) return 1;
+  const int64_t most_bytes = std::min(most_weights, limits::get(Limit::tensor_bytes));
+  const int64_t most = std::min({groups, most_inputs / inputs, most_bytes / weights.element_count()});
+  int64_t joined = 1;
+  for (int64_t count = 2; count <= most && joined * inputs < wanted_inputs; ++count) {
+    if (groups % count == 0) joined = count;
+  }
+  return joined;
+}
+
 }  // namespace
 
 std::optional<WindowedImage> conv_image(const Site& site) {
@@ -126,7 +146,9 @@ std::optional<Step> conv_step(const Site& site) {
   if (is_pointwise(image->y) && is_pointwise(image->x) && !image->has_padding()) {
     image = rows_as_pixels(site);
   }
-  return WindowProduct::step(Layer::of<ops::Conv>(site), *image, conv.groups);
+  Layer layer = Layer::of<ops::Conv>(site);
+  layer.joined_groups = groups_to_join(layer, conv.groups);
+  return WindowProduct::step(layer, *image, conv.groups / layer.joined_groups);
 }
 
 std::optional<Step> dense_step(const Site& site) {

@@ -1,7 +1,7 @@
 // Recurrent layers in float: the operator's own sweep, with kernels for its products and its activations.
 #include "ops/nn/recurrence.h"
 
-#include "backends/cpu/packing/stage_blocks.h"
+#include "backends/cpu/packing/panels.h"
 #include "backends/cpu/packing/words.h"
 #include "backends/cpu/steps/steps.h"
 #include "ops/quant/dynamic_quantize.h"
@@ -11,58 +11,128 @@ namespace {
 
 using ops::Recurrence;
 
-/// Floats as they are, and bytes as 16-bit values less their zero points.
-struct RecurrentMatrix {
-  WordPanels panels;
-  Buffer packed;
-  std::optional<StageBlocks> stage{};  ///< Only for bytes.
+/// Float weights, times each step's h.
+class FloatRecurrent {
+ public:
+  static constexpr std::string_view kernel = "float recurrence";
 
-  /// Null if a sum could leave 32 bits.
-  static std::shared_ptr<const RecurrentMatrix> pack(const Site& site) {
-    const Tensor tensor = site.constant(Recurrence::weights);
-    const ConstView weights = tensor.view();
-    const int64_t width = weights.extents()[0];
-    const int64_t units = weights.extents()[1];
-    const WordPanels panels = weights.quantization() ? WordPanels::of_halves(site.kernels(), units, width)
-                                                     : WordPanels::of_floats(site.kernels(), units, width);
-    RecurrentMatrix matrix{panels, Buffer(static_cast<size_t>(panels.bytes() + arena_slack))};
-    const void* columns = weights.data();
-    std::vector<int16_t> halves;
-    if (weights.quantization()) {
-      halves.resize(static_cast<size_t>(width * 2 * panels.words()));
-      for_each_position(weights.extents(), [&](const Extents& at, int64_t index) {
-        halves[at[0] * 2 * panels.words() + at[1]] =
-            static_cast<int16_t>(weights.integer(index) - weights.quantization().zero_point(at[0]));
-      });
-      columns = halves.data();
-      const std::vector<ChannelSum> sums(static_cast<size_t>(width), bounded_sum(255 * 255 * units, {}));
-      matrix.stage = StageBlocks::for_sums(sums, site.kernels().lanes);
-      if (!matrix.stage) return nullptr;
-    }
-    panels.pack(columns, true, matrix.packed.as<uint8_t>());
-    return std::make_shared<const RecurrentMatrix>(std::move(matrix));
+  static std::shared_ptr<const FloatRecurrent> pack(const Site& site) {
+    return std::make_shared<const FloatRecurrent>(site.kernels(), site.constant(Recurrence::weights).view());
   }
+
+  FloatRecurrent(const kernels::Kernels& kernels, const ConstView& weights)
+      : panels_(WordPanels::of_floats(kernels, weights.extents()[1], weights.extents()[0])),
+        packed_(static_cast<size_t>(panels_.bytes() + arena_slack)) {
+    panels_.pack(weights.data(), true, packed_.as<uint8_t>());
+  }
+
+  static int64_t scratch_bytes(int64_t /*batch*/) { return 0; }
+  void multiply(const float* hidden, int64_t batch, float* sums, uint8_t* /*scratch*/) const {
+    panels_.multiply_floats(hidden, batch, packed_.as<uint8_t>(), sums);
+  }
+
+ private:
+  WordPanels panels_;
+  Buffer packed_;
 };
 
+/// Quantized weights, for which each step quantizes its h.
+class ByteRecurrent {
+ public:
+  static constexpr std::string_view kernel = "dynamic recurrence";
+
+  /// Null if a sum could leave 32 bits.
+  static std::shared_ptr<const ByteRecurrent> pack(const Site& site) {
+    const bool fits = site.extents(Recurrence::weights)[1] <= INT32_MAX / (255 * 255);
+    return fits ? std::make_shared<const ByteRecurrent>(site, site.constant(Recurrence::weights).view())
+                : nullptr;
+  }
+
+  ByteRecurrent(const Site& site, const ConstView& weights)
+      : kernels_(&site.kernels()),
+        width_(weights.extents()[0]),
+        units_(weights.extents()[1]),
+        totals_(width_),
+        panels_(pack_panels(site, weights)) {
+    std::vector<ChannelSum> sums;
+    for (int64_t column = 0; column < width_; ++column) {
+      sums.push_back({.start = int64_t{kernels_->gemm_origin} * totals_[column]});
+      scales_.push_back(weights.quantization().scale(column));
+    }
+    stage_ = StageBlocks::for_sums(sums, kernels_->lanes);
+  }
+
+  /// The integer sums, then h as bytes.
+  int64_t scratch_bytes(int64_t batch) const { return batch * (4 * width_ + units_); }
+
+  void multiply(const float* hidden, int64_t batch, float* sums, uint8_t* scratch) const {
+    uint8_t* bytes = scratch + 4 * batch * width_;
+    std::array<float, 2> range{};
+    kernels_->float_range(hidden, batch * units_, range.data());
+    const auto [scale, zero_point] = ops::DynamicQuantize::parameters_for(range[0], range[1]);
+    kernels_->quantize(hidden, {.scale = scale, .range = {zero_point}}, bytes, batch * units_);
+    kernels_->gemm({{.first_line = bytes, .count = batch, .step = units_},
+                    panels_.dense().panels(),
+                    width_,
+                    stage_->stage(),
+                    scratch,
+                    4 * width_});
+    const auto* exact = reinterpret_cast<const int32_t*>(scratch);
+    for (int64_t item = 0; item < batch; ++item, exact += width_, sums += width_) {
+      for (int64_t column = 0; column < width_; ++column)
+        sums[column] =
+            static_cast<float>(exact[column] - zero_point * totals_[column]) * (scale * scales_[column]);
+    }
+  }
+
+ private:
+  PackedPanels pack_panels(const Site& site, const ConstView& weights) {
+    const uint8_t flip = is_signed(weights.element()) ? 128 : 0;
+    std::vector<int16_t> zero_points(width_);
+    for (int64_t column = 0; column < width_; ++column)
+      zero_points[column] = static_cast<int16_t>(weights.quantization().zero_point(column) + flip);
+    return {*kernels_,
+            site.panel_memory(),
+            {weights.as<uint8_t>().data(), flip, zero_points},
+            {1, units_},
+            [&](int64_t column, WeightTotals totals) {
+              totals_[column] = static_cast<int32_t>(totals.all);
+              return true;
+            }};
+  }
+
+  const kernels::Kernels* kernels_;
+  int64_t width_;
+  int64_t units_;
+  std::vector<int32_t> totals_;  ///< Of each column's weights.
+  PackedPanels panels_;
+  std::vector<float> scales_;
+  std::optional<StageBlocks> stage_;
+};
+
+template <class Matrix>
 class RecurrenceRun {
  public:
-  RecurrenceRun(const Site& site, std::shared_ptr<const RecurrentMatrix> matrix)
+  static std::optional<Step> step(const Site& site) {
+    const auto matrix = site.packed<Matrix>(key_of(site), [&] { return Matrix::pack(site); });
+    if (!matrix) return std::nullopt;
+    const RecurrenceRun run(site, matrix);
+    return Step{.kernel = std::string(Matrix::kernel),
+                .run = run,
+                .shared_bytes = 4 * run.sweep_floats_ + matrix->scratch_bytes(run.batch_)};
+  }
+
+  RecurrenceRun(const Site& site, std::shared_ptr<const Matrix> matrix)
       : kernels_(&site.kernels()),
         op_(site.op<Recurrence>()),
         place_(describe(site.node())),
         matrix_(std::move(matrix)),
         batch_(site.extents(Recurrence::projected)[1]),
-        units_(site.extents(Recurrence::weights)[1]),
         sweep_floats_(Recurrence::scratch_floats(site.extents(Recurrence::projected))) {
     for (size_t i = 0; i < operands_.size(); ++i) {
       if (site.has(i)) operands_[i] = site.type(i);
     }
     for (size_t i = 0; i < op_.result_count(); ++i) results_[i] = site.result(i);
-  }
-
-  /// The sweep's, then for bytes the integer sums, and h as 16-bit values and as bytes.
-  int64_t shared_bytes() const {
-    return 4 * sweep_floats_ + batch_ * (4 * width() + 2 * row_halves() + units_);
   }
 
   void operator()(const StepCall& call) const {
@@ -74,8 +144,7 @@ class RecurrenceRun {
     for (size_t i = 0; i < call.results.size(); ++i) results[i] = View(results_[i], call.results[i]);
     auto* scratch = reinterpret_cast<float*>(call.shared);
     const auto multiply = [&](const float* hidden, float* sums) {
-      if (matrix_->stage) return multiply_bytes(hidden, sums, call.shared + 4 * sweep_floats_);
-      matrix_->panels.multiply_floats(hidden, batch_, matrix_->packed.as<uint8_t>(), sums);
+      matrix_->multiply(hidden, batch_, sums, call.shared + 4 * sweep_floats_);
     };
     const auto apply = [&](ops::UnaryFunction function, float* values, int64_t count) {
       using enum kernels::FloatFunction;
@@ -85,44 +154,21 @@ class RecurrenceRun {
   }
 
  private:
+  /// Layers may share their stored weights and differ in the scales.
+  static PackedKey key_of(const Site& site) {
+    PackedKey key(Matrix::kernel);
+    if (const Quantization& pairs = site.type(Recurrence::weights).quantization) key.add(pairs.scales());
+    return key;
+  }
+
   static constexpr size_t most_operands = Recurrence::peepholes + 1;
   static constexpr size_t most_results = Recurrence::last_cell + 1;
-
-  int64_t width() const { return matrix_->panels.columns(); }
-  int64_t row_halves() const { return round_up(units_, 2); }
-
-  void multiply_bytes(const float* hidden, float* sums, uint8_t* scratch) const {
-    auto* exact = reinterpret_cast<int32_t*>(scratch);
-    auto* halves = reinterpret_cast<int16_t*>(exact + batch_ * width());
-    auto* bytes = reinterpret_cast<uint8_t*>(halves + batch_ * row_halves());
-    std::array<float, 2> range{};
-    kernels_->float_range(hidden, batch_ * units_, range.data());
-    const auto pair = ops::DynamicQuantize::parameters_for(range[0], range[1]);
-    kernels_->quantize(hidden, {.scale = pair.scale, .range = {pair.zero_point}}, bytes, batch_ * units_);
-    // Where the units are odd, whatever follows a row meets a weight of 0.
-    for (int64_t item = 0; item < batch_; ++item)
-      kernels_->widen(bytes + item * units_, 0, pair.zero_point, halves + item * row_halves(), units_);
-    kernels_->wide_gemm(
-        {{.first_line = reinterpret_cast<const uint8_t*>(halves), .count = batch_, .step = 2 * row_halves()},
-         matrix_->panels.words(),
-         matrix_->packed.as<int16_t>(),
-         width(),
-         matrix_->stage->stage(),
-         scratch,
-         4 * width()});
-    const Quantization& quantization = operands_[Recurrence::weights].quantization;
-    for (int64_t item = 0; item < batch_; ++item) {
-      for (int64_t column = 0; column < width(); ++column)
-        *sums++ = static_cast<float>(*exact++) * (pair.scale * quantization.scale(column));
-    }
-  }
 
   const kernels::Kernels* kernels_;
   Recurrence op_;
   std::string place_;
-  std::shared_ptr<const RecurrentMatrix> matrix_;
+  std::shared_ptr<const Matrix> matrix_;
   int64_t batch_;
-  int64_t units_;
   int64_t sweep_floats_;
   std::array<Type, most_operands> operands_;
   std::array<Type, most_results> results_;
@@ -132,13 +178,8 @@ class RecurrenceRun {
 
 std::optional<Step> recurrence_step(const Site& site) {
   if (!site.is_constant(Recurrence::weights)) return std::nullopt;
-  const auto matrix =
-      site.packed<RecurrentMatrix>(PackedKey("recurrence"), [&] { return RecurrentMatrix::pack(site); });
-  if (!matrix) return std::nullopt;
-  const RecurrenceRun run(site, matrix);
-  return Step{.kernel = matrix->stage ? "dynamic recurrence" : "float recurrence",
-              .run = run,
-              .shared_bytes = run.shared_bytes()};
+  return site.element(Recurrence::weights) == Element::f32 ? RecurrenceRun<FloatRecurrent>::step(site)
+                                                           : RecurrenceRun<ByteRecurrent>::step(site);
 }
 
 }  // namespace rq::cpu

@@ -1,5 +1,8 @@
 // Each rewrite for its shape, which is the list of kernels, and for its meaning.
 #include "cpu/harness.h"
+#include "ops/math/binary.h"
+#include "ops/math/unary.h"
+#include "ops/tensor/gather.h"
 
 namespace rq::test {
 namespace {
@@ -153,6 +156,33 @@ TEST(Lowering, AFunctionOfTwoTablesOfOneTensorIsOneTable) {
   };
   EXPECT_THAT(gated_by("x"), ElementsAre("lookup"));
   EXPECT_THAT(gated_by("other"), testing::Contains("mul"));
+}
+
+TEST(Lowering, AChangeOfScaleDoesNotHideATablesArgument) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: i8<0.5:10>[300]
+    %sixth: i8<0.083:10> = reinterpret(%x)
+    %gate = clip(%sixth) min=-20 max=40
+    %y: i8<0.5:0> = quantized_mul(%x, %gate) multipliers=[0.02]
+    output %y)"),
+              ElementsAre("lookup"));
+}
+
+TEST(Lowering, AGatherAtRaisedBytesIsATable) {
+  const auto gathered = [](Element element, int32_t origin) {
+    Sketch s(1);
+    const ValueId wide = s.add(ops::Cast{Element::i32}, {s.input({element}, {3, 200})});
+    const ValueId indices =
+        origin == 0 ? wide : s.add(ops::Binary{}, {wide, s.constant(Tensor::scalar(origin))});
+    s.graph().add_output("y", s.add(ops::Gather{}, {s.constant(s.noise(s.byte_encoding(), {256})), indices}));
+    s.graph().tidy();
+    return expect_same_as_reference(s.graph(), s.inputs());
+  };
+  EXPECT_THAT(gathered(Element::i8, 128), ElementsAre("lookup"));
+  EXPECT_THAT(gathered(Element::u8, 0), ElementsAre("lookup"));
+  // Negative indices count from the end, so these are other functions.
+  EXPECT_THAT(gathered(Element::i8, 0), testing::Contains("gather"));
+  EXPECT_THAT(gathered(Element::i8, 127), testing::Contains("gather"));
 }
 
 TEST(Lowering, SumsWithAScaleForEachChannelAreDequantizedByAProduct) {

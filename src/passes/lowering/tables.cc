@@ -1,6 +1,8 @@
 #include "ir/rewrite.h"
 #include "ops/quant/lookup.h"
 #include "ops/quant/quantize.h"
+#include "ops/tensor/gather.h"
+#include "passes/composites/formulas.h"
 #include "passes/lowering/editing.h"
 #include "passes/lowering/lowering.h"
 
@@ -31,8 +33,7 @@ ValueId byte_argument(const Graph& graph, const Node& node) {
     return ValueId::none;
   std::vector<ValueId> varying;
   for (const ValueId operand : node.reads()) {
-    const Tensor* constant = graph.constant(operand);
-    if (constant == nullptr || constant->type().element_count() != 1) varying.push_back(operand);
+    if (!graph[operand].constant || graph.type(operand).element_count() != 1) varying.push_back(operand);
   }
   if (varying.empty() || (varying.size() > 1 && node.op.is<Requantize>())) return ValueId::none;
   const ValueId argument = varying.size() == 1 ? varying[0] : before_table(graph, varying[0]);
@@ -87,6 +88,41 @@ Rule look_up_single_constant() {
           }};
 }
 
+// A table goes by the stored values, whatever their scale.
+Rule look_past_reinterpret() {
+  const Pattern x = any_value();
+  const Pattern table = constant_value();
+  const Pattern relabelled = op<Reinterpret>(x).shared();
+  return {"look-past-reinterpret", op<Lookup>(relabelled, table),
+          [=](const Match& m) {
+            return m.type(x).element == m.type(relabelled).element && m.type(x).quantization.size() <= 1;
+          },
+          [=](const Match& m, Builder& b) { return b.add(Lookup{}, {m[x], m[table]}); }};
+}
+
+// TFLite has no operator for a table, so a model spells one as a gather at its bytes, which are first raised
+// if they are signed.
+Rule gather_as_table() {
+  const auto is_bytes = [](const Graph& graph, ValueId value) {
+    return is_8_bit(graph.type(value).element) && graph.type(value).quantization.size() <= 1;
+  };
+  const Pattern x = any_value().where(is_bytes);
+  const Pattern table = constant_value().where(is_bytes);
+  const Pattern origin = constant_value();
+  const Pattern widened = op<Cast>(x).with<Cast>(
+      [](const Cast& cast) { return cast.to == Element::i32 || cast.to == Element::i64; });
+  const Pattern gather = op<Gather>(table, formulas::maybe_plus(widened, origin));
+  return {"gather-as-table", gather,
+          [=](const Match& m) {
+            const bool is_raised = m[origin] != ValueId::none;
+            if (is_raised && m.type(origin).element_count() != 1) return false;
+            const double raised_by = is_raised ? m.constant(origin).view().number(0) : 0;
+            return raised_by == static_cast<double>(-range_of(m.type(x).element).min) &&
+                   m.type(table).shape == Shape{byte_values} && m.type(gather).shape == m.type(x).shape;
+          },
+          [=](const Match& m, Builder& b) { return b.add(Lookup{}, {m[x], m[table]}); }};
+}
+
 Rule compose_tables() {
   const Pattern x = any_value();
   const Pattern inner = constant_value();
@@ -121,8 +157,8 @@ Rule drop_identity_table() {
 }  // namespace
 
 void merge_tables(Graph& graph) {
-  static const Rule rules[] = {look_up_single_constant(), compose_tables(), drop_identity_table(),
-                               tabulate_byte_function()};
+  static const Rule rules[] = {look_up_single_constant(), look_past_reinterpret(), gather_as_table(),
+                               compose_tables(),          drop_identity_table(),   tabulate_byte_function()};
   apply_rules(graph, rules);
 }
 

@@ -244,19 +244,23 @@ std::optional<BatchParts> split_batch(const Graph& graph, const Target& target) 
     return std::nullopt;
 
   const PartFinder finder(graph, batched, count);
-  BatchParts parts{graph, count};
+  std::vector<ValueId> values;
   for (size_t i = 0; i < batched.size(); ++i) {
     if (!batched[i]) continue;
-    const auto value = static_cast<ValueId>(i);
-    if (!finder.divides(graph.type(value))) return std::nullopt;
-    parts.graph.set_type(value, graph.type(value).with_shape(finder.part_of(value)));
+    values.push_back(static_cast<ValueId>(i));
+    if (!finder.divides(graph.type(values.back()))) return std::nullopt;
   }
+  std::vector<std::pair<NodeId, Op>> part_ops;
   for (const NodeId id : graph.nodes()) {
     if (!batched[index_of(graph[id].result())]) continue;
-    Op op = finder.op_for_part(graph[id]);
-    if (!op) return std::nullopt;
-    parts.graph.set_op(id, std::move(op));
+    part_ops.emplace_back(id, finder.op_for_part(graph[id]));
+    if (!part_ops.back().second) return std::nullopt;
   }
+
+  BatchParts parts{graph, count};
+  for (const ValueId value : values)
+    parts.graph.set_type(value, graph.type(value).with_shape(finder.part_of(value)));
+  for (auto& [id, op] : part_ops) parts.graph.set_op(id, std::move(op));
   return parts;
 }
 

@@ -87,8 +87,7 @@ class PanelPacker {
         lists_(bounded_ ? 5 * (word_count_ + kernels::partner_window) : 0),
         repairs_(columns_, segments, bounded_) {}
 
-  /// The pointers in the result are not set.
-  kernels::Panel prepare(int64_t first, int64_t count, PackedPanels::Keeps keeps) {
+  void prepare(int64_t first, int64_t count, PackedPanels::Keeps keeps) {
     transpose_columns(first, count);
     choose_live_columns(first, count, keeps);
     int64_t unsafe_count = 0;
@@ -101,14 +100,14 @@ class PanelPacker {
         {rows_.data(), totals_.data(), static_cast<int32_t>(word_count_), order_.data(), lists_.data()},
         panel_);
     panel_.repairs_end = panel_.singles_end + static_cast<int32_t>(repairs_.words().size());
-    return panel_;
   }
 
   /// Of the prepared panel's weights.
   int64_t bytes() const { return 4 * columns_ * panel_.singles_end + std::ssize(repairs_.bytes()); }
 
-  /// Writes those weights, and appends the word that each of their rows reads.
-  void write(int8_t* weights, std::vector<int32_t>& words) {
+  /// Writes those weights, and appends the word that each of their rows reads. The panel's offsets are not
+  /// set.
+  kernels::Panel write(int8_t* weights, std::vector<int32_t>& words) {
     const std::span order = std::span(order_).first(panel_.singles_end);
     words.insert(words.end(), order.begin(), order.end());
     words.insert(words.end(), repairs_.words().begin(), repairs_.words().end());
@@ -116,6 +115,8 @@ class PanelPacker {
     for (int32_t& word : order) word *= row_bytes;
     kernels_.gather_rows(rows_.data(), order.data(), weights, std::ssize(order), row_bytes);
     std::copy(repairs_.bytes().begin(), repairs_.bytes().end(), weights + order.size() * row_bytes);
+    panel_.weights = weights;
+    return panel_;
   }
 
  private:
@@ -204,12 +205,8 @@ PackedPanels::PackedPanels(const kernels::Kernels& kernels, PanelMemory& memory,
   // Without a dot product, a layer with large weights has about a repair for every four words.
   dense_.offsets_.reserve(panel_count * segments.words() * (kernels.has_dot_product ? 4 : 5) / 4 + 1);
   for (int64_t first = 0; first < count; first += kernels.panel_columns) {
-    kernels::Panel panel =
-        packer.prepare(first, std::min<int64_t>(kernels.panel_columns, count - first), keeps);
-    int8_t* weights = memory.take(packer.bytes(), blocks_);
-    packer.write(weights, dense_.offsets_);
-    panel.weights = weights;
-    dense_.panels_.push_back(panel);
+    packer.prepare(first, std::min<int64_t>(kernels.panel_columns, count - first), keeps);
+    dense_.panels_.push_back(packer.write(memory.take(packer.bytes(), blocks_), dense_.offsets_));
     bytes_ += packer.bytes();
   }
   for (int32_t& word : dense_.offsets_) word *= 4;

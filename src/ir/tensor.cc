@@ -90,8 +90,14 @@ void View::copy(int64_t index, const ConstView& source, int64_t source_index, in
   if (count == 0) return;
   assert(index >= 0 && index + count <= size() && source_index >= 0 && source_index + count <= source.size());
   const int64_t width = bytes_of(element());
-  std::memmove(data() + index * width, source.data() + source_index * width,
-               static_cast<size_t>(count * width));
+  std::byte* to = data() + index * width;
+  const std::byte* from = source.data() + source_index * width;
+  // Gathers copy single elements, for which a call to the library would be most of the work.
+  switch (count * width) {
+    case 1: std::memmove(to, from, 1); break;
+    case 4: std::memmove(to, from, 4); break;
+    default: std::memmove(to, from, static_cast<size_t>(count * width));
+  }
 }
 
 Tensor::Tensor(Type type, Bytes bytes) : type_(validated(std::move(type))), bytes_(std::move(bytes)) {

@@ -68,7 +68,7 @@
          int64_t count)                                                                                     \
   KERNEL(quantize, const float* in, const QuantizeFloats&, uint8_t* out, int64_t count)                     \
   KERNEL(dequantize, const uint8_t* in, float scale, int32_t zero_point, float* out, int64_t count)         \
-  /* out[r][c] = in[c * in_step + r] for elements of 1 or 4 bytes. Steps are in elements. */                \
+  /* out[r][c] = in[c * in_step + r] for elements of 1, 2 or 4 bytes. Steps are in elements. */             \
   KERNEL(transpose, const void* in, int64_t in_step, void* out, int64_t out_step, int64_t rows,             \
          int64_t columns, int64_t element_bytes)                                                            \
   /* `rows` runs of `bytes` bytes. */                                                                       \

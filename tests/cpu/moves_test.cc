@@ -66,6 +66,26 @@ TEST(CpuMoves, MatrixTransposesMatchTheReference) {
   });
 }
 
+TEST(CpuMoves, TilesAreOneCopy) {
+  check_random_graphs(40, {"copy"}, [](Sketch& s) {
+    const Extents extents = random_factors(s, s.pick({1, 6, 24, 70}));
+    Extents repeats = extents;
+    for (int64_t& repeat : repeats) repeat = s.between(1, 3);
+    return s.add(ops::Tile{repeats}, {s.input(any_encoding(s), extents)});
+  });
+}
+
+TEST(CpuMoves, AnEmbeddingTableIsReadAsItIsStored) {
+  const Graph lookup = graph(R"(
+    input %token: i32[1]
+    const %table: i8<0.5:-3>[3,2] = {-128, 127, 0, 1, 2, 3}
+    %row = gather(%table, %token)
+    %y = dequantize(%row)
+    output %y)");
+  EXPECT_THAT(expect_same_as_reference(lookup, {Tensor::list<int32_t>({0})}),
+              testing::ElementsAre("gather", "flip and clamp", "dequantize"));
+}
+
 TEST(CpuMoves, BlocksOfPixelsAreOneCopy) {
   check_random_graphs(30, {"copy"}, [](Sketch& s) {
     const ops::PixelBlock block{s.between(1, 3), s.one_in(2)};

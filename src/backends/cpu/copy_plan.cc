@@ -33,7 +33,7 @@ void CopyPlan::choose_method(std::vector<Loop> loops) {
                                        [&](const Loop& loop) { return loop.in_step == element_bytes_; });
   if (writes_densely && loops.back().in_step == element_bytes_) {
     columns_ = take(loops.end() - 1);
-  } else if (writes_densely && dense_read != loops.end() && (element_bytes_ == 1 || element_bytes_ == 4)) {
+  } else if (writes_densely && dense_read != loops.end() && element_bytes_ <= 4) {
     method_ = Method::transpose;
     rows_ = take(dense_read);
     columns_ = take(loops.end() - 1);

@@ -3,11 +3,17 @@
 namespace rq::kernels::REQUANT_ISA {
 namespace {
 
+using HalfBlock [[gnu::vector_size(16)]] = uint16_t;
 using WordBlock [[gnu::vector_size(16)]] = uint32_t;
 
 REQUANT_INLINE void zip(Block a, Block b, Block& low, Block& high) {
   low = __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
   high = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+}
+
+REQUANT_INLINE void zip(HalfBlock a, HalfBlock b, HalfBlock& low, HalfBlock& high) {
+  low = __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+  high = __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
 }
 
 REQUANT_INLINE void zip(WordBlock a, WordBlock b, WordBlock& low, WordBlock& high) {
@@ -110,6 +116,10 @@ void transpose(const void* in, int64_t in_step, void* out, int64_t out_step, int
   if (element_bytes == 1) {
     return transpose_elements<Block>(static_cast<const uint8_t*>(in), in_step, static_cast<uint8_t*>(out),
                                      out_step, rows, columns);
+  }
+  if (element_bytes == 2) {
+    return transpose_elements<HalfBlock>(static_cast<const uint16_t*>(in), in_step,
+                                         static_cast<uint16_t*>(out), out_step, rows, columns);
   }
   transpose_elements<WordBlock>(static_cast<const uint32_t*>(in), in_step, static_cast<uint32_t*>(out),
                                 out_step, rows, columns);

@@ -8,6 +8,7 @@ namespace {
 
 /// The best positions so far, as a heap with the worst on top. It lives in the result, so a run allocates
 /// nothing; the standard heap functions cannot take its stride.
+template <class IsBetter>
 struct PositionHeap {
   int64_t& operator[](int64_t slot) const { return positions[slot * stride]; }
 
@@ -36,7 +37,7 @@ struct PositionHeap {
 
   int64_t* positions;
   int64_t stride;
-  FunctionRef<bool(int64_t, int64_t)> is_better;
+  IsBetter is_better;
 };
 
 template <class T>
@@ -71,14 +72,24 @@ void TopK::evaluate(const Call& call) const {
   const AxisSplit to(values.extents(), along);
   for (int64_t lane = 0; lane < from.lanes(); ++lane) {
     int64_t* positions = &call.result(1).as<int64_t>()[to.at(lane, 0)];
-    with_number_type(x.element(), [&]<class T>(T) {
+    const int64_t first = from.at(lane, 0);
+    const auto select = [&](const auto& number) {
       const auto is_better = [&](int64_t i, int64_t j) {
-        const T a = load_number<T>(x, from.at(lane, smallest ? j : i));
-        const T b = load_number<T>(x, from.at(lane, smallest ? i : j));
+        const auto a = number(first + (smallest ? j : i) * from.inner);
+        const auto b = number(first + (smallest ? i : j) * from.inner);
         return is_above(a, b) || (!is_above(b, a) && i < j);
       };
-      PositionHeap{positions, to.inner, is_better}.select(k, from.length);
-    });
+      PositionHeap<decltype(is_better)>{positions, to.inner, is_better}.select(k, from.length);
+    };
+    // Scores are nearly always one of these two, and there may be a million.
+    if (x.element() == Element::f32) {
+      select([scores = x.as<float>()](int64_t i) { return scores[i]; });
+    } else if (x.element() == Element::u8) {
+      select([scores = x.as<uint8_t>()](int64_t i) { return scores[i]; });
+    } else {
+      with_number_type(x.element(),
+                       [&]<class T>(T) { select([&](int64_t i) { return load_number<T>(x, i); }); });
+    }
     for (int64_t i = 0; i < k; ++i) values.copy(to.at(lane, i), x, from.at(lane, positions[i * to.inner]));
   }
 }

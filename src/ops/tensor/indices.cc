@@ -1,5 +1,7 @@
 #include "ops/tensor/indices.h"
 
+#include "ops/tensor/strided.h"
+
 namespace rq::ops {
 
 void require_element_indices(const Shape& data, const Shape& indices, int axis) {
@@ -12,10 +14,10 @@ void require_element_indices(const Shape& data, const Shape& indices, int axis) 
 
 void for_each_indexed_element(const Extents& extents, const ConstView& indices, int axis,
                               FunctionRef<void(int64_t, int64_t)> visit) {
-  const Extents strides = strides_of(extents);
-  for_each_position(indices.extents(), [&](const Extents& position, int64_t index) {
-    const int64_t named = position_of(indices.integer(index), extents[axis]);
-    visit(index, offset_of(position, strides) + (named - position[axis]) * strides[axis]);
+  Extents strides = strides_of(extents);
+  const int64_t step = std::exchange(strides[axis], 0);
+  for_each_offset<1>(indices.extents(), {strides}, [&](int64_t index, const std::array<int64_t, 1>& offsets) {
+    visit(index, offsets[0] + position_of(indices.integer(index), extents[axis]) * step);
   });
 }
 

@@ -5,6 +5,7 @@
 #include "ops/tensor/gather.h"
 #include "ops/tensor/reshape.h"
 #include "ops/tensor/slice.h"
+#include "ops/tensor/strided.h"
 #include "ops/tensor/transpose.h"
 #include "passes/lowering/editing.h"
 #include "passes/lowering/lowering.h"
@@ -34,6 +35,18 @@ std::optional<StridedCopy> gather_as_copy(const Graph& graph, const Node& node, 
   return copy;
 }
 
+/// Each repeat is a loop that does not move. Empty if there would be too many loops.
+std::optional<StridedCopy> tile_as_copy(const Tile& tile, const Extents& in, const Extents& out) {
+  const Extents strides = strides_of(in);
+  MergedAxes loops;
+  for (int axis = 0; axis < in.size(); ++axis) {
+    if (loops.extents.size() + 2 > limits::rank) return std::nullopt;
+    loops.append(tile.repeats[axis], 0);
+    loops.append(in[axis], strides[axis]);
+  }
+  return StridedCopy{0, loops.extents, loops.strides, out};
+}
+
 /// The copy that gives `result`, if its node makes one.
 std::optional<StridedCopy> as_strided_copy(const Graph& graph, ValueId result) {
   const Node& node = *graph.producer(result);
@@ -53,6 +66,8 @@ std::optional<StridedCopy> as_strided_copy(const Graph& graph, ValueId result) {
       copy.offset += graph.type(*part).shape[axis].extent() * copy.strides[axis];
   } else if (node.op.is<Expand>()) {
     copy.strides = broadcast_strides(in, out);
+  } else if (const auto* tile = node.op.as<Tile>()) {
+    return tile_as_copy(*tile, in, out);
   } else if (node.op.is<Gather>()) {
     return gather_as_copy(graph, node, {0, in, copy.strides, out});
   } else {

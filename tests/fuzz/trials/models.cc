@@ -46,7 +46,9 @@ void compress_file(const std::string& path, const RunResult& run, Dice& dice) {
   CompressOptions options{
       .format = dice.one_of<const char*>({"decode", "metadata"}), .shapes = run.shapes, .threads = 1};
   if (dice.one_in(2)) options.bits = 2;
-  if (run.inputs.size() == 1 && dice.one_in(4)) {
+  // Fitting takes time in the square of a layer's depth, and here the tools are not optimized.
+  constexpr int64_t most_weights = 512;
+  if (run.inputs.size() == 1 && run.largest_constant <= most_weights && dice.one_in(4)) {
     const std::string sample(run.inputs[0].bytes().text());
     options.data = scratch_folder() + "/samples.bin";
     write_file(options.data, sample + sample);

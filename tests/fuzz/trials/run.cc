@@ -139,6 +139,10 @@ class Trial {
     result_.inputs = inputs_;
     infer_types(fixed);
     work_ = work_in(fixed);
+    for (size_t i = 0; i < fixed.value_count(); ++i) {
+      if (const Value& value = fixed[static_cast<ValueId>(i)]; value.constant)
+        result_.largest_constant = std::max(result_.largest_constant, value.type.element_count());
+    }
   }
 
   void run_on_cpu(bool runs) {

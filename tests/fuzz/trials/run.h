@@ -12,6 +12,7 @@ struct RunResult {
   Outcome outcome = Outcome::refused;
   /// Whether the operators' definitions run it in milliseconds.
   bool is_small = false;
+  int64_t largest_constant = 0;  ///< In elements.
   /// Those that were chosen for the inputs with open shapes.
   NamedShapes shapes{};
   /// What it was run on, without the state.

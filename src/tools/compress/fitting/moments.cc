@@ -31,7 +31,8 @@ MomentCollector::MomentCollector(const Layer& layer, const Matrix& weights, Thre
       waiting_(layer.groups * layer.depth, patches_per_flush),
       waiting_errors_(waiting_) {
   const size_t rows = layer.rows / layer.groups;
-  const int64_t width = std::min(widest_block, most_moments / static_cast<int64_t>(waiting_.rows()));
+  const int64_t width =
+      std::clamp<int64_t>(most_moments / static_cast<int64_t>(waiting_.rows()), 1, widest_block);
   const auto parts = static_cast<size_t>(ceil_div(static_cast<int64_t>(layer.depth), width));
   for (size_t group = 0; group < layer.groups; ++group) {
     for (size_t part = 0; part < parts; ++part) {

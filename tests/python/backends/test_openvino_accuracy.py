@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from support import onnx_cases, tflite_cases
+from support.comparing import snr
 from support.openvino_models import AVOID_SATURATION, OFFLOADED, Sketch, assert_within_steps
 from support.qdq_generator import RandomGraph
 from support.qdq_layers import steps_from_oracle
@@ -79,12 +80,6 @@ def test_a_form_that_needs_a_workaround_is_within_one_step(run_model, layer):
     assert_within_steps(run_model(s.model(y), s.inputs, *ACCURATELY), run_model(s.model(y), s.inputs), 1)
 
 
-def signal_to_noise(got, want):
-    """In decibels."""
-    noise = np.sum((got.astype(float) - want) ** 2)
-    return np.inf if noise == 0 else 10 * np.log10(np.sum(want.astype(float) ** 2) / noise)
-
-
 @pytest.mark.parametrize("seed", [*range(6), *slow(range(6, 100))])
 def test_a_random_graph_is_right_layer_by_layer_and_as_a_whole(run_model, seed):
     graph = RandomGraph(seed)
@@ -94,7 +89,7 @@ def test_a_random_graph_is_right_layer_by_layer_and_as_a_whole(run_model, seed):
     for got, want in zip(
         run_model(model, graph.inputs, *ACCURATELY), run_model(model, graph.inputs), strict=True
     ):
-        assert signal_to_noise(got, want) > 20
+        assert snr(want, got) > 20
 
 
 def assert_near(found, expected):
@@ -139,7 +134,7 @@ def test_the_corpus_passes_without_saturation(run_model, corpus, tag):
                 if rule == "exact":
                     np.testing.assert_array_equal(got, want, err_msg=str(data), strict=True)
                 elif "min_snr_db" in rule:
-                    assert signal_to_noise(got, want) >= rule["min_snr_db"], data
+                    assert snr(want, got) >= rule["min_snr_db"], data
                 else:
                     np.testing.assert_allclose(
                         got.astype(float), want.astype(float), **rule, err_msg=str(data)

@@ -97,7 +97,9 @@ def test_a_truncated_picture_is_refused(echo, kind):
 
 def bitmap(header, palette, pixels, first_pixel=None):
     start = 14 + len(header) + len(palette)
-    return struct.pack("<2sI4xI", b"BM", start + len(pixels), first_pixel or start) + header + palette + pixels
+    return (
+        struct.pack("<2sI4xI", b"BM", start + len(pixels), first_pixel or start) + header + palette + pixels
+    )
 
 
 def test_a_colour_that_a_palette_lacks_is_black(echo):

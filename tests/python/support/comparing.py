@@ -24,7 +24,9 @@ def int8(**faults):
 
 
 def snr(wanted, found):
-    return 10 * np.log10(np.sum(np.square(wanted)) / np.sum(np.square(np.subtract(found, wanted))))
+    """In decibels."""
+    noise = np.sum(np.square(np.subtract(found, wanted, dtype=float)))
+    return np.inf if noise == 0 else 10 * np.log10(np.sum(np.square(wanted, dtype=float)) / noise)
 
 
 def by_node(report):

@@ -8,6 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 from onnx import helper, numpy_helper
 from PIL import Image
 
+from support.comparing import snr
 from support.compressed_models import CONTAINERS, by_name
 from support.generated_c import generate
 from support.stateful_models import short
@@ -27,10 +28,6 @@ def run_on(requant_cli, tmp_path):
         return np.load(tmp_path / "output_0.npy").astype(np.float64)
 
     return run
-
-
-def snr(wanted, found):
-    return 10 * np.log10(np.sum(wanted**2) / np.sum((wanted - found) ** 2))
 
 
 def layer(kind, element, bias=True, zero_point=0):

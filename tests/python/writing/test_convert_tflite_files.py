@@ -12,6 +12,7 @@ import pytest
 from ai_edge_litert import interpreter as litert
 from ai_edge_litert import schema_py_generated as schema
 
+from support.compressed_models import add_metadata
 from support.suite import SLOW
 from support.tflite_cases import CASES
 from support.tflite_conversion import Converted, assert_near
@@ -66,12 +67,6 @@ def filled(table, **fields):
         assert hasattr(table, name), name
         setattr(table, name, value)
     return table
-
-
-def add_metadata(builder, name, data):
-    builder.model.buffers.append(filled(schema.BufferT(), data=np.frombuffer(data, np.uint8)))
-    entry = filled(schema.MetadataT(), name=name, buffer=len(builder.model.buffers) - 1)
-    builder.model.metadata = [*(builder.model.metadata or []), entry]
 
 
 def classifier(element="int8", weights_zero_point=0, weights=None):

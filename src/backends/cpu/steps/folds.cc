@@ -4,6 +4,25 @@
 #include "numerics/rounding.h"
 
 namespace rq::cpu {
+namespace {
+
+constexpr int64_t largest_float_divisor = 1 << 12;
+
+/// origin + `divide_ties_away`(sum + shift), in a form that the compiler vectorizes. The dividend is below
+/// 2^22, so a quotient that is not whole lies too far below the next integer for its float to reach it.
+void divide_in_floats(const int32_t* __restrict sums, int32_t shift, int32_t divisor, int32_t origin,
+                      const kernels::IntegerForm& form, uint8_t* __restrict out, int64_t count) {
+  const auto low = static_cast<int32_t>(form.min);
+  const auto high = static_cast<int32_t>(form.max);
+  const int32_t half = divisor / 2;
+  for (int64_t i = 0; i < count; ++i) {
+    const int32_t sum = sums[i] + shift;
+    const float quotient = static_cast<float>(sum + (sum < 0 ? -half : half)) / static_cast<float>(divisor);
+    out[i] = static_cast<uint8_t>(std::min(std::max(origin + static_cast<int32_t>(quotient), low), high));
+  }
+}
+
+}  // namespace
 
 SumFinisher::SumFinisher(const Site& site, ops::Rescale rescale, const ops::Clamp& clamp, int32_t origin)
     : kernels_(&site.kernels()),
@@ -57,6 +76,10 @@ void SumFinisher::finish_bytes(const int32_t* sums, int64_t cells, int64_t divis
                                    static_cast<uint8_t>(form_.max)};
     return kernels_->finish_means(sums, offset, static_cast<float>(rescale_.at(0).value()),
                                   static_cast<float>(divisor), range, out, count);
+  }
+  if (!rescale_ && std::max(cells, divisor) <= largest_float_divisor) {
+    const auto shift = static_cast<int32_t>(offset + divisor * (zero_point_ - origin_));
+    return divide_in_floats(sums, shift, static_cast<int32_t>(divisor), origin_, form_, out, count);
   }
   const IntegerRange range{form_.min, form_.max};
   for (int64_t i = 0; i < count; ++i)

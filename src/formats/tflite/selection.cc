@@ -1,7 +1,9 @@
-// Slices and gathers.
+// Slices, gathers, and the operators that make indices or spread them out.
 #include "base/checked.h"
 #include "formats/tflite/arithmetic.h"
 #include "ops/tensor/gather.h"
+#include "ops/tensor/range.h"
+#include "ops/tensor/reshape.h"
 #include "ops/tensor/slice.h"
 
 namespace rq::tflite {
@@ -94,6 +96,31 @@ ValueId add_positions(Translation& node, int64_t count) {
   return node.add_constant(Tensor::make({Element::i64, {count}}, [](const View& positions) {
     for (int64_t i = 0; i < positions.size(); ++i) positions.set_integer(i, i);
   }));
+}
+
+/// The bounds decide the result's shape, so they must be known at load time.
+void range(Translation& node) {
+  const Element element = node.element_among({Element::i32, Element::i64});
+  const auto bound = [&](int index, std::string_view what) {
+    return cast(node, node.add_constant(Tensor::scalar(node.integer(index, what))), element);
+  };
+  node.define(node.add(ops::Range{}, {bound(0, "start"), bound(1, "limit"), bound(2, "step")}));
+}
+
+/// Inputs 2 and 3 are the values for the indexed place and for the others. A negative index marks no place.
+void one_hot(Translation& node) {
+  const Element element = node.element_among({Element::i32, Element::i64});
+  const int64_t depth = node.integer(1, "depth");
+  require(depth >= 0, "expected a depth of at least 0, found {}", depth);
+  const int rank = node.input_type().shape.rank() + 1;
+  const int axis = normalize_axis(node.options<schema::OneHotOptions>().axis(), rank);
+  Extents along = Extents::filled(rank, 1);
+  along[axis] = depth;
+  const ValueId places = node.reshape(cast(node, add_positions(node, depth), element), along);
+  const ValueId is_hot =
+      compute(node, BinaryFunction::equal, node.add(ops::Unsqueeze{{axis}}, {node.input()}), places);
+  const auto value = [&](int index) { return node.reshape(node.reinterpret(node.input(index), {}), {}); };
+  node.define(node.add(ops::Where{}, {is_hot, value(2), value(3)}));
 }
 
 /// Entry `axis` of the starts in input `index`, moved so that `length` positions from there lie inside
@@ -234,6 +261,8 @@ Translators selection_translators() {
           {EMBEDDING_LOOKUP, embedding_lookup},
           {GATHER, gather},
           {GATHER_ND, gather_nd},
+          {ONE_HOT, one_hot},
+          {RANGE, range},
           {REVERSE_V2, reverse},
           {SLICE, slice},
           {STRIDED_SLICE, strided_slice}};

@@ -48,6 +48,10 @@ void define_as_extents(Translation& node, const Extents& extents) {
 
 void shape_of(Translation& node) { define_as_extents(node, node.input_type().extents()); }
 
+void rank_of(Translation& node) {
+  node.define(add_scalar(node, node.output_type(), node.input_type().shape.rank()));
+}
+
 void broadcast_args(Translation& node) {
   define_as_extents(node, broadcast(node.list(0, "shape"), node.list(1, "shape")).extents());
 }
@@ -159,6 +163,7 @@ Translators shape_translators() {
           {DEPTH_TO_SPACE, depth_to_space},
           {EXPAND_DIMS, expand_dims},
           {FILL, fill},
+          {RANK, rank_of},
           {RESHAPE, reshape},
           {SHAPE, shape_of},
           {SPACE_TO_BATCH_ND, space_to_batch},

@@ -196,6 +196,8 @@ void Resize::infer_encoding(Relation& relation) const {
     require_narrow_integer(x, "fixed-point resampling");
     require(range_of(x.element).contains(origin), "expected an origin that {} can hold, found {}", x.element,
             origin);
+  } else {
+    require(origin == 0, "only linear_fixed takes an origin, but the mode is {}", mode);
   }
   if (!rescale) {
     copy_first_encoding(relation);

@@ -63,12 +63,15 @@ size_t other_activation_count(const Node& node) {
   return op.is<Lookup, Clip, ConvTranspose>() ? 1 : 0;
 }
 
+bool has_origin(const AveragePool& /*pool*/) { return true; }
+bool has_origin(const Resize& resize) { return resize.mode == ResizeMode::linear_fixed; }
+
 /// The operator for a result that is 128 higher.
 Op raised(const Op& op) {
   const Op changed = op.edited<Conv, ConvTranspose, MatMul, QuantizedAdd, QuantizedMul, Quantize, Resize,
                                Reduce, MaxPool, AveragePool, TableSoftmax, Requantize, Clip>([](auto& each) {
     each.clamp = {each.clamp.min + sign_offset, each.clamp.max + sign_offset};
-    if constexpr (requires { each.origin; }) each.origin += sign_offset;
+    if constexpr (requires { each.origin; }) each.origin += has_origin(each) ? sign_offset : 0;
   });
   return changed ? changed : op;
 }

@@ -85,6 +85,7 @@ TEST(Resize, SaysWhatIsWrongWithANode) {
   EXPECT_THAT(error_of_y(node + "scales=[1, 1, 1e30]"), HasSubstr("past the limit"));
   EXPECT_THAT(error_of_y(node + "mode=linear_fixed sizes=[3, 3, 3]"), HasSubstr("at most 2 axes"));
   EXPECT_THAT(error_of_y(node + "mode=linear_fixed origin=128"), HasSubstr("an origin that i8 can hold"));
+  EXPECT_THAT(error_of_y(node + "origin=2147483647"), HasSubstr("only linear_fixed takes an origin"));
   EXPECT_THAT(error_of_y("input %x: f32[0]\n%y = resize(%x) sizes=[1]"), HasSubstr("the empty axis 0"));
 }
 

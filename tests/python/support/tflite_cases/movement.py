@@ -262,3 +262,28 @@ def shape_query(g, name, element):
     g.emit(
         name, inputs, Spec(element, [len(shape)]), options("Shape", outType=2) if name == "SHAPE" else None
     )
+
+
+@case("RANK", litert="int32")
+def rank_query(g, name, element):
+    g.emit(name, [g.feed(Spec("float32", g.shape()))], Spec(element, []))
+
+
+@case("RANGE", litert="int32 int64")
+def counting(g, name, element):
+    start, step = g.between(-5, 5), g.pick(1, 3, -2)
+    bounds = start, start + step * g.between(1, 300) - g.pick(0, step // 2), step
+    x = Spec(element, [len(range(*bounds))])
+    (numbers,) = g.operator(name, [g.constant(x.shaped([]), bound) for bound in bounds], [x])
+    g.emit("ADD", [g.feed(x, np.arange(x.shape[0])), numbers], x)
+
+
+@case("ONE_HOT", litert="int8 int32 float32")
+def one_hot(g, name, element):
+    indices, depth = Spec(g.pick("int32", "int64"), g.shape(g.between(1, 3))), g.between(1, 5)
+    axis = g.between(0, len(indices.shape))
+    y = Spec(element, [*indices.shape[:axis], depth, *indices.shape[axis:]])
+    picked = np.reshape([g.between(-1, depth) for _ in range(math.prod(indices.shape))], indices.shape)
+    on_and_off = [g.constant(y.shaped([]), g.values(y.shaped([]))) for _ in range(2)]
+    table = options("OneHot", axis=-1 if axis == len(indices.shape) else axis)
+    g.emit(name, [g.feed(indices, picked), g.integers(depth), *on_and_off], y, table)

@@ -43,8 +43,8 @@ struct Panel {
   int32_t repairs_end = 0;
 };
 
-/// A kernel reads one entry past a panel's offsets, and may read this far past the last byte of a row that
-/// has a weight.
+/// A kernel reads one entry past a panel's offsets, and whole words of a row. A repair may read this far past
+/// the last byte that has a weight.
 inline constexpr int64_t gemm_overread = 16;
 inline constexpr int repair_window = 16;
 
@@ -54,7 +54,8 @@ struct Gemm {
   int64_t columns = 0;
   OutputStage stage{};
   uint8_t* out = nullptr;
-  int64_t out_step = 0;  ///< Bytes between rows.
+  int64_t out_step = 0;                 ///< Bytes between rows.
+  const int32_t* row_starts = nullptr;  ///< If given, each row's sums start this much higher, modulo 2^32.
 };
 
 /// A word is two i16, which are always safe to multiply, and the words of a row are adjacent. The right
@@ -67,6 +68,7 @@ struct WideGemm {
   OutputStage stage{};
   uint8_t* out = nullptr;
   int64_t out_step = 0;
+  static constexpr const int32_t* row_starts = nullptr;
 };
 
 /// A word is one float. The right matrix is in panels of `Kernels::float_panel_columns`, padded with zeros.

@@ -83,7 +83,7 @@
   /* The first position of the largest (x ^ flip) in each of `rows` rows of at most 256 bytes. */           \
   KERNEL(arg_max, const uint8_t* in, uint8_t flip, int64_t rows, int64_t columns, void* out,                \
          int64_t index_bytes)                                                                               \
-  KERNEL(multiply_coded_panel, const CodedPanel&, const float* row, float* out, int64_t columns)            \
+  KERNEL(coded_gemm, const CodedGemm&)                                                                      \
   /* As panels of a `FloatGemm`. */                                                                         \
   KERNEL(decode_panel, const CodedPanel&, float* out)                                                       \
   KERNEL(integer_extremes, const Cells&, IntegerExtreme, void* out)                                         \
@@ -128,6 +128,8 @@ struct Kernels {
   /// `gemm` multiplies the weights by each byte less this, and the sums' starts must make up for it. It is
   /// 128 where the instructions multiply only signed by signed bytes.
   int gemm_origin;
+  /// `depthwise` can also put four rows in a word, for int8 weights.
+  bool stacks_rows;
 
 #define REQUANT_MEMBER(name, ...) void (*name)(__VA_ARGS__);
   REQUANT_KERNELS(REQUANT_MEMBER)

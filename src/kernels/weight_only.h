@@ -19,4 +19,14 @@ struct CodedPanel {
   bool nibbles = false;
 };
 
+/// A few dense rows times one panel.
+struct CodedGemm {
+  CodedPanel panel{};
+  const float* in = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;  ///< Those past the panel's are ignored.
+  float* out = nullptr;
+  int64_t out_step = 0;  ///< Elements between rows.
+};
+
 }  // namespace rq::kernels

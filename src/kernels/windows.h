@@ -25,7 +25,8 @@ struct Band {
   int64_t out_width = 0;
 };
 
-/// Kernels work on this many pixels at once, so they may read that many windows, and a vector, past the band.
+/// Kernels work on this many pixels at once, so they may read that many windows, and as many vectors, past
+/// the band.
 inline constexpr int band_tile = 4;
 inline constexpr int64_t widest_vector = 64;
 
@@ -58,10 +59,23 @@ struct TapPair {
   return vector / 2 * 2 * lanes + lane / 4 * 8 + vector % 2 * 4 + lane % 4;
 }
 
+/// Whether `Kernels::stacks_rows` applies to such a window.
+[[gnu::always_inline]] constexpr bool can_stack(int64_t height, int64_t width, int64_t joined_stride) {
+  return height == width && (width == 3 || (width == 5 && joined_stride == 1));
+}
+
+/// The words that hold a column of two windows, one under the other.
+[[gnu::always_inline]] constexpr int stack_count(int height) { return height / 4 + 1; }
+
 struct Depthwise {
   Band band{};
-  /// [pair of vectors][tap pair][vector][lane][2]
-  const int16_t* weights = nullptr;
+  /// So many neighbouring pixels count as one with all their channels, to fill the two vectors. More than one
+  /// needs a stride and a dilation of 1 along the row.
+  int64_t joined = 1;
+  /// Either i16, as [pair of vectors][tap pair][vector][lane][2].
+  /// Or, if `stacked`, i8, as [pair of vectors][stack][column][upper or lower window][vector][lane][4 rows].
+  const uint8_t* weights = nullptr;
+  bool stacked = false;
   /// For each tap pair, the two taps' distances in bytes from the window's start.
   const int32_t* offsets = nullptr;
   OutputStage stage{};

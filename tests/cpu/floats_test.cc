@@ -217,8 +217,9 @@ TEST(CpuComposites, WeightOnlyMatMulMatchesTheDequantizedProduct) {
                                    ? Constant(type, Constant::Storage::nibbles,
                                               s.noise({Element::u8}, {ceil_div(columns * depth, 2)}).bytes())
                                    : s.noise(type, type.extents()));
-    const ValueId x =
-        s.input({Element::f32}, s.pick<Extents>({{depth}, {1, depth}, {2, s.between(1, 4), depth}}));
+    const ValueId x = s.input(
+        {Element::f32},
+        s.pick<Extents>({{depth}, {1, depth}, {2, s.between(1, 4), depth}, {s.between(3, 30), depth}}));
     const ValueId bias = s.one_in(2) ? s.constant(s.noise({Element::f32}, {columns})) : ValueId::none;
     s.graph().add_output("product",
                          s.add(ops::MatMul{transposed}, {x, s.add(ops::Dequantize{}, {weights}), bias}));

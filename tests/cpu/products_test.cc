@@ -106,8 +106,8 @@ TEST(CpuConv, WinogradOnLargeTilesMatchesTheReference) {
 }
 
 TEST(CpuConv, DepthwiseMatchesTheReference) {
-  check_random_graphs(150, {"depthwise"}, [](Sketch& s) {
-    const Extents image = random_image(s, s.pick<int64_t>({16, 32, s.between(2, 40)}));
+  check_random_graphs(250, {"depthwise"}, [](Sketch& s) {
+    const Extents image = random_image(s, s.pick<int64_t>({8, 16, 32, s.between(2, 16), s.between(2, 80)}));
     const auto kernel = s.pick<Extents>({{3, 3}, {3, 3}, {5, 5}, {s.between(1, 4), s.between(1, 7)}});
     const ops::Conv conv{.window = s.window(image, kernel), .groups = image.back()};
     return add_product(s, conv, s.input(s.byte_encoding(), image),
@@ -185,9 +185,9 @@ TEST(CpuMatMul, WeightsLargerThanTheCacheMatchTheReference) {
 }
 
 TEST(CpuMatMul, TwoActivationsMatchTheReference) {
-  check_random_graphs(80, {"16-bit gemm"}, [](Sketch& s) {
-    const int64_t depth = s.between(1, 40);
-    const int64_t columns = s.between(1, 40);
+  check_random_graphs(80, {}, [](Sketch& s) {
+    const int64_t depth = s.pick({s.between(1, 70), 4 * s.between(1, 17)});
+    const int64_t columns = s.between(1, 70);
     const Type result = s.byte_encoding();
     ops::MatMul op{s.one_in(2), s.rescale(0.004 / std::sqrt(depth), s.rounding()), s.clamp(result)};
     const ValueId a = s.input(s.byte_encoding(), {s.pick({1, 2}), s.pick({1, 3}), s.between(1, 40), depth});

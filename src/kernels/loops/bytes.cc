@@ -183,10 +183,14 @@ void arg_max(const uint8_t* in, uint8_t flip, int64_t rows, int64_t columns, voi
   const auto invert = static_cast<uint16_t>((flip ^ 0xff) << 8);
   U16 positions;
   for (int i = 0; i < width; ++i) positions[i] = static_cast<uint16_t>(invert | i);
+  // A short row is read with the start of the next ones, whose keys are then made the largest.
+  const auto past_row = as<U16>((positions & 0xff) >= static_cast<uint16_t>(columns));
   for (int64_t row = 0; row < rows; ++row, in += columns) {
     uint16_t best = UINT16_MAX;
-    if (columns < width) {
+    if ((rows - row) * columns < width) {
       for (int i = 0; i < columns; ++i) best = min(best, static_cast<uint16_t>((in[i] << 8 | i) ^ invert));
+    } else if (columns < width) {
+      best = smallest((as<U16>(load_bytes_as_i16(in)) << 8 ^ positions) | past_row);
     } else {
       U16 keys = splat<U16>(best);
       for_each_run<width>(columns, [&](int64_t i) REQUANT_LAMBDA {

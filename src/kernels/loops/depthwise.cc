@@ -1,37 +1,44 @@
-// A tile is four pixels of one row by two vectors of channels. Pixels are widened to 16 bits and interleaved
-// in pairs, so that one instruction applies two taps. Depthwise weights are too large for the 8-bit multiply.
+// A tile is four pixels of one or two rows, by two vectors of channels. Pixels are widened to 16 bits and
+// interleaved in pairs, so that one instruction applies two taps: depthwise weights are too large for the
+// saturating 8-bit multiply. With a dot product, a word can instead hold a column of taps.
 #include "kernels/loops/stage.h"
 
 namespace rq::kernels::REQUANT_ISA {
 namespace {
 
 constexpr int depthwise_channels = 2 * lanes;
-constexpr int pair_weights = 2 * depthwise_channels;
+constexpr int pair_bytes = 2 * vector_bytes;
 
-struct DepthwiseTile {
+/// The sums of one row of a tile.
+struct TileRow {
   I32 sums[band_tile][2];
 
-  REQUANT_INLINE void add(int pixel, I16 low, I16 high, const int16_t* weights) {
+  REQUANT_INLINE void add(int pixel, I16 low, I16 high, const uint8_t* weights) {
     sums[pixel][0] = add_dot2(sums[pixel][0], low, load<I16>(weights));
-    sums[pixel][1] = add_dot2(sums[pixel][1], high, load<I16>(weights + depthwise_channels));
+    sums[pixel][1] = add_dot2(sums[pixel][1], high, load<I16>(weights + vector_bytes));
     pin(sums[pixel][0]);
     pin(sums[pixel][1]);
   }
 };
+
+/// From one pixel of the result to the next, in pixels of the input.
+REQUANT_INLINE int64_t joined_stride(const Depthwise& job) { return job.band.x.stride * job.joined; }
 
 /// Any window. The tile's pixels are neighbours.
 struct AnyWindow {
   explicit AnyWindow(const Depthwise& job)
       : pairs(pair_count(static_cast<int>(job.band.y.kernel), static_cast<int>(job.band.x.kernel))),
         offsets(job.offsets),
-        pixel_step(job.band.x.stride * job.band.channels) {}
+        pixel_step(joined_stride(job) * job.band.channels) {}
 
-  REQUANT_INLINE void accumulate(DepthwiseTile& tile, const uint8_t* in, const int16_t* weights) const {
-    for (int64_t i = 0; i < pairs; ++i, weights += pair_weights) {
+  static constexpr int rows = 1;
+
+  REQUANT_INLINE void accumulate(TileRow (&tile)[rows], const uint8_t* in, const uint8_t* weights) const {
+    for (int64_t i = 0; i < pairs; ++i, weights += pair_bytes) {
       unroll<band_tile>([&](int pixel) REQUANT_LAMBDA {
         const I16 first = load_bytes_as_i16(in + pixel * pixel_step + offsets[2 * i]);
         const I16 second = load_bytes_as_i16(in + pixel * pixel_step + offsets[2 * i + 1]);
-        tile.add(pixel, interleave_low(first, second), interleave_high(first, second), weights);
+        tile[0].add(pixel, interleave_low(first, second), interleave_high(first, second), weights);
       });
     }
   }
@@ -51,10 +58,11 @@ struct SquareWindow {
         row_step(job.band.y.dilation * job.band.in_row_bytes),
         column_step(spacing * job.band.channels) {}
 
+  static constexpr int rows = 1;
   static constexpr int pairs = pair_count(Size, Size);
   static constexpr int columns = (band_tile - 1) * Stride + Size;
 
-  REQUANT_INLINE void accumulate(DepthwiseTile& tile, const uint8_t* in, const int16_t* weights) const {
+  REQUANT_INLINE void accumulate(TileRow (&tile)[rows], const uint8_t* in, const uint8_t* weights) const {
     // Adds an interleaved pair to each window that has a pair starting at this column.
     const auto spread = [&](I16 first, I16 second, int column, int tap_step) REQUANT_LAMBDA {
       const I16 low = interleave_low(first, second);
@@ -62,19 +70,21 @@ struct SquareWindow {
       unroll<band_tile>([&](int pixel) REQUANT_LAMBDA {
         const int tap = column - pixel * Stride;
         if (tap >= 0 && tap < Size && tap % tap_step == 0)
-          tile.add(pixel, low, high, weights + tap / tap_step * pair_weights);
+          tile[0].add(pixel, low, high, weights + tap / tap_step * pair_bytes);
       });
     };
-    for (int row = 0; row < Size - 1; row += 2, in += 2 * row_step, weights += Size * pair_weights) {
+    for (int row = 0; row < Size - 1; row += 2, in += 2 * row_step, weights += Size * pair_bytes) {
+      const uint8_t* pixel = opaque(in);
       unroll<columns>([&](int column) REQUANT_LAMBDA {
-        const uint8_t* pixel = in + column * column_step;
         spread(load_bytes_as_i16(pixel), load_bytes_as_i16(pixel + row_step), column, 1);
+        pixel = opaque(pixel + column_step);
       });
     }
     I16 current = load_bytes_as_i16(in);
     unroll<columns>([&](int column) REQUANT_LAMBDA {
       // The partner of a window's last tap has weight 0, so any pixel serves.
-      const I16 next = column + 1 < columns ? load_bytes_as_i16(in + (column + 1) * column_step) : current;
+      in = opaque(in + column_step);
+      const I16 next = column + 1 < columns ? load_bytes_as_i16(in) : current;
       spread(current, next, column, 2);
       current = next;
     });
@@ -85,86 +95,162 @@ struct SquareWindow {
   int64_t column_step;
 };
 
-/// All channels of the first `pixels` pixels of one tile.
+/// A square window whose columns are words of four rows. Two windows, one under the other, share those words.
+/// A `Stride` of `Size` stands for any at which neighbours share no column. `Words` is a parameter so that
+/// `stack_rows` is looked up only where this is used.
+template <int Size, int Stride, int Rows, class Words = U8>
+struct StackedWindow {
+  explicit StackedWindow(const Depthwise& job)
+      : spacing(job.band.x.dilation),
+        row_step(job.band.y.dilation * job.band.in_row_bytes),
+        column_step(spacing * job.band.channels),
+        gap((joined_stride(job) - Size + 1) * column_step) {}
+
+  static constexpr int rows = Rows;
+  static constexpr int pairs = stack_count(Size) * Size * 2;
+  static constexpr int last_row = Size + Rows - 2;
+
+  REQUANT_INLINE void accumulate(TileRow (&tile)[rows], const uint8_t* in, const uint8_t* weights) const {
+    unroll<stack_count(Size)>([&](int stack) REQUANT_LAMBDA {
+      // A row past the last has weight 0, so any serves.
+      const auto row = [&](int i) REQUANT_LAMBDA { return min(4 * stack + i, last_row) * row_step; };
+      const uint8_t* top = opaque(in);
+      unroll<(band_tile - 1) * Stride + Size>([&](int column) REQUANT_LAMBDA {
+        Words words[2];
+        stack_rows({top + row(0), top + row(1), top + row(2), top + row(3)}, words);
+        top = opaque(top + (Stride == Size && column % Size == Size - 1 ? gap : column_step));
+        unroll<band_tile>([&](int pixel) REQUANT_LAMBDA {
+          const int tap = column - pixel * Stride;
+          if (tap >= 0 && tap < Size)
+            add(tile, pixel, words, weights + (stack * Size + tap) * 2 * pair_bytes);
+        });
+      });
+    });
+  }
+
+  REQUANT_INLINE static void add(TileRow (&tile)[rows], int pixel, const U8 (&words)[2],
+                                 const uint8_t* weights) {
+    unroll<2 * Rows>([&](int i) REQUANT_LAMBDA {
+      I32& sum = tile[i / 2].sums[pixel][i % 2];
+      sum = add_dot4<1>(sum, {words[i % 2]}, {load<I8>(weights + i * vector_bytes)});
+      pin(sum);
+    });
+  }
+
+  int64_t spacing;
+  int64_t row_step;
+  int64_t column_step;
+  int64_t gap;  ///< From a window's last column to the next one's first.
+};
+
+/// Writes `channels` channels of each pixel, as far as the `left` bytes of its row go.
+REQUANT_INLINE void store_tile_row(const TileRow& row, const Narrower& narrower, uint8_t* out, int64_t step,
+                                   int64_t channels, int64_t left) {
+  U8 bytes[band_tile / 2];
+  unroll<band_tile / 2>([&](int i) REQUANT_LAMBDA {
+    const auto& sums = row.sums;
+    bytes[i] =
+        in_order_of_pairs(narrower(sums[2 * i][0], sums[2 * i][1], sums[2 * i + 1][0], sums[2 * i + 1][1]));
+  });
+  out = opaque(out);
+  const auto store_pixels = [&](const auto& count_of) REQUANT_LAMBDA {
+    unroll<band_tile>([&](auto pixel) REQUANT_LAMBDA {
+      if (const int64_t count = count_of(pixel); count > 0)
+        store_part<depthwise_channels, pixel.value % 2>(out + pixel * step, bytes[pixel / 2], count);
+    });
+  };
+  if (min(channels, left - (band_tile - 1) * step) >= depthwise_channels) [[likely]]
+    return store_pixels([](int) REQUANT_LAMBDA { return depthwise_channels; });
+  store_pixels([&](int pixel) REQUANT_LAMBDA { return min(channels, opaque(left) - pixel * step); });
+}
+
+/// All channels of one tile, whose row has `left` bytes from `out` on.
 template <Stage Kind, class Window>
 REQUANT_INLINE void depthwise_tile(const Depthwise& job, const Window& window, const Narrower& narrower,
-                                   const uint8_t* in, uint8_t* out, int64_t pixels) {
+                                   const uint8_t* in, uint8_t* out, int64_t left) {
   constexpr int block_words = rows_of(Kind) * lanes;
-  const int64_t channels = job.band.channels;
-  const int64_t out_step = window.spacing * channels;
-  const int16_t* weights = job.weights;
+  const int64_t channels = job.joined * job.band.channels;
+  const uint8_t* weights = job.weights;
   const int32_t* blocks = job.stage.blocks;
   for (int64_t c = 0; c < channels;
-       c += depthwise_channels, weights += window.pairs * pair_weights, blocks += 2 * block_words) {
-    DepthwiseTile tile;
-    unroll<band_tile>([&](int pixel) REQUANT_LAMBDA {
+       c += depthwise_channels, weights += window.pairs * pair_bytes, blocks += 2 * block_words) {
+    TileRow tile[Window::rows];
+    const auto for_each_sum = [&](const auto& body) REQUANT_LAMBDA {
       unroll<2>([&](int v) REQUANT_LAMBDA {
-        tile.sums[pixel][v] = stage_values(blocks + v * block_words, stage_row::bias);
-      });
-    });
-    window.accumulate(tile, in + c, weights);
-    unroll<2>([&](int v) REQUANT_LAMBDA {
-      unroll<band_tile>([&](int pixel) REQUANT_LAMBDA {
-        tile.sums[pixel][v] = apply_stage<Kind>(tile.sums[pixel][v], blocks + v * block_words);
-      });
-    });
-    U8 bytes[band_tile / 2];
-    unroll<band_tile / 2>([&](int i) REQUANT_LAMBDA {
-      const auto& sums = tile.sums;
-      bytes[i] =
-          in_order_of_pairs(narrower(sums[2 * i][0], sums[2 * i][1], sums[2 * i + 1][0], sums[2 * i + 1][1]));
-    });
-    const auto store_pixels = [&](int64_t pixel_count, int64_t channel_count) REQUANT_LAMBDA {
-      unroll<band_tile>([&](auto pixel) REQUANT_LAMBDA {
-        if (pixel < pixel_count)
-          store_part<depthwise_channels, pixel.value % 2>(out + c + pixel * out_step, bytes[pixel / 2],
-                                                          channel_count);
+        unroll<Window::rows * band_tile>([&](int i) REQUANT_LAMBDA {
+          body(tile[i / band_tile].sums[i % band_tile][v], blocks + v * block_words);
+        });
       });
     };
-    if (pixels >= band_tile && channels - c >= depthwise_channels) [[likely]] {
-      store_pixels(band_tile, depthwise_channels);
-    } else {
-      store_pixels(pixels, channels - c);
-    }
+    for_each_sum([](I32& sum, const int32_t* block)
+                     REQUANT_LAMBDA { sum = stage_values(block, stage_row::bias); });
+    window.accumulate(tile, in + c, weights);
+    for_each_sum([](I32& sum, const int32_t* block) REQUANT_LAMBDA { sum = apply_stage<Kind>(sum, block); });
+    unroll<Window::rows>([&](int r) REQUANT_LAMBDA {
+      store_tile_row(tile[r], narrower, out + r * job.band.out_width * job.band.channels + c,
+                     window.spacing * channels, channels - c, left - c);
+    });
   }
 }
 
+/// As many of the band's rows from `y` on as make whole tiles. Returns the first that is left.
 template <Stage Kind, class Window>
-[[gnu::noinline]] void depthwise_band(const Depthwise& shared_job) {
+[[gnu::noinline]] int64_t depthwise_rows(const Depthwise& shared_job, int64_t y) {
   const Depthwise job = shared_job;  // a local copy, which stores of bytes cannot alias
   const Band& band = job.band;
   const Window window(job);
   const Narrower narrower(job.stage.range);
-  for (int64_t y = 0; y < band.out_rows; ++y) {
+  const int64_t row_bytes = band.out_width * band.channels;
+  const int64_t tile_bytes = band_tile * window.spacing * job.joined * band.channels;
+  for (; y + Window::rows <= band.out_rows; y += Window::rows) {
     const uint8_t* in = band.in + y * band.y.stride * band.in_row_bytes;
-    uint8_t* out = band.out + y * band.out_width * band.channels;
     for (int64_t phase = 0; phase < min(window.spacing, band.out_width); ++phase) {
-      int64_t left = window.spacing == 1 ? band.out_width
-                                         : (band.out_width - phase + window.spacing - 1) / window.spacing;
-      for (int64_t x = phase; left > 0; x += band_tile * window.spacing, left -= band_tile) {
-        depthwise_tile<Kind>(job, window, narrower, in + x * band.x.stride * band.channels,
-                             out + x * band.channels, left);
-      }
+      for (int64_t at = phase * band.channels; at < row_bytes; at += tile_bytes)
+        depthwise_tile<Kind>(job, window, narrower, in + at * band.x.stride, band.out + y * row_bytes + at,
+                             row_bytes - at);
     }
   }
+  return y;
+}
+
+template <Stage Kind, class Window>
+void paired_band(const Depthwise& job) {
+  depthwise_rows<Kind, Window>(job, 0);
+}
+
+template <Stage Kind, int Size, int Stride>
+void stacked_band(const Depthwise& job) {
+  const bool rows_overlap = job.band.y.stride == 1 && job.band.y.dilation == 1;
+  const int64_t done = rows_overlap ? depthwise_rows<Kind, StackedWindow<Size, Stride, 2>>(job, 0) : 0;
+  depthwise_rows<Kind, StackedWindow<Size, Stride, 1>>(job, done);
+}
+
+template <Stage Kind>
+void depthwise_band(const Depthwise& job) {
+  const Band& band = job.band;
+  const auto is_square = [&](int size, int stride) {
+    return band.y.kernel == size && band.x.kernel == size && joined_stride(job) == stride;
+  };
+  if constexpr (stacks_rows) {
+    if (job.stacked) {
+      if (is_square(3, 1)) return stacked_band<Kind, 3, 1>(job);
+      if (is_square(3, 2)) return stacked_band<Kind, 3, 2>(job);
+      return band.x.kernel == 3 ? stacked_band<Kind, 3, 3>(job) : stacked_band<Kind, 5, 1>(job);
+    }
+  }
+  if constexpr (unrolls_shapes) {
+    if (is_square(3, 1)) return paired_band<Kind, SquareWindow<3, 1>>(job);
+    if (is_square(3, 2)) return paired_band<Kind, SquareWindow<3, 2>>(job);
+    if (is_square(5, 1)) return paired_band<Kind, SquareWindow<5, 1>>(job);
+    if (is_square(5, 2)) return paired_band<Kind, SquareWindow<5, 2>>(job);
+  }
+  paired_band<Kind, AnyWindow>(job);
 }
 
 }  // namespace
 
 void depthwise(const Depthwise& job) {
-  const Band& band = job.band;
-  const auto is_square = [&](int size, int stride) {
-    return band.y.kernel == size && band.x.kernel == size && band.x.stride == stride;
-  };
-  with_byte_stage(job.stage.kind, [&](auto stage) {
-    if constexpr (unrolls_shapes) {
-      if (is_square(3, 1)) return depthwise_band<stage.kind, SquareWindow<3, 1>>(job);
-      if (is_square(3, 2)) return depthwise_band<stage.kind, SquareWindow<3, 2>>(job);
-      if (is_square(5, 1)) return depthwise_band<stage.kind, SquareWindow<5, 1>>(job);
-      if (is_square(5, 2)) return depthwise_band<stage.kind, SquareWindow<5, 2>>(job);
-    }
-    depthwise_band<stage.kind, AnyWindow>(job);
-  });
+  with_byte_stage(job.stage.kind, [&](auto stage) { depthwise_band<stage.kind>(job); });
 }
 
 }  // namespace rq::kernels::REQUANT_ISA

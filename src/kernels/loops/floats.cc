@@ -42,6 +42,12 @@ REQUANT_INLINE void combine_floats(const Pairs pairs, const Combine& combine) {
 
 REQUANT_INLINE I32 is_nan(F32 x) { return x != x; }  // NOLINT(misc-redundant-expression)
 
+REQUANT_INLINE I32 lane_numbers() {
+  I32 numbers;
+  for (int lane = 0; lane < lanes; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
 /// The sum of `term(x)` over a row, in 16 partial sums. A partial sum is never -0, so a lane of +0 past the
 /// end changes nothing.
 template <class Term>
@@ -53,8 +59,7 @@ REQUANT_INLINE float sum_of_row(const float* row, int64_t count, const Term& ter
     unroll<partial_count / lanes>([&](int v)
                                       REQUANT_LAMBDA { partial[v] += term(load<F32>(row + i + v * lanes)); });
   }
-  I32 lane;
-  for (int j = 0; j < lanes; ++j) lane[j] = j;
+  const I32 lane = lane_numbers();
   unroll<partial_count / lanes>([&](int v) REQUANT_LAMBDA {
     const auto rest = static_cast<int32_t>(count - i - v * lanes);
     if (rest > 0)
@@ -89,6 +94,51 @@ REQUANT_INLINE float extreme_of_row(const float* row, int64_t count, float start
 
 constexpr auto larger = [](auto a, auto b) REQUANT_LAMBDA { return max(a, b); };
 constexpr auto smaller = [](auto a, auto b) REQUANT_LAMBDA { return min(a, b); };
+
+/// Writes a row's probabilities, in steps of the result.
+REQUANT_INLINE void weigh_bytes(const uint8_t* __restrict in, int64_t count, const TableSoftmax& softmax,
+                                float* __restrict out) {
+  uint8_t largest = 0;
+  for (int64_t i = 0; i < count; ++i) largest = max(largest, in[i]);
+  const int32_t* table = softmax.table + largest;
+  int64_t sum = 0;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) {
+    const int32_t exponential = *(table - in[i]);
+    store(out + i, exponential);
+    sum += exponential;
+  }
+  const float factor = softmax.multiplier / static_cast<float>(sum);
+  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>(load<int32_t>(out + i)) * factor;
+}
+
+/// The same by shuffles, for a row of one vector to 2^15 of them. The upper and lower halves of the
+/// exponentials are summed apart, so that no lane overflows.
+template <class Byte, class Words = I32>
+REQUANT_INLINE void weigh_vectors(const Byte* __restrict in, int64_t count, const TableSoftmax& softmax,
+                                  float* __restrict out) {
+  U8 most{};
+  for (int64_t i = 0; i < count; i += vector_bytes) most = max(most, load_up_to<U8>(in + i, count - i));
+  const int32_t largest = UINT16_MAX - smallest(~max(as<U16>(most) >> 8, as<U16>(most) & 0xff));
+  I32 table[256 / lanes];
+  unroll<256 / lanes>([&](int v) REQUANT_LAMBDA { table[v] = load<I32>(softmax.table + v * lanes); });
+  I32 upper{};
+  I32 lower{};
+  const auto weigh = [&](int64_t i, I32 counted) REQUANT_LAMBDA {
+    const I32 exponentials = pick_words(Words{largest - load_bytes_as_i32(in + i)}, table);
+    store(out + i, to_float(exponentials));
+    upper += (exponentials & counted) >> 16;
+    lower += exponentials & counted & 0xffff;
+  };
+  for (int64_t i = 0; i + lanes <= count; i += lanes) weigh(i, splat<I32>(-1));
+  if (const auto rest = static_cast<int32_t>(count % lanes))
+    weigh(count - lanes, lane_numbers() >= lanes - rest);
+  int64_t sum = 0;
+  for (int lane = 0; lane < lanes; ++lane) sum += int64_t{upper[lane]} * 0x10000 + lower[lane];
+  const float factor = softmax.multiplier / static_cast<float>(sum);
+  for (int64_t i = 0; i < count; i += lanes)
+    store_up_to(out + i, load_up_to<F32>(out + i, 4 * (count - i)) * factor, 4 * (count - i));
+}
 
 }  // namespace
 
@@ -197,23 +247,18 @@ void layer_norm(const float* __restrict in, int64_t rows, LayerNorm norm, float*
 void table_softmax(const uint8_t* __restrict in, int64_t rows, TableSoftmax softmax,
                    float* __restrict scratch, uint8_t* out) {
   const int64_t columns = softmax.columns;
-  for (int64_t at = 0; at < rows * columns; at += columns) {
-    const auto normalize = [&](int64_t count) REQUANT_LAMBDA {
-      uint8_t largest = 0;
-      for (int64_t i = 0; i < count; ++i) largest = max(largest, in[at + i]);
-      const int32_t* table = softmax.table + largest;
-      int64_t sum = 0;
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < count; ++i) {
-        const int32_t exponential = *(table - in[at + i]);
-        store(scratch + at + i, exponential);
-        sum += exponential;
-      }
-      const float factor = softmax.multiplier / static_cast<float>(sum);
-      for (int64_t i = 0; i < count; ++i)
-        scratch[at + i] = static_cast<float>(load<int32_t>(scratch + at + i)) * factor;
-    };
-    columns == 2 ? normalize(2) : normalize(columns);  // two classes are common, and then the loops vanish
+  const auto for_each_row = [&](const auto& weigh) REQUANT_LAMBDA {
+    for (int64_t at = 0; at < rows * columns; at += columns) weigh(in + at, scratch + at);
+  };
+  if (columns == 2) {  // two classes are common, and then the loops vanish
+    for_each_row([&](const uint8_t* from, float* to) REQUANT_LAMBDA { weigh_bytes(from, 2, softmax, to); });
+  } else if (has_word_shuffle && columns >= lanes && columns <= lanes << 15) {
+    for_each_row([&](const auto* from, float* to) REQUANT_LAMBDA {
+      if constexpr (has_word_shuffle) weigh_vectors(from, columns, softmax, to);
+    });
+  } else {
+    for_each_row([&](const uint8_t* from, float* to)
+                     REQUANT_LAMBDA { weigh_bytes(from, columns, softmax, to); });
   }
   quantize(scratch, {.range = softmax.range}, out, rows * columns);
 }

@@ -7,23 +7,24 @@ namespace {
 
 constexpr int word_row_bytes = 4 * panel_columns;
 
-template <int Height>
+/// The first `Vectors` vectors of a panel's columns.
+template <int Height, int Vectors>
 struct GemmTile {
   const uint8_t* const (&rows)[Height];
-  I32 sums[Height][tile_vectors];
+  I32 sums[Height][Vectors];
 
   /// Adds `Count` words.
   template <int Count>
   REQUANT_INLINE void add_bytes(const int64_t (&at)[Count], const int8_t* weights) {
-    I8 w[tile_vectors][Count];
+    I8 w[Vectors][Count];
     unroll<Count>([&](int i) REQUANT_LAMBDA {
-      unroll<tile_vectors>(
+      unroll<Vectors>(
           [&](int v) REQUANT_LAMBDA { w[v][i] = load<I8>(weights + i * word_row_bytes + v * vector_bytes); });
     });
     unroll<Height>([&](int r) REQUANT_LAMBDA {
       U8 a[Count];
       unroll<Count>([&](int i) REQUANT_LAMBDA { a[i] = as<U8>(splat<I32>(load<int32_t>(rows[r] + at[i]))); });
-      unroll<tile_vectors>([&](int v) REQUANT_LAMBDA {
+      unroll<Vectors>([&](int v) REQUANT_LAMBDA {
         sums[r][v] = add_dot4(sums[r][v], a, w[v]);
         pin(sums[r][v]);
       });
@@ -31,7 +32,7 @@ struct GemmTile {
   }
 
   REQUANT_INLINE void add_repair(int64_t offset, const int8_t* repair) {
-    unroll<tile_vectors>([&](int v) REQUANT_LAMBDA {
+    unroll<Vectors>([&](int v) REQUANT_LAMBDA {
       const U8 indices = load<U8>(repair + v * vector_bytes);
       const I8 w[] = {load<I8>(repair + word_row_bytes + v * vector_bytes)};
       unroll<Height>([&](int r) REQUANT_LAMBDA {
@@ -43,7 +44,7 @@ struct GemmTile {
   }
 
   REQUANT_INLINE void add_halves(int64_t offset, const int16_t* weights) {
-    unroll<tile_vectors>([&](int v) REQUANT_LAMBDA {
+    unroll<Vectors>([&](int v) REQUANT_LAMBDA {
       const I16 w = load<I16>(weights + 2 * v * lanes);
       unroll<Height>([&](int r) REQUANT_LAMBDA {
         sums[r][v] = add_dot2(sums[r][v], as<I16>(splat<I32>(load<int32_t>(rows[r] + offset))), w);
@@ -87,58 +88,85 @@ struct GemmTile {
       add_halves(4 * word, weights + word * 2 * panel_columns);
   }
 
-  /// Writes the first `columns` results of each row of vector `v`.
-  template <Stage Kind>
-  REQUANT_INLINE void finish(int v, const int32_t* block, const Narrower& narrower, uint8_t* out,
-                             int64_t step, int64_t columns) {
-    const auto result = [&](int r)
-                            REQUANT_LAMBDA { return apply_stage<Kind>(sums[r < Height ? r : 0][v], block); };
-    if constexpr (result_bytes(Kind) == 4) {
-      I32 results[Height];
-      unroll<Height>([&](int r) REQUANT_LAMBDA { results[r] = result(r); });
-      unroll<Height>([&](int r) REQUANT_LAMBDA { store_up_to(out + r * step, results[r], 4 * columns); });
-    } else {
-      const auto store_rows = [&](int64_t count) REQUANT_LAMBDA {
-        unroll<(Height + 3) / 4>([&](auto group) REQUANT_LAMBDA {
-          constexpr int first = 4 * group.value;
-          const U8 bytes = narrower(result(first), result(first + 1), result(first + 2), result(first + 3));
-          store_quarters<(Height - first < 4 ? Height - first : 4)>(out, step, bytes, count);
-          if (first + 4 < Height) out += 4 * step;
-        });
-      };
-      if (columns >= lanes) [[likely]]
-        return store_rows(lanes);
-      store_rows(columns);
-    }
+  template <class Body>
+  REQUANT_INLINE void for_each_sum(const Body& body) {
+    unroll<Vectors>(
+        [&](int v) REQUANT_LAMBDA { unroll<Height>([&](int r) REQUANT_LAMBDA { body(sums[r][v], r, v); }); });
+  }
+
+  /// Writes the first `columns` results of each row, as words.
+  REQUANT_INLINE void store_words(uint8_t* out, int64_t step, int64_t columns) {
+    for_each_sum([&](I32 result, int r, int v) REQUANT_LAMBDA {
+      if (columns > v * lanes)
+        store_up_to(out + r * step + v * vector_bytes, result, 4 * (columns - v * lanes));
+    });
+  }
+
+  /// The same as bytes. Four vectors of results narrow into one, which holds one, two or four rows.
+  REQUANT_INLINE void store_bytes(const Narrower& narrower, uint8_t* out, int64_t step, int64_t columns) {
+    constexpr int together = 4 / Vectors;
+    unroll<(Height + together - 1) / together>([&](auto group) REQUANT_LAMBDA {
+      constexpr int first = together * group.value;
+      constexpr int count = Height - first < together ? Height - first : together;
+      const auto result = [&](int i)
+                              REQUANT_LAMBDA { return sums[first + i / Vectors % count][i % Vectors]; };
+      store_pieces<Vectors * lanes, count>(out, step, narrower(result(0), result(1), result(2), result(3)),
+                                           columns);
+      if (first + together < Height) out += together * step;
+    });
   }
 };
 
-/// Computes `tiles` tiles of rows, across all the columns.
-template <Stage Kind, int Height, class Job>
-[[gnu::noinline]] void gemm_tiles(const Job& shared_job, RowCursor& cursor, uint8_t* out, int64_t tiles) {
+/// One tile. `out` is its first row's start, and `row_starts` is null or has a value for each row.
+template <Stage Kind, int Vectors, int Height, class Job>
+REQUANT_INLINE void gemm_tile(const Job& job, const uint8_t* const (&rows)[Height], const int32_t* row_starts,
+                              int64_t panel, const Narrower& narrower, uint8_t* out) {
   constexpr int block_words = rows_of(Kind) * lanes;
+  const int32_t* blocks = job.stage.blocks + panel * tile_vectors * block_words;
+  GemmTile<Height, Vectors> tile{rows, {}};
+  tile.for_each_sum([&](I32& sum, int, int v)
+                        REQUANT_LAMBDA { sum = stage_values(blocks + v * block_words, stage_row::bias); });
+  if (row_starts != nullptr) [[unlikely]] {
+    tile.for_each_sum([&](I32& sum, int r, int) REQUANT_LAMBDA {
+      sum = as<I32>(as<U32>(sum) + static_cast<uint32_t>(row_starts[r]));
+    });
+  }
+  tile.accumulate(job, panel);
+  tile.for_each_sum([&](I32& sum, int, int v)
+                        REQUANT_LAMBDA { sum = apply_stage<Kind>(sum, blocks + v * block_words); });
+  const int64_t columns = job.columns - panel * panel_columns;
+  out += panel * panel_columns * result_bytes(Kind);
+  const auto store_rows = [&](int64_t count) REQUANT_LAMBDA {
+    if constexpr (result_bytes(Kind) == 4) {
+      tile.store_words(out, job.out_step, count);
+    } else {
+      tile.store_bytes(narrower, out, job.out_step, count);
+    }
+  };
+  if (columns >= Vectors * lanes) [[likely]]
+    return store_rows(Vectors * lanes);
+  store_rows(columns);
+}
+
+/// Computes `tiles` tiles of rows from row `first` on, across all the columns.
+template <Stage Kind, int Height, class Job>
+[[gnu::noinline]] void gemm_tiles(const Job& shared_job, RowCursor& cursor, int64_t first, int64_t tiles) {
   const Job job = shared_job;  // a local copy, which stores of bytes cannot alias
   const Narrower narrower(job.stage.range);
-  for (int64_t t = 0; t < tiles; ++t) {
+  // A last panel that is half empty takes half the time. The few rows that fill no tile do without.
+  constexpr bool has_half_panels = Height == tile_rows && tile_vectors > 1;
+  const int64_t wide_columns = job.columns - (has_half_panels ? panel_columns / 2 : 0);
+  for (int64_t row = first; row < first + tiles * Height; row += Height) {
     const uint8_t* rows[Height];
     cursor.next(rows);
-    uint8_t* const tile_out = out + t * Height * job.out_step;
-    for (int64_t panel = 0; panel * panel_columns < job.columns; ++panel) {
-      const int32_t* blocks = job.stage.blocks + panel * tile_vectors * block_words;
-      GemmTile<Height> tile{rows, {}};
-      unroll<Height>([&](int r) REQUANT_LAMBDA {
-        unroll<tile_vectors>([&](int v) REQUANT_LAMBDA {
-          tile.sums[r][v] = stage_values(blocks + v * block_words, stage_row::bias);
-        });
-      });
-      tile.accumulate(job, panel);
-      unroll<tile_vectors>([&](int v) REQUANT_LAMBDA {
-        const int64_t column = panel * panel_columns + v * lanes;
-        if (v > 0 && column >= job.columns) return;
-        tile.template finish<Kind>(v, blocks + v * block_words, narrower,
-                                   tile_out + column * result_bytes(Kind), job.out_step,
-                                   job.columns - column);
-      });
+    uint8_t* const out = job.out + row * job.out_step;
+    const int32_t* const row_starts = job.row_starts == nullptr ? nullptr : job.row_starts + row;
+    int64_t panel = 0;
+    for (; panel * panel_columns < wide_columns; ++panel)
+      gemm_tile<Kind, tile_vectors>(job, rows, row_starts, panel, narrower, out);
+    if constexpr (has_half_panels) {
+      if (panel * panel_columns < job.columns)
+        gemm_tile<Kind, tile_vectors / 2>(job, rows, row_starts, panel, narrower, out);
     }
   }
 }
@@ -149,7 +177,7 @@ void gemm_rows(const Job& job) {
   int64_t done = 0;
   const auto take = [&](auto height) {
     const int64_t tiles = (job.rows.count - done) / height;
-    if (tiles != 0) gemm_tiles<Kind, height.value>(job, cursor, job.out + done * job.out_step, tiles);
+    if (tiles != 0) gemm_tiles<Kind, height.value>(job, cursor, done, tiles);
     done += tiles * height;
   };
   take(Index<tile_rows>());

@@ -24,8 +24,7 @@ class RowCursor {
         starts[r] = rows_.first_line + column_++ * rows_.step;
       });
     }
-    // Otherwise GCC keeps the two terms apart, runs out of registers, and adds them for each load.
-    unroll<Count>([&](int r) REQUANT_LAMBDA { asm("" : "+r"(starts[r])); });
+    unroll<Count>([&](int r) REQUANT_LAMBDA { starts[r] = opaque(starts[r]); });
   }
 
  private:

@@ -1,9 +1,6 @@
 // The output stages of kernels/output_stage.h, on vectors.
 #pragma once
 
-#include <array>
-#include <type_traits>
-
 #include "kernels/loops/isa.h"
 
 namespace rq::kernels::REQUANT_ISA {
@@ -56,6 +53,12 @@ class Narrower {
   int16_t zero_point_;
 };
 
+template <int Bytes>
+struct ByteVector {
+  // NOLINTNEXTLINE(modernize-use-using): from an alias, GCC drops a size that depends on a parameter
+  typedef uint8_t Type __attribute__((vector_size(Bytes)));
+};
+
 /// Stores part `Part` of a vector cut into pieces of `Bytes` bytes, or its first `count` bytes if those are
 /// fewer.
 template <int Bytes, int Part>
@@ -63,16 +66,17 @@ REQUANT_INLINE void store_part(uint8_t* to, U8 bytes, int64_t count) {
   if constexpr (Bytes == 4) {
     store_up_to(to, as<U32>(bytes)[Part], count);
   } else {
-    using Piece = std::conditional_t<Bytes == sizeof(Block), Block, std::array<uint8_t, Bytes>>;
+    using Piece = typename ByteVector<Bytes>::Type;
+    static_assert(sizeof(Piece) == Bytes);
     store_up_to(to, load<Piece>(reinterpret_cast<const uint8_t*>(&bytes) + Part * Bytes), count);
   }
 }
 
-/// Stores the first `Count` of the four vectors that `narrow` took, `step` bytes apart, each up to `bytes`
-/// bytes.
-template <int Count>
-REQUANT_INLINE void store_quarters(uint8_t* to, int64_t step, U8 narrowed, int64_t bytes) {
-  if constexpr (lanes == 8) {
+/// Puts what `narrow` gave in order, cuts it into pieces of `Bytes` bytes, and stores the first `Count`,
+/// `step` bytes apart, each up to `bytes` bytes.
+template <int Bytes, int Count>
+REQUANT_INLINE void store_pieces(uint8_t* to, int64_t step, U8 narrowed, int64_t bytes) {
+  if constexpr (lanes == 8 && Bytes == 8) {
     // Cheaper than a permutation across the whole register, whose halves would have to be parted anyway.
     using Doubles [[gnu::vector_size(16)]] = double;
     const U32 words = as<U32>(narrowed);
@@ -83,7 +87,7 @@ REQUANT_INLINE void store_quarters(uint8_t* to, int64_t step, U8 narrowed, int64
     unroll<Count>([&](int i) REQUANT_LAMBDA { store_up_to(to + i * step, pairs[i / 2][i % 2], bytes); });
   } else {
     const U8 ordered = in_order(narrowed);
-    unroll<Count>([&](auto i) REQUANT_LAMBDA { store_part<lanes, i.value>(to + i * step, ordered, bytes); });
+    unroll<Count>([&](auto i) REQUANT_LAMBDA { store_part<Bytes, i.value>(to + i * step, ordered, bytes); });
   }
 }
 

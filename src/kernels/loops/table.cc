@@ -9,6 +9,7 @@ extern const Kernels table = {.isa = REQUANT_ISA_NAME,
                               .float_panel_columns = float_tile_vectors * lanes,
                               .has_dot_product = has_dot_product,
                               .gemm_origin = gemm_origin,
+                              .stacks_rows = stacks_rows,
                               REQUANT_KERNELS(REQUANT_ENTRY)};
 #undef REQUANT_ENTRY
 

@@ -4,24 +4,28 @@ namespace rq::kernels::REQUANT_ISA {
 namespace {
 
 constexpr int coded_row_bytes = coded_panel_vectors * vector_bytes;
+/// A panel is read more than once, and the hardware loses the stream at each jump back.
+constexpr int prefetch_distance = 2048;
 
-/// Calls `use(k, v, weights)` for each vector of columns at each step along the depth, in order.
-template <int Bits, class Use>
-REQUANT_INLINE void for_each_coded_weight(const CodedPanel panel, const Use& use) {
+/// Calls `use(k, v, weights)` for `Vectors` vectors of columns from `first` on, at each step along the depth,
+/// in order. `v` counts from `first`.
+template <int Bits, int Vectors, class Use>
+REQUANT_INLINE void for_each_coded_weight(const CodedPanel panel, int first, const Use& use) {
   const uint8_t* data = panel.data + coded_row_bytes;
   for (int64_t k = 0; k < panel.depth;) {
-    F32 scales[coded_panel_vectors];
-    I32 zero_points[coded_panel_vectors];
-    unroll<coded_panel_vectors>([&](int v) REQUANT_LAMBDA {
-      scales[v] = load<F32>(data + v * vector_bytes);
-      zero_points[v] = as<I32>(load<U32>(data + coded_row_bytes) >> 8 * v & 0xff);
+    F32 scales[Vectors];
+    I32 zero_points[Vectors];
+    unroll<Vectors>([&](int v) REQUANT_LAMBDA {
+      scales[v] = load<F32>(data + (first + v) * vector_bytes);
+      zero_points[v] = as<I32>(load<U32>(data + coded_row_bytes) >> 8 * (first + v) & 0xff);
     });
     data += coded_row_bytes + vector_bytes;
     for (const int64_t end = min(k + panel.block, panel.depth); k < end;
          k += 8 / Bits, data += vector_bytes) {
-      const U32 codes = load<U32>(data);
+      __builtin_prefetch(data + prefetch_distance);
+      const U32 codes = load<U32>(data) >> 8 * first;
       unroll<8 / Bits>([&](int step) REQUANT_LAMBDA {
-        unroll<coded_panel_vectors>([&](int v) REQUANT_LAMBDA {
+        unroll<Vectors>([&](int v) REQUANT_LAMBDA {
           const I32 code = as<I32>(codes >> (8 * v + Bits * step) & ((1U << Bits) - 1));
           use(k + step, v, scales[v] * to_float(code - zero_points[v]));
         });
@@ -30,23 +34,52 @@ REQUANT_INLINE void for_each_coded_weight(const CodedPanel panel, const Use& use
   }
 }
 
-template <class Use>
-REQUANT_INLINE void for_each_coded_weight(const CodedPanel& panel, const Use& use) {
-  panel.nibbles ? for_each_coded_weight<4>(panel, use) : for_each_coded_weight<8>(panel, use);
+template <int Vectors, class Use>
+REQUANT_INLINE void for_each_coded_weight(const CodedPanel& panel, int first, const Use& use) {
+  panel.nibbles ? for_each_coded_weight<4, Vectors>(panel, first, use)
+                : for_each_coded_weight<8, Vectors>(panel, first, use);
+}
+
+/// `Height` rows from `row` on, by as many vectors at a time as leave the sums in registers.
+template <int Height>
+[[gnu::noinline]] void multiply_coded_rows(const CodedGemm job, int64_t row) {
+  constexpr int room = tile_rows * tile_vectors / Height;
+  constexpr int vectors = room >= coded_panel_vectors ? coded_panel_vectors : room >= 2 ? 2 : 1;
+  const float* rows[Height];
+  unroll<Height>([&](int r) REQUANT_LAMBDA { rows[r] = job.in + (row + r) * job.panel.depth; });
+  for (int first = 0; first < coded_panel_vectors && first * lanes < job.columns; first += vectors) {
+    F32 sums[Height][vectors] = {};
+    for_each_coded_weight<vectors>(job.panel, first, [&](int64_t k, int v, F32 weights) REQUANT_LAMBDA {
+      unroll<Height>([&](int r) REQUANT_LAMBDA {
+        sums[r][v] = multiply_add(splat<F32>(rows[r][k]), weights, sums[r][v]);
+        pin(sums[r][v]);
+      });
+    });
+    unroll<vectors>([&](int v) REQUANT_LAMBDA {
+      const int64_t column = int64_t{first + v} * lanes;
+      if (column >= job.columns) return;
+      const F32 biases = load<F32>(job.panel.data + 4 * column);
+      unroll<Height>([&](int r) REQUANT_LAMBDA {
+        store_up_to(job.out + (row + r) * job.out_step + column, sums[r][v] + biases,
+                    4 * (job.columns - column));
+      });
+    });
+  }
 }
 
 }  // namespace
 
-void multiply_coded_panel(const CodedPanel& panel, const float* row, float* out, int64_t columns) {
-  F32 sums[coded_panel_vectors] = {};
-  for_each_coded_weight(panel, [&](int64_t k, int v, F32 weights) REQUANT_LAMBDA {
-    sums[v] = multiply_add(splat<F32>(row[k]), weights, sums[v]);
-    pin(sums[v]);
-  });
-  unroll<coded_panel_vectors>([&](int v) REQUANT_LAMBDA {
-    const int64_t left = columns - v * lanes;
-    if (left > 0) store_up_to(out + v * lanes, sums[v] + load<F32>(panel.data + v * vector_bytes), 4 * left);
-  });
+void coded_gemm(const CodedGemm& job) {
+  int64_t done = 0;
+  const auto take = [&](auto height) {
+    for (; job.rows - done >= height; done += height) multiply_coded_rows<height.value>(job, done);
+  };
+  if constexpr (unrolls_shapes) {
+    take(Index<8>());
+    take(Index<4>());
+  }
+  take(Index<2>());
+  take(Index<1>());
 }
 
 void decode_panel(const CodedPanel& panel, float* out) {
@@ -58,7 +91,7 @@ void decode_panel(const CodedPanel& panel, float* out) {
   };
   unroll<coded_panel_vectors>([&](int v)
                                   REQUANT_LAMBDA { put(-1, v, load<F32>(panel.data + v * vector_bytes)); });
-  for_each_coded_weight(panel, put);
+  for_each_coded_weight<coded_panel_vectors>(panel, 0, put);
 }
 
 }  // namespace rq::kernels::REQUANT_ISA

@@ -11,6 +11,8 @@ namespace rq::kernels::REQUANT_ISA {
 inline constexpr int gemm_origin = 128;
 inline constexpr bool has_dot_product = true;
 inline constexpr bool has_byte_shuffle = true;
+inline constexpr bool has_word_shuffle = false;
+inline constexpr bool stacks_rows = false;
 inline constexpr bool unrolls_shapes = true;
 
 template <class V>

@@ -21,6 +21,8 @@ inline constexpr int tile_vectors = 2;
 inline constexpr int gemm_origin = 0;
 inline constexpr bool has_dot_product = true;
 inline constexpr bool has_byte_shuffle = true;
+inline constexpr bool has_word_shuffle = true;
+inline constexpr bool stacks_rows = true;
 inline constexpr bool unrolls_shapes = true;
 
 template <class V>
@@ -32,6 +34,23 @@ template <class V>
 REQUANT_INLINE void pin(V& value) {
   asm("" : "+v"(value));
 }
+
+#define REQUANT_MASKED_MOVES(Vector, prefix)                                        \
+  template <>                                                                       \
+  struct ShortMoves<sizeof(Vector)> {                                               \
+    template <class T>                                                              \
+    REQUANT_INLINE static T load(const void* from, int64_t bytes) {                 \
+      return as<T>(prefix##_maskz_loadu_epi8((uint64_t{1} << bytes) - 1, from));    \
+    }                                                                               \
+    template <class T>                                                              \
+    REQUANT_INLINE static void store(void* to, T value, int64_t bytes) {            \
+      prefix##_mask_storeu_epi8(to, (uint64_t{1} << bytes) - 1, as<Vector>(value)); \
+    }                                                                               \
+  };
+REQUANT_MASKED_MOVES(__m128i, _mm)
+REQUANT_MASKED_MOVES(__m256i, _mm256)
+REQUANT_MASKED_MOVES(__m512i, _mm512)
+#undef REQUANT_MASKED_MOVES
 
 REQUANT_INLINE I32 dot2(I16 a, I16 b) { return as<I32>(_mm512_madd_epi16(raw(a), raw(b))); }
 
@@ -50,6 +69,18 @@ REQUANT_INLINE U8 pick_bytes(const uint8_t* window, U8 indices) {
   return as<U8>(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(window)), raw(indices)));
 }
 
+/// Picks from the `Count` words of `table`. Only an instruction set with `has_word_shuffle` has this.
+template <int Count = 256>
+REQUANT_INLINE I32 pick_words(I32 indices, const I32* table) {
+  if constexpr (Count == 2 * lanes) {
+    return as<I32>(_mm512_permutex2var_epi32(raw(table[0]), raw(indices), raw(table[1])));
+  } else {
+    const I32 low = pick_words<Count / 2>(indices, table);
+    const I32 high = pick_words<Count / 2>(indices, table + Count / 2 / lanes);
+    return (indices & Count / 2) != 0 ? high : low;
+  }
+}
+
 REQUANT_INLINE I16 load_bytes_as_i16(const uint8_t* from) {
   return as<I16>(_mm512_cvtepu8_epi16(load<__m256i>(from)));
 }
@@ -60,14 +91,28 @@ REQUANT_INLINE I32 load_bytes_as_i32(const uint8_t* from) {
 REQUANT_INLINE I16 interleave_low(I16 a, I16 b) { return as<I16>(_mm512_unpacklo_epi16(raw(a), raw(b))); }
 REQUANT_INLINE I16 interleave_high(I16 a, I16 b) { return as<I16>(_mm512_unpackhi_epi16(raw(a), raw(b))); }
 
+REQUANT_INLINE void stack_rows(const uint8_t* const (&rows)[4], U8 (&words)[2]) {
+  const auto join = [](const uint8_t* low, const uint8_t* high) REQUANT_LAMBDA {
+    return as<I32>(_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(low)), load<__m256i>(high), 1));
+  };
+  const I32 upper = join(rows[0], rows[1]);
+  const I32 lower = join(rows[2], rows[3]);
+  // Each block gets four channels of each row, and is then transposed.
+  const I32 blocks[] = {
+      __builtin_shufflevector(upper, lower, 0, 8, 16, 24, 2, 10, 18, 26, 4, 12, 20, 28, 6, 14, 22, 30),
+      __builtin_shufflevector(upper, lower, 1, 9, 17, 25, 3, 11, 19, 27, 5, 13, 21, 29, 7, 15, 23, 31)};
+  const __m512i transposed = _mm512_set4_epi32(0x0f0b0703, 0x0e0a0602, 0x0d090501, 0x0c080400);
+  unroll<2>([&](int v)
+                REQUANT_LAMBDA { words[v] = as<U8>(_mm512_shuffle_epi8(raw(blocks[v]), transposed)); });
+}
+
 REQUANT_INLINE I32 multiply_high(I32 x, const int32_t* multipliers, const int32_t* addends) {
   const __m512i even =
       _mm512_add_epi64(_mm512_mul_epi32(raw(x), load<__m512i>(multipliers)), load<__m512i>(addends));
   const __m512i odd =
       _mm512_add_epi64(_mm512_mul_epi32(_mm512_srli_epi64(raw(x), 32), load<__m512i>(multipliers + 1)),
                        load<__m512i>(addends + lanes));
-  return __builtin_shufflevector(as<I32>(even), as<I32>(odd), 1, 17, 3, 19, 5, 21, 7, 23, 9, 25, 11, 27, 13,
-                                 29, 15, 31);
+  return as<I32>(_mm512_mask_shuffle_epi32(odd, 0x5555, even, _MM_PERM_DDBB));
 }
 
 REQUANT_INLINE I32 round_to_int(F32 x) { return as<I32>(_mm512_cvtps_epi32(x)); }

@@ -14,6 +14,11 @@ inline constexpr int gemm_origin = 0;
 inline constexpr bool has_dot_product = true;
 /// Whether `pick_bytes` is fast.
 inline constexpr bool has_byte_shuffle = false;
+/// Whether it has `pick_words(indices, table)`, which looks in 256 words faster than a scalar loop does.
+inline constexpr bool has_word_shuffle = false;
+/// Whether it has `stack_rows`, and registers for 16 sums. From 2 * lanes channels in each of four rows, that
+/// makes a word for each channel, in the order of `depthwise_channel`.
+inline constexpr bool stacks_rows = false;
 /// Whether it pays to unroll a loop for each common shape. Here a wrapper is many instructions, so the
 /// copies would be hundreds of kilobytes and most of the time to compile.
 inline constexpr bool unrolls_shapes = false;

@@ -56,20 +56,32 @@ REQUANT_INLINE void copy_short(void* to, const void* from, int64_t count) {
   }
 }
 
+/// Moves of fewer bytes than `T` has. An instruction set with masks specializes this for its vectors' sizes.
+template <int Size>
+struct ShortMoves {
+  template <class T>
+  REQUANT_INLINE static T load(const void* from, int64_t bytes) {
+    T value{};
+    copy_short<Size>(&value, from, bytes);
+    return value;
+  }
+  template <class T>
+  REQUANT_INLINE static void store(void* to, T value, int64_t bytes) {
+    copy_short<Size>(to, &value, bytes);
+  }
+};
+
 /// The first `bytes` bytes, or all if there are enough. The rest of the result is zero.
 template <class T>
 REQUANT_INLINE T load_up_to(const void* from, int64_t bytes) {
   if (bytes >= int64_t{sizeof(T)}) return load<T>(from);
-  T value{};
-  copy_short<sizeof(T)>(&value, from, bytes);
-  return value;
+  return ShortMoves<sizeof(T)>::template load<T>(from, bytes);
 }
 
 template <class T>
 REQUANT_INLINE void store_up_to(void* to, T value, int64_t bytes) {
   if (bytes >= int64_t{sizeof(T)}) return store(to, value);
-  const T copy = value;
-  copy_short<sizeof(T)>(to, &copy, bytes);
+  ShortMoves<sizeof(T)>::store(to, value, bytes);
 }
 
 template <class V, class T>
@@ -89,6 +101,14 @@ REQUANT_INLINE T max(T a, T b) {
 }
 
 REQUANT_INLINE F32 to_float(I32 x) { return __builtin_convertvector(x, F32); }
+
+/// The same address or distance, whose making the compiler cannot see. Otherwise GCC works out every address
+/// of a tile ahead of the loop, runs out of registers, and keeps them on the stack.
+template <class T>
+REQUANT_INLINE T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
 
 template <int Value>
 struct Index {

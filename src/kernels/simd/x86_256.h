@@ -9,6 +9,8 @@
 namespace rq::kernels::REQUANT_ISA {
 
 inline constexpr bool has_byte_shuffle = true;
+inline constexpr bool has_word_shuffle = false;
+inline constexpr bool stacks_rows = false;
 inline constexpr bool unrolls_shapes = true;
 inline constexpr int gemm_origin = 0;
 

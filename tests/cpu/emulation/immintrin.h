@@ -16,7 +16,9 @@
 #include <simde/x86/avx512/mul.h>
 #include <simde/x86/avx512/packs.h>
 #include <simde/x86/avx512/packus.h>
+#include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/set4.h>
 #include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/avx512/srli.h>
 #include <simde/x86/avx512/unpackhi.h>
@@ -56,6 +58,43 @@ static inline __m512i _mm512_cvtps_epi32(__m512 x) {
                      _mm256_cvtps_epi32(_mm256_castsi256_ps(high)));
 }
 #endif
+
+// Its header for this one does not compile alone. The kernels insert only upper halves.
+#define _mm512_inserti64x4(x, high, half) from_halves(_mm512_castsi512_si256(x), high)
+
+// It has neither this shuffle nor the masked moves of bytes.
+#define _MM_PERM_DDBB 0xf5
+static inline __m512i _mm512_mask_shuffle_epi32(__m512i others, uint16_t mask, __m512i x, int order) {
+  using Words [[gnu::vector_size(64)]] = int32_t;
+  const auto from = __builtin_bit_cast(Words, x);
+  auto words = __builtin_bit_cast(Words, others);
+  for (int i = 0; i < 16; ++i) {
+    if ((mask >> i & 1) != 0) words[i] = from[i / 4 * 4 + (order >> i % 4 * 2 & 3)];
+  }
+  return __builtin_bit_cast(__m512i, words);
+}
+
+template <class V>
+static inline V load_masked_bytes(uint64_t mask, const void* from) {
+  V value{};
+  for (unsigned i = 0; i < sizeof value; ++i) {
+    if ((mask >> i & 1) != 0) reinterpret_cast<char*>(&value)[i] = static_cast<const char*>(from)[i];
+  }
+  return value;
+}
+
+template <class V>
+static inline void store_masked_bytes(void* to, uint64_t mask, V value) {
+  for (unsigned i = 0; i < sizeof value; ++i) {
+    if ((mask >> i & 1) != 0) static_cast<char*>(to)[i] = reinterpret_cast<const char*>(&value)[i];
+  }
+}
+#define _mm_maskz_loadu_epi8 load_masked_bytes<__m128i>
+#define _mm256_maskz_loadu_epi8 load_masked_bytes<__m256i>
+#define _mm512_maskz_loadu_epi8 load_masked_bytes<__m512i>
+#define _mm_mask_storeu_epi8 store_masked_bytes
+#define _mm256_mask_storeu_epi8 store_masked_bytes
+#define _mm512_mask_storeu_epi8 store_masked_bytes
 
 // SIMDe rounds the product and then the sum, where the instruction rounds once.
 template <class V>

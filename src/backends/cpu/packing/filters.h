@@ -51,9 +51,17 @@ struct WideFilters {
   StageBlocks stage;
 };
 
+/// The fields of `kernels::Depthwise`.
+struct DepthwiseFilters {
+  Buffer weights;
+  bool stacked = false;
+  StageBlocks stage;
+};
+
 /// Each is null if a sum could leave 32 bits, or if no output stage follows the rounding rule.
 std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_t groups, Segments segments);
-std::shared_ptr<const WideFilters> pack_depthwise_filters(const Layer& layer, int height, int width);
+std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Layer& layer, int height, int width,
+                                                               int64_t joined, bool may_stack);
 
 /// For each position of the transform, the panels of a `WideGemm`. Null too if a weight or a sum is too large
 /// for that tile.

@@ -51,6 +51,7 @@ class StageBlocks {
   kernels::OutputStage stage(int64_t slot = 0) const {
     return {kind_, blocks_.as<int32_t>() + slot * kernels::rows_of(kind_), range_};
   }
+  int64_t bytes() const { return std::ssize(blocks_); }
 
  private:
   StageBlocks(kernels::Stage kind, std::span<const ChannelSum> slots, Rounding rounding,

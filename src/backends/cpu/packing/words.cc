@@ -9,7 +9,7 @@ namespace rq::cpu {
 WordPanels::WordPanels(const kernels::Kernels& kernels, int64_t words, int64_t columns, int64_t width,
                        int64_t bias_rows)
     : kernels_(&kernels), columns_(columns), width_(width), bias_rows_(bias_rows) {
-  for (int64_t word = 0; word < words; ++word) offsets_.push_back(narrow<int32_t>(4 * word));
+  for (int64_t word = 0; word <= words; ++word) offsets_.push_back(narrow<int32_t>(4 * word));
 }
 
 void WordPanels::pack(const void* from, bool by_column, uint8_t* packed) const {
@@ -24,6 +24,14 @@ void WordPanels::pack(const void* from, bool by_column, uint8_t* packed) const {
       kernels_->copy_rows(source + first, 4 * columns_, rows, 4 * width_, words(), 4 * count);
     }
   }
+}
+
+kernels::Panel WordPanels::panel(const uint8_t* packed, int64_t index) const {
+  const auto end = static_cast<int32_t>(words());
+  return {.weights = reinterpret_cast<const int8_t*>(packed + index * panel_bytes()),
+          .offsets = offsets_.data(),
+          .singles_end = end,
+          .repairs_end = end};
 }
 
 void WordPanels::multiply_floats(const float* left, int64_t rows, const uint8_t* packed, float* out,

@@ -1,4 +1,4 @@
-// Packing a right matrix that arrives at run time. A word is a float, or two 16-bit values.
+// Packing a right matrix that arrives at run time. A word is a float, two 16-bit values or four bytes.
 #pragma once
 
 #include "backends/cpu/step.h"
@@ -15,8 +15,11 @@ class WordPanels {
   static WordPanels of_halves(const kernels::Kernels& kernels, int64_t depth, int64_t columns) {
     return {kernels, ceil_div(depth, 2), columns, kernels.panel_columns, 0};
   }
+  static WordPanels of_bytes(const kernels::Kernels& kernels, int64_t depth, int64_t columns) {
+    return {kernels, ceil_div(depth, 4), columns, kernels.panel_columns, 0};
+  }
 
-  int64_t words() const { return std::ssize(offsets_); }
+  int64_t words() const { return std::ssize(offsets_) - 1; }
   int64_t columns() const { return columns_; }
   int64_t panel_count() const { return ceil_div(columns_, width_); }
   int64_t panel_bytes() const { return 4 * (bias_rows_ + words()) * width_; }
@@ -24,6 +27,8 @@ class WordPanels {
 
   /// From [columns][words] if `by_column`, and otherwise from [words][columns].
   void pack(const void* from, bool by_column, uint8_t* packed) const;
+  /// Of packed bytes, for an instruction set with a dot product.
+  kernels::Panel panel(const uint8_t* packed, int64_t index) const;
   /// Dense rows of floats times the packed matrix, clamped.
   void multiply_floats(const float* left, int64_t rows, const uint8_t* packed, float* out,
                        float min = -__builtin_inff(), float max = __builtin_inff()) const;
@@ -36,7 +41,7 @@ class WordPanels {
   int64_t columns_;
   int64_t width_;
   int64_t bias_rows_;
-  std::vector<int32_t> offsets_;
+  std::vector<int32_t> offsets_;  ///< With the spare entry that `gemm` reads.
 };
 
 /// Whether a stack of matrices has few enough of them, and few enough columns, to list.

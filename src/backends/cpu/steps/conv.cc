@@ -190,7 +190,11 @@ std::optional<Step> depthwise_step(const Site& site) {
   if (!layer.has_byte_filters() || site.has(ops::products::x_zero_point)) return std::nullopt;
   const auto height = static_cast<int>(image->y.kernel);
   const auto width = static_cast<int>(image->x.kernel);
-  std::shared_ptr<const WideFilters> filters = pack_depthwise_filters(layer, height, width);
+  const bool windows_adjoin = image->x.stride == 1 && image->x.dilation == 1;
+  const int64_t joined = windows_adjoin ? std::max<int64_t>(2 * kernels->lanes / image->channels, 1) : 1;
+  std::shared_ptr<const DepthwiseFilters> filters = pack_depthwise_filters(
+      layer, height, width, joined,
+      kernels->stacks_rows && kernels::can_stack(height, width, joined * image->x.stride));
   if (!filters) return std::nullopt;
 
   std::vector<int32_t> offsets;
@@ -201,11 +205,12 @@ std::optional<Step> depthwise_step(const Site& site) {
                                              tap.x * image->x.dilation * image->channels));
     }
   }
-  return banded_step(
-      "depthwise", site, *image, site.type(0).quantization.zero_point(), 0.1,
-      [kernels, filters = std::move(filters), offsets = std::move(offsets)](const kernels::Band& band) {
-        kernels->depthwise({band, filters->weights.as<int16_t>(), offsets.data(), filters->stage.stage()});
-      });
+  return banded_step("depthwise", site, *image, site.type(0).quantization.zero_point(), 0.1,
+                     [kernels, joined, filters = std::move(filters),
+                      offsets = std::move(offsets)](const kernels::Band& band) {
+                       kernels->depthwise({band, joined, filters->weights.as<uint8_t>(), filters->stacked,
+                                           offsets.data(), filters->stage.stage()});
+                     });
 }
 
 }  // namespace rq::cpu

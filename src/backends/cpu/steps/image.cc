@@ -41,12 +41,13 @@ int64_t WindowedImage::band_rows() const {
   constexpr int64_t cached_bytes = 24 << 10;
   const int64_t overlap = std::max<int64_t>(y.reach() - y.stride, 0);
   const int64_t fitting = (cached_bytes / padded_row_bytes() - overlap) / y.stride;
-  return std::min(y.output, std::max({fitting, ceil_div(4 * overlap, y.stride), int64_t{1}}));
+  // Some kernels take two rows at a time.
+  return std::min(y.output, round_up(std::max({fitting, ceil_div(4 * overlap, y.stride), int64_t{1}}), 2));
 }
 
 int64_t WindowedImage::band_bytes(int64_t rows) const {
-  return span(y, rows) * padded_row_bytes() + kernels::band_tile * x.stride * x.dilation * pixel_bytes() +
-         kernels::widest_vector;
+  return span(y, rows) * padded_row_bytes() +
+         kernels::band_tile * (x.stride * x.dilation * pixel_bytes() + kernels::widest_vector);
 }
 
 void WindowedImage::pad_band(const uint8_t* image, int64_t first, int64_t last, uint32_t fill,

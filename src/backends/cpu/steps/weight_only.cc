@@ -59,14 +59,14 @@ class CodedProduct {
     return body.producer(body.outputs()[0].value)->op.as<ops::MatMul>()->transposed_b;
   }
 
-  /// For one row, storing the floats would cost more than using them.
-  bool decodes() const { return rows_ > 1; }
+  /// For a few rows, storing the floats would cost more than decoding them again for each eight.
+  bool decodes() const { return rows_ > 24; }
   int64_t decoded_bytes() const { return 4 * (1 + depth_) * width_; }
   kernels::CodedPanel panel(int64_t index) const { return panels_.panel(packed_->panels, index); }
 
   void multiply_in_place(const StepCall& call, int64_t index) const {
-    kernels_->multiply_coded_panel(panel(index), call.in<float>(a), call.out<float>() + index * width_,
-                                   columns_ - index * width_);
+    kernels_->coded_gemm({panel(index), call.in<float>(a), rows_, columns_ - index * width_,
+                          call.out<float>() + index * width_, columns_});
   }
 
   void decode_and_multiply(const StepCall& call, int64_t begin, int64_t end, uint8_t* scratch) const {

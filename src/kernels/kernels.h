@@ -125,6 +125,8 @@ struct Kernels {
   int float_panel_columns;
   /// Four byte products are summed straight into 32 bits, so any int8 weights are safe.
   bool has_dot_product;
+  /// About how many times as long `wide_gemm` takes as `gemm`.
+  int wide_cost;
   /// `gemm` multiplies the weights by each byte less this, and the sums' starts must make up for it. It is
   /// 128 where the instructions multiply only signed by signed bytes.
   int gemm_origin;

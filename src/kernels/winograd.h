@@ -17,6 +17,9 @@ namespace rq::kernels {
 /// The low bits of a result that the scaling takes.
 [[gnu::always_inline]] constexpr int winograd_lost_bits(int tile) { return tile == 2 ? 2 : 6; }
 
+/// Whether the products that it saves outweigh `Kernels::wide_cost`. Otherwise the transforms are not built.
+[[gnu::always_inline]] constexpr bool has_winograd(int tile, int wide_cost) { return wide_cost <= tile / 2; }
+
 /// A line of tiles. Channels are read and written in whole vectors of 16-bit values.
 struct WinogradInput {
   int tile = 2;

@@ -86,7 +86,7 @@ TEST(CpuConv, PointwiseMatchesTheReference) {
 }
 
 TEST(CpuConv, WinogradMatchesTheReference) {
-  const bool used = !kernels::select_kernels("").has_dot_product;
+  const bool used = kernels::has_winograd(2, kernels::select_kernels("").wide_cost);
   check_random_graphs(30, {used ? "winograd" : "gemm"}, [](Sketch& s) {
     const Extents image = {s.pick({1, 1, 2}), s.between(9, 13), s.between(9, 17), s.between(24, 37)};
     const ops::Conv conv{.window = {.before = {s.between(0, 2), s.between(0, 1)},
@@ -96,12 +96,12 @@ TEST(CpuConv, WinogradMatchesTheReference) {
 }
 
 TEST(CpuConv, WinogradOnLargeTilesMatchesTheReference) {
-  const bool used = !kernels::select_kernels("").has_dot_product;
+  const bool used = kernels::has_winograd(4, kernels::select_kernels("").wide_cost);
   check_random_graphs(12, {used ? "winograd" : "gemm"}, [](Sketch& s) {
-    const Extents image = {s.pick({1, 1, 2}), s.between(18, 21), s.between(18, 23), s.between(24, 27)};
+    const Extents image = {s.pick({1, 1, 2}), s.between(18, 21), s.between(18, 23), s.between(28, 37)};
     const ops::Conv conv{.window = {.before = {s.between(0, 2), s.between(0, 1)},
                                     .after = {s.between(0, 1), s.between(0, 2)}}};
-    return add_product(s, conv, s.input(s.byte_encoding(), image), {s.between(16, 19), 3, 3, image.back()});
+    return add_product(s, conv, s.input(s.byte_encoding(), image), {s.between(20, 41), 3, 3, image.back()});
   });
 }
 

@@ -110,20 +110,25 @@ void transform_outputs(const WinogradOutput job) {
   }
 }
 
-}  // namespace
-
-// A dot product is faster than this method, so those instruction sets go without.
-
-void winograd_input([[maybe_unused]] const WinogradInput& job) {
-  if constexpr (!has_dot_product) job.tile == 2 ? transform_inputs<2>(job) : transform_inputs<4>(job);
+template <class Body>
+void with_tile([[maybe_unused]] int tile, [[maybe_unused]] const Body& body) {
+  if constexpr (has_winograd(2, wide_cost)) {
+    if (tile == 2) return body(Index<2>());
+  }
+  if constexpr (has_winograd(4, wide_cost)) body(Index<4>());
 }
 
-void winograd_output([[maybe_unused]] const WinogradOutput& job) {
-  if constexpr (!has_dot_product) {
-    with_byte_stage(job.stage.kind, [&](auto stage) {
-      job.tile == 2 ? transform_outputs<2, stage.kind>(job) : transform_outputs<4, stage.kind>(job);
-    });
-  }
+}  // namespace
+
+void winograd_input(const WinogradInput& job) {
+  with_tile(job.tile, [&](auto tile) { transform_inputs<tile.value>(job); });
+}
+
+void winograd_output(const WinogradOutput& job) {
+  with_tile(job.tile, [&](auto tile) {
+    with_byte_stage(job.stage.kind,
+                    [&](auto stage) { transform_outputs<decltype(tile)::value, stage.kind>(job); });
+  });
 }
 
 }  // namespace rq::kernels::REQUANT_ISA

@@ -10,6 +10,7 @@ namespace rq::kernels::REQUANT_ISA {
 
 inline constexpr int gemm_origin = 128;
 inline constexpr bool has_dot_product = true;
+inline constexpr int wide_cost = 4;
 inline constexpr bool has_byte_shuffle = true;
 inline constexpr bool has_word_shuffle = false;
 inline constexpr bool stacks_rows = false;

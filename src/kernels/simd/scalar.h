@@ -9,9 +9,10 @@ namespace rq::kernels::REQUANT_ISA {
 /// A product's tile of sums, which should fill the registers. Its width is a power of two.
 inline constexpr int tile_rows = 4;
 inline constexpr int tile_vectors = 1;
-/// See `Kernels` for these two.
+/// See `Kernels` for these three.
 inline constexpr int gemm_origin = 0;
 inline constexpr bool has_dot_product = true;
+inline constexpr int wide_cost = 4;
 /// Whether `pick_bytes` is fast.
 inline constexpr bool has_byte_shuffle = false;
 /// Whether it has `pick_words(indices, table)`, which looks in 256 words faster than a scalar loop does.

@@ -299,6 +299,10 @@ std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Layer& laye
   });
 }
 
+int64_t winograd_block_columns(const kernels::Kernels& kernels, int64_t columns) {
+  return round_up(std::min<int64_t>(columns, 32), kernels.panel_columns);
+}
+
 std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer, int tile) {
   if (!layer.rescale) return nullptr;
   PackedKey key = arithmetic_key("winograd", layer);
@@ -310,17 +314,17 @@ std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer, int
     const int64_t depth = layer.site.extents(layer.weights).back();
     const int64_t padded = round_up(depth, 8);
     const int64_t words = ceil_div(depth, 2);
-    const int64_t columns = round_up(layer.channels(), width);
+    const int64_t block = winograd_block_columns(kernels, layer.channels());
     const int64_t side = tile + 2;
     // The larger transform multiplies a weight by up to 144.
     if (tile == 4 && !reader.stays_within(INT16_MAX / 144)) return nullptr;
-    Buffer packed(side * side * columns * words * 4);
+    Buffer packed(side * side * round_up(layer.channels(), block) * words * 4);
     std::vector<ChannelSum> sums(layer.channels());
     std::vector<int16_t> filter(9 * depth);
     std::vector<int16_t> taps(9 * padded);
     std::vector<int16_t> halfway(3 * side * padded);
     std::vector<int16_t> panel(side * side * width * padded);  // [position][column][channel]
-    for (int64_t first = 0; first < columns; first += width) {
+    for (int64_t first = 0; first < layer.channels(); first += width) {
       for (int64_t column = first; column < std::min(first + width, layer.channels()); ++column) {
         const WeightTotals totals = reader.read(column, filter, sums[column]);
         if (255 * std::max(totals.positive, totals.positive - totals.all) > INT32_MAX >>
@@ -334,9 +338,10 @@ std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer, int
         }
       }
       for (int64_t position = 0; position < side * side; ++position) {
-        kernels.transpose(&panel[position * width * padded], padded / 2,
-                          packed.as<int32_t>() + (position * columns + first) * words, width, words, width,
-                          4);
+        kernels.transpose(
+            &panel[position * width * padded], padded / 2,
+            packed.as<int32_t>() + ((first / block * side * side + position) * block + first % block) * words,
+            width, words, width, 4);
       }
     }
     std::optional<StageBlocks> stage = reader.stage(sums);

@@ -63,8 +63,10 @@ std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_
 std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Layer& layer, int height, int width,
                                                                int64_t joined, bool may_stack);
 
-/// For each position of the transform, the panels of a `WideGemm`. Null too if a weight or a sum is too large
-/// for that tile.
+/// The output channels that go through Winograd's products together, in whole panels.
+int64_t winograd_block_columns(const kernels::Kernels& kernels, int64_t columns);
+/// For each such block, and each position of the transform, the panels of a `WideGemm`. Null too if a weight
+/// or a sum is too large for that tile.
 std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer, int tile);
 
 /// As `FloatGemm` and `FloatDepthwise` take them.

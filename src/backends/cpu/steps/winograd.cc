@@ -1,4 +1,4 @@
-// Dense 3x3 convolutions by Winograd's method, on processors without a dot-product instruction.
+// Dense 3x3 convolutions by Winograd's method.
 #include "backends/cpu/packing/filters.h"
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/steps.h"
@@ -21,12 +21,15 @@ class WinogradConv {
         height_(image.y.output),
         width_(image.x.output),
         columns_(site.result().extents().back()),
+        block_columns_(winograd_block_columns(*kernels_, columns_)),
         fill_(site.type(0).quantization.zero_point()),
         depth_(round_up(image.channels, 2 * int64_t{kernels_->lanes})) {
     image_.y.output = round_up(height_, tile);
     image_.x.output = round_up(width_, tile);
-    // Weights that miss the second-level cache must serve more tiles each time they pass.
-    block_tiles_ = filters_->weights.size() > (256 << 10) ? 56 : 16;
+    // Weights that miss the second-level cache must serve more tiles each time they pass. A faster
+    // multiplier needs more tiles to repay each call, and then waits sooner for inputs that miss it.
+    const bool weights_miss = filters_->weights.size() > (256 << 10);
+    block_tiles_ = kernels_->has_dot_product ? (weights_miss ? 24 : 32) : (weights_miss ? 56 : 16);
     tiles_ = site.divide(image.batch * tiles_each(),
                          static_cast<double>(site.result().element_count() * depth_) / 6, 8);
   }
@@ -50,12 +53,9 @@ class WinogradConv {
  private:
   int64_t tiles_across() const { return image_.x.output / tile_; }
   int64_t tiles_each() const { return tiles_across() * (image_.y.output / tile_); }
-  int64_t block_columns() const {
-    return std::min(round_up(columns_, kernels_->panel_columns), round_up(32, kernels_->panel_columns));
-  }
   /// Positions are an odd number of cache lines apart, so that those of a tile fall in different sets.
   int64_t input_step() const { return round_up(block_tiles_ * depth_, 64) + 32; }
-  int64_t product_step() const { return round_up(block_tiles_ * block_columns(), 32) + 16; }
+  int64_t product_step() const { return round_up(block_tiles_ * block_columns_, 32) + 16; }
   int64_t inputs_bytes() const { return 2 * input_step() * positions_; }
   int64_t products_bytes() const { return 4 * product_step() * positions_; }
 
@@ -72,7 +72,7 @@ class WinogradConv {
                                 row_bytes, image_.channels, end - begin,
                                 inputs + (y * across + begin - first) * depth_, input_step(), depth_});
     });
-    const int64_t step = block_columns();
+    const int64_t step = block_columns_;
     for (int64_t column = 0; column < columns_; column += step) {
       const int64_t count = std::min(step, columns_ - column);
       multiply(inputs, last - first, column, count, products);
@@ -90,18 +90,21 @@ class WinogradConv {
                 int32_t* products) const {
     static constexpr int32_t no_biases[64] = {};
     const int64_t words = ceil_div(image_.channels, 2);
+    kernels::WideGemm job{
+        {.first_line = reinterpret_cast<const uint8_t*>(inputs), .count = tiles, .step = 2 * depth_},
+        words,
+        filters_->weights.as<int16_t>() + 2 * words * positions_ * column,
+        round_up(count, kernels_->lanes),
+        {kernels::Stage::sums, no_biases},
+        reinterpret_cast<uint8_t*>(products),
+        4 * block_columns_};
+    const int64_t in_step = 2 * input_step();
+    const int64_t out_step = 4 * product_step();
     for (int64_t position = 0; position < positions_; ++position) {
-      const int16_t* weights = filters_->weights.as<int16_t>() +
-                               2 * words * (position * round_up(columns_, kernels_->panel_columns) + column);
-      kernels_->wide_gemm({{.first_line = reinterpret_cast<const uint8_t*>(inputs + position * input_step()),
-                            .count = tiles,
-                            .step = 2 * depth_},
-                           words,
-                           weights,
-                           round_up(count, kernels_->lanes),
-                           {kernels::Stage::sums, no_biases},
-                           reinterpret_cast<uint8_t*>(products + position * product_step()),
-                           4 * block_columns()});
+      kernels_->wide_gemm(job);
+      job.rows.first_line += in_step;
+      job.weights += 2 * words * block_columns_;
+      job.out += out_step;
     }
   }
 
@@ -113,19 +116,21 @@ class WinogradConv {
   int64_t height_;
   int64_t width_;
   int64_t columns_;
+  int64_t block_columns_;
   uint32_t fill_;
   int64_t depth_;
   int64_t block_tiles_;
   Division tiles_;
 };
 
-/// The transforms cost about as much as 16 channels of the product do. The weights grow 3.6 or 8 times, which
-/// needs enough tiles to repay.
-bool repays(const WindowedImage& image, int64_t columns, int tile) {
+/// The transforms cost about as much as 16 channels of the product do, or 32 beside a dot product. The
+/// weights grow 3.6 or 8 times, which needs enough tiles to repay.
+bool repays(const WindowedImage& image, int64_t columns, int tile, int64_t wide_cost) {
   const int64_t tiles = (image.y.output / tile) * (image.x.output / tile);
   if (tile == 2)
     return image.channels >= 24 && columns >= 16 && tiles >= std::max<int64_t>(16, image.channels / 8);
-  return image.channels >= 16 && columns >= 16 && tiles >= std::max<int64_t>(16, image.channels / 4);
+  return image.channels >= 16 * wide_cost && columns >= 8 + 8 * wide_cost &&
+         tiles >= std::max<int64_t>(16, image.channels / 4);
 }
 
 }  // namespace
@@ -137,11 +142,13 @@ std::optional<Step> winograd_step(const Site& site) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   if (!image || !is_plain(image->y) || !is_plain(image->x) || site.op<ops::Conv>().groups != 1 ||
-      site.kernels().has_dot_product || !layer.has_byte_filters() || site.has(layer.x_zero_point)) {
+      !layer.has_byte_filters() || site.has(layer.x_zero_point)) {
     return std::nullopt;
   }
+  const int wide_cost = site.kernels().wide_cost;
   for (const int tile : {4, 2}) {
-    if (!repays(*image, layer.channels(), tile)) continue;
+    if (!kernels::has_winograd(tile, wide_cost) || !repays(*image, layer.channels(), tile, wide_cost))
+      continue;
     if (std::shared_ptr<const WideFilters> filters = pack_winograd_filters(layer, tile)) {
       const WinogradConv run(site, *image, tile, std::move(filters));
       return Step{.kernel = "winograd", .run = run, .scratch_bytes = run.scratch_bytes(), .packed_from = 1};

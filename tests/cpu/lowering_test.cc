@@ -65,6 +65,20 @@ TEST(Lowering, AChannelShuffleIsOneCopy) {
   EXPECT_EQ(rewritten.producer(shuffle.operands[0])->op.name(), "conv");
 }
 
+TEST(Lowering, AChannelShuffleBeforeATableIsStillOneCopy) {
+  EXPECT_THAT(
+      after_first_layer(R"(
+    const %odd: i64[] = {1}
+    %pairs = reshape(%a) shape=[3, 2, 64]
+    %swapped = transpose(%pairs) order=[1, 0, 2]
+    %halves = reshape(%swapped) shape=[2, 1, 3, 8, 8]
+    %half = gather(%halves, %odd)
+    %rescaled: i8<0.3:1> = requantize(%half) multipliers=[0.66]
+    %y = max_pool(%rescaled) layout=channels_first kernel=[2, 2]
+    output %y)"),
+      ElementsAre("flip and clamp", "copy", "gemm", "copy", "lookup", "max pool", "copy", "flip and clamp"));
+}
+
 TEST(Lowering, AFloatSumKeepsItsOrder) {
   after_first_layer(R"(
     %real = dequantize(%a)

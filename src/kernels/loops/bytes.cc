@@ -118,6 +118,12 @@ void lookup(const uint8_t* in, const uint8_t* table, uint8_t* out, int64_t count
     for (int64_t i = 0; i < count; ++i) out[i] = table[in[i]];
     return;
   }
+  if constexpr (has_word_shuffle) {
+    U8 parts[256 / vector_bytes];
+    unroll<256 / vector_bytes>([&](int i) REQUANT_LAMBDA { parts[i] = load<U8>(table + i * vector_bytes); });
+    return for_each_run<vector_bytes>(
+        count, [&](int64_t i) REQUANT_LAMBDA { store(out + i, look_up_bytes(load<U8>(in + i), parts)); });
+  }
   // A shuffle gives 0 for a negative index. So within one half of the table, row k answers for every index of
   // at least 16 k, and holds its difference from the row before.
   Block steps[16];

@@ -96,9 +96,8 @@ struct SquareWindow {
 };
 
 /// A square window whose columns are words of four rows. Two windows, one under the other, share those words.
-/// A `Stride` of `Size` stands for any at which neighbours share no column. `Words` is a parameter so that
-/// `stack_rows` is looked up only where this is used.
-template <int Size, int Stride, int Rows, class Words = U8>
+/// A `Stride` of `Size` stands for any at which neighbours share no column.
+template <int Size, int Stride, int Rows>
 struct StackedWindow {
   explicit StackedWindow(const Depthwise& job)
       : spacing(job.band.x.dilation),
@@ -116,7 +115,7 @@ struct StackedWindow {
       const auto row = [&](int i) REQUANT_LAMBDA { return min(4 * stack + i, last_row) * row_step; };
       const uint8_t* top = opaque(in);
       unroll<(band_tile - 1) * Stride + Size>([&](int column) REQUANT_LAMBDA {
-        Words words[2];
+        U8 words[2];
         stack_rows({top + row(0), top + row(1), top + row(2), top + row(3)}, words);
         top = opaque(top + (Stride == Size && column % Size == Size - 1 ? gap : column_step));
         unroll<band_tile>([&](int pixel) REQUANT_LAMBDA {

@@ -96,7 +96,7 @@ constexpr auto larger = [](auto a, auto b) REQUANT_LAMBDA { return max(a, b); };
 constexpr auto smaller = [](auto a, auto b) REQUANT_LAMBDA { return min(a, b); };
 
 /// Writes a row's probabilities, in steps of the result.
-REQUANT_INLINE void weigh_bytes(const uint8_t* __restrict in, int64_t count, const TableSoftmax& softmax,
+REQUANT_INLINE void weigh_bytes(const uint8_t* __restrict in, int64_t count, TableSoftmax softmax,
                                 float* __restrict out) {
   uint8_t largest = 0;
   for (int64_t i = 0; i < count; ++i) largest = max(largest, in[i]);
@@ -114,9 +114,8 @@ REQUANT_INLINE void weigh_bytes(const uint8_t* __restrict in, int64_t count, con
 
 /// The same by shuffles, for a row of one vector to 2^15 of them. The upper and lower halves of the
 /// exponentials are summed apart, so that no lane overflows.
-template <class Byte, class Words = I32>
-REQUANT_INLINE void weigh_vectors(const Byte* __restrict in, int64_t count, const TableSoftmax& softmax,
-                                  float* __restrict out) {
+[[maybe_unused]] REQUANT_INLINE void weigh_vectors(const uint8_t* __restrict in, int64_t count,
+                                                   TableSoftmax softmax, float* __restrict out) {
   U8 most{};
   for (int64_t i = 0; i < count; i += vector_bytes) most = max(most, load_up_to<U8>(in + i, count - i));
   const int32_t largest = UINT16_MAX - smallest(~max(as<U16>(most) >> 8, as<U16>(most) & 0xff));
@@ -125,7 +124,7 @@ REQUANT_INLINE void weigh_vectors(const Byte* __restrict in, int64_t count, cons
   I32 upper{};
   I32 lower{};
   const auto weigh = [&](int64_t i, I32 counted) REQUANT_LAMBDA {
-    const I32 exponentials = pick_words(Words{largest - load_bytes_as_i32(in + i)}, table);
+    const I32 exponentials = look_up_words(largest - load_bytes_as_i32(in + i), table);
     store(out + i, to_float(exponentials));
     upper += (exponentials & counted) >> 16;
     lower += exponentials & counted & 0xffff;
@@ -247,18 +246,16 @@ void layer_norm(const float* __restrict in, int64_t rows, LayerNorm norm, float*
 void table_softmax(const uint8_t* __restrict in, int64_t rows, TableSoftmax softmax,
                    float* __restrict scratch, uint8_t* out) {
   const int64_t columns = softmax.columns;
-  const auto for_each_row = [&](const auto& weigh) REQUANT_LAMBDA {
-    for (int64_t at = 0; at < rows * columns; at += columns) weigh(in + at, scratch + at);
-  };
-  if (columns == 2) {  // two classes are common, and then the loops vanish
-    for_each_row([&](const uint8_t* from, float* to) REQUANT_LAMBDA { weigh_bytes(from, 2, softmax, to); });
-  } else if (has_word_shuffle && columns >= lanes && columns <= lanes << 15) {
-    for_each_row([&](const auto* from, float* to) REQUANT_LAMBDA {
-      if constexpr (has_word_shuffle) weigh_vectors(from, columns, softmax, to);
-    });
-  } else {
-    for_each_row([&](const uint8_t* from, float* to)
-                     REQUANT_LAMBDA { weigh_bytes(from, columns, softmax, to); });
+  for (int64_t at = 0; at < rows * columns; at += columns) {
+    if constexpr (has_word_shuffle) {
+      if (columns >= lanes && columns <= lanes << 15) {
+        weigh_vectors(in + at, columns, softmax, scratch + at);
+        continue;
+      }
+    }
+    // Two classes are common, and then the loops vanish.
+    columns == 2 ? weigh_bytes(in + at, 2, softmax, scratch + at)
+                 : weigh_bytes(in + at, columns, softmax, scratch + at);
   }
   quantize(scratch, {.range = softmax.range}, out, rows * columns);
 }

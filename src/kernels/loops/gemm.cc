@@ -7,6 +7,15 @@ namespace {
 
 constexpr int word_row_bytes = 4 * panel_columns;
 
+/// Winograd's weights are large and serve few rows, so a fast multiplier would wait for them.
+REQUANT_INLINE void prefetch_weights(const void* row) {
+  constexpr int ahead = 8192;
+  constexpr int line = 64;
+  unroll<word_row_bytes / line>([&](int i) REQUANT_LAMBDA {
+    __builtin_prefetch(static_cast<const char*>(row) + ahead + line * i, 0, 2);
+  });
+}
+
 /// The first `Vectors` vectors of a panel's columns.
 template <int Height, int Vectors>
 struct GemmTile {
@@ -84,8 +93,10 @@ struct GemmTile {
   REQUANT_INLINE void accumulate(const WideGemm& gemm, int64_t index) {
     const int16_t* weights = gemm.weights + index * gemm.words * 2 * panel_columns;
 #pragma GCC unroll 2
-    for (int64_t word = 0; word < gemm.words; ++word)
+    for (int64_t word = 0; word < gemm.words; ++word) {
+      prefetch_weights(weights + word * 2 * panel_columns);
       add_halves(4 * word, weights + word * 2 * panel_columns);
+    }
   }
 
   template <class Body>

@@ -70,8 +70,7 @@ REQUANT_INLINE U8 pick_bytes(const uint8_t* window, U8 indices) {
   return as<U8>(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(window)), raw(indices)));
 }
 
-/// Picks from the `Count` words of `table`. Only an instruction set with `has_word_shuffle` has this.
-template <int Count = 256>
+template <int Count>
 REQUANT_INLINE I32 pick_words(I32 indices, const I32* table) {
   if constexpr (Count == 2 * lanes) {
     return as<I32>(_mm512_permutex2var_epi32(raw(table[0]), raw(indices), raw(table[1])));
@@ -80,6 +79,22 @@ REQUANT_INLINE I32 pick_words(I32 indices, const I32* table) {
     const I32 high = pick_words<Count / 2>(indices, table + Count / 2 / lanes);
     return (indices & Count / 2) != 0 ? high : low;
   }
+}
+
+REQUANT_INLINE I32 look_up_words(I32 indices, const I32* table) { return pick_words<256>(indices, table); }
+
+// First the 16 bits that hold each, then the right half of those.
+REQUANT_INLINE U8 look_up_bytes(U8 indices, const U8* table) {
+  const auto pair_at = [&](U16 index) REQUANT_LAMBDA {
+    const auto half = [&](int first) REQUANT_LAMBDA {
+      return as<U16>(_mm512_permutex2var_epi16(raw(table[first]), raw(index), raw(table[first + 1])));
+    };
+    return (index & 64) != 0 ? half(2) : half(0);
+  };
+  const U16 pairs = as<U16>(indices);
+  const U16 even = pair_at(pairs >> 1) >> (pairs << 3 & 8);
+  const U16 odd = pair_at(pairs >> 9) << (~pairs >> 5 & 8);
+  return as<U8>((even & 0xff) | (odd & 0xff00));
 }
 
 REQUANT_INLINE I16 load_bytes_as_i16(const uint8_t* from) {

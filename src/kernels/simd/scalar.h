@@ -15,10 +15,9 @@ inline constexpr bool has_dot_product = true;
 inline constexpr int wide_cost = 4;
 /// Whether `pick_bytes` is fast.
 inline constexpr bool has_byte_shuffle = false;
-/// Whether it has `pick_words(indices, table)`, which looks in 256 words faster than a scalar loop does.
+/// Whether a shuffle picks from two whole registers, which makes tables faster than a scalar loop does.
 inline constexpr bool has_word_shuffle = false;
-/// Whether it has `stack_rows`, and registers for 16 sums. From 2 * lanes channels in each of four rows, that
-/// makes a word for each channel, in the order of `depthwise_channel`.
+/// See `Kernels`. It takes registers for 16 sums.
 inline constexpr bool stacks_rows = false;
 /// Whether it pays to unroll a loop for each common shape. Here a wrapper is many instructions, so the
 /// copies would be hundreds of kilobytes and most of the time to compile.

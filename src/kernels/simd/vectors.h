@@ -110,6 +110,13 @@ REQUANT_INLINE T opaque(T value) {
   return value;
 }
 
+// Only an instruction set with `has_word_shuffle` defines these two, which look in tables of 256 entries.
+I32 look_up_words(I32 indices, const I32* table);
+U8 look_up_bytes(U8 indices, const U8* table);
+/// Only one with `stacks_rows` defines this. From 2 * lanes channels in each of four rows it makes a word for
+/// each channel, in the order of `depthwise_channel`.
+void stack_rows(const uint8_t* const (&rows)[4], U8 (&words)[2]);
+
 template <int Value>
 struct Index {
   static constexpr int value = Value;

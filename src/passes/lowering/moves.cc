@@ -1,5 +1,6 @@
 #include "ir/rewrite.h"
 #include "ops/layout/strided_copy.h"
+#include "ops/quant/lookup.h"
 #include "ops/quant/quantize.h"
 #include "ops/tensor/expand.h"
 #include "ops/tensor/gather.h"
@@ -108,6 +109,23 @@ Rule compose_copies() {
           }};
 }
 
+// The second copy often only restores the layout that the first one left.
+Rule compose_copies_around_lookup() {
+  const Pattern x = any_value().where(has_one_scale);
+  const Pattern table = any_value();
+  const Pattern inner = op<StridedCopy>(x);
+  const Pattern lookup = op<Lookup>(inner, table).where(has_one_scale);
+  const Pattern outer = op<StridedCopy>(lookup);
+  return {"compose-copies-around-lookup", outer,
+          [=](const Match& m) { return m.type(outer).element_count() <= m.type(inner).element_count(); },
+          [=](const Match& m, Builder& b) {
+            const std::optional<StridedCopy> both = m.get<StridedCopy>(inner).then(m.get<StridedCopy>(outer));
+            if (!both) return m.root();
+            const ValueId moved = Builder(b.graph(), m.node(inner).origins).add(*both, {m[x]});
+            return Builder(b.graph(), m.node(lookup).origins).add(m.get<Lookup>(lookup), {moved, m[table]});
+          }};
+}
+
 Rule drop_identity_copy() {
   const Pattern x = any_value().where(has_one_scale);
   const Pattern copy = op<StridedCopy>(x);
@@ -134,8 +152,9 @@ Rule copy_before_dequantizing() {
 }  // namespace
 
 void merge_moves(Graph& graph) {
-  static const Rule rules[] = {skip_reshape_before_copy(), compose_copies(), drop_identity_copy(),
-                               copy_before_dequantizing(), make_strided_copy()};
+  static const Rule rules[] = {skip_reshape_before_copy(),     compose_copies(),
+                               compose_copies_around_lookup(), drop_identity_copy(),
+                               copy_before_dequantizing(),     make_strided_copy()};
   apply_rules(graph, rules);
 }
 

@@ -77,6 +77,8 @@ def geometric_mean_speedup(comparisons: Iterable[Comparison]) -> float | None:
 
 
 def error_of(outputs: Arrays, case: Case) -> Error | None:
+    if len(outputs) == len(case.exact) == 1:  # a peer may have renamed it
+        outputs = dict(zip(case.exact, outputs.values(), strict=True))
     if any(name not in outputs or outputs[name].size != exact.size for name, exact in case.exact.items()):
         return None
     differing = 0

@@ -106,7 +106,7 @@ struct StackedWindow {
         gap((joined_stride(job) - Size + 1) * column_step) {}
 
   static constexpr int rows = Rows;
-  static constexpr int pairs = stack_count(Size) * Size * 2;
+  static constexpr int pairs = stack_count(Size) * Size * 2;  ///< Of vectors of weights.
   static constexpr int last_row = Size + Rows - 2;
 
   REQUANT_INLINE void accumulate(TileRow (&tile)[rows], const uint8_t* in, const uint8_t* weights) const {

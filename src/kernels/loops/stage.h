@@ -66,7 +66,7 @@ REQUANT_INLINE void store_part(uint8_t* to, U8 bytes, int64_t count) {
   if constexpr (Bytes == 4) {
     store_up_to(to, as<U32>(bytes)[Part], count);
   } else {
-    using Piece = typename ByteVector<Bytes>::Type;
+    using Piece = ByteVector<Bytes>::Type;
     static_assert(sizeof(Piece) == Bytes);
     store_up_to(to, load<Piece>(reinterpret_cast<const uint8_t*>(&bytes) + Part * Bytes), count);
   }

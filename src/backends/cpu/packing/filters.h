@@ -45,29 +45,8 @@ struct GemmFilters {
 };
 using GroupFilters = std::vector<GemmFilters>;
 
-/// Weights of 16 bits.
-struct WideFilters {
-  Buffer weights;
-  StageBlocks stage;
-};
-
-/// The fields of `kernels::Depthwise`.
-struct DepthwiseFilters {
-  Buffer weights;
-  bool stacked = false;
-  StageBlocks stage;
-};
-
-/// Each is null if a sum could leave 32 bits, or if no output stage follows the rounding rule.
+/// Null if a sum could leave 32 bits, or if no output stage follows the rounding rule.
 std::shared_ptr<const GroupFilters> pack_gemm_filters(const Layer& layer, int64_t groups, Segments segments);
-std::shared_ptr<const DepthwiseFilters> pack_depthwise_filters(const Layer& layer, int height, int width,
-                                                               int64_t joined, bool may_stack);
-
-/// The output channels that go through Winograd's products together, in whole panels.
-int64_t winograd_block_columns(const kernels::Kernels& kernels, int64_t columns);
-/// For each such block, and each position of the transform, the panels of a `WideGemm`. Null too if a weight
-/// or a sum is too large for that tile.
-std::shared_ptr<const WideFilters> pack_winograd_filters(const Layer& layer, int tile);
 
 /// As `FloatGemm` and `FloatDepthwise` take them.
 std::shared_ptr<const Buffer> pack_float_filters(const Site& site, int64_t groups);

@@ -178,7 +178,7 @@ class DottedMatrices : ByteOperands {
 };
 
 template <class Matrices>
-Step batch_step(std::string kernel, const Site& site, const Matrices& matrices) {
+Step batch_step(const char* kernel, const Site& site, const Matrices& matrices) {
   const Extents result = site.result().extents();
   const Extents batch = result.slice(0, result.size() - 2);
   const int64_t rows = result[result.size() - 2];
@@ -199,7 +199,7 @@ Step batch_step(std::string kernel, const Site& site, const Matrices& matrices) 
       });
     });
   };
-  return {.kernel = std::move(kernel), .run = std::move(run), .scratch_bytes = matrices.scratch_bytes()};
+  return {.kernel = kernel, .run = std::move(run), .scratch_bytes = matrices.scratch_bytes()};
 }
 
 std::optional<StageBlocks> batch_stage(const Site& site) {

@@ -1,6 +1,7 @@
 // Convolutions, and fully connected layers, which are convolutions over a line of pixels.
 #include "ops/nn/conv.h"
 
+#include "backends/cpu/packing/depthwise_filters.h"
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/product.h"
 #include "backends/cpu/steps/steps.h"

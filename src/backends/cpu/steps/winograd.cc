@@ -1,5 +1,5 @@
 // Dense 3x3 convolutions by Winograd's method.
-#include "backends/cpu/packing/filters.h"
+#include "backends/cpu/packing/winograd_filters.h"
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/steps.h"
 #include "ops/nn/conv.h"
@@ -12,7 +12,7 @@ namespace {
 class WinogradConv {
  public:
   WinogradConv(const Site& site, const WindowedImage& image, int tile,
-               std::shared_ptr<const WideFilters> filters)
+               std::shared_ptr<const WinogradFilters> filters)
       : kernels_(&site.kernels()),
         filters_(std::move(filters)),
         tile_(tile),
@@ -109,7 +109,7 @@ class WinogradConv {
   }
 
   const kernels::Kernels* kernels_;
-  std::shared_ptr<const WideFilters> filters_;
+  std::shared_ptr<const WinogradFilters> filters_;
   int tile_;
   int64_t positions_;
   WindowedImage image_;  ///< With its output rounded up to whole tiles.
@@ -149,7 +149,7 @@ std::optional<Step> winograd_step(const Site& site) {
   for (const int tile : {4, 2}) {
     if (!kernels::has_winograd(tile, wide_cost) || !repays(*image, layer.channels(), tile, wide_cost))
       continue;
-    if (std::shared_ptr<const WideFilters> filters = pack_winograd_filters(layer, tile)) {
+    if (std::shared_ptr<const WinogradFilters> filters = pack_winograd_filters(layer, tile)) {
       const WinogradConv run(site, *image, tile, std::move(filters));
       return Step{.kernel = "winograd", .run = run, .scratch_bytes = run.scratch_bytes(), .packed_from = 1};
     }

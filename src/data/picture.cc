@@ -43,7 +43,24 @@ void require_sensible_size(int64_t height, int64_t width, int64_t channels) {
           "a picture of {}x{} is too large", width, height);
 }
 
+/// stb believes the length that a PNG's chunk claims, and inflates as much as the data gives. So each of its
+/// blocks is held to what the file, and a picture of the declared size, can need.
+struct BlockBudget {
+  /// stb's buffers grow by doubling, a pixel has up to 8 bytes, and a JPEG is padded to as much as 32 pixels.
+  static BlockBudget of(int64_t file_bytes, int64_t height = 0, int64_t width = 0) {
+    constexpr int64_t tables = 1 << 20;
+    return {static_cast<size_t>(tables + 2 * file_bytes + 32 * (height + 32) * (width + 32))};
+  }
+
+  size_t most = 0;
+  size_t refused = 0;
+};
+thread_local BlockBudget block_budget;
+
 [[noreturn]] void fail_to_decode() {
+  require(block_budget.refused == 0,
+          "the picture is damaged: expected it to need at most {} bytes, found a request for {}",
+          block_budget.most, block_budget.refused);
   const char* reason = stbi_failure_reason();
   fail("the picture is damaged, truncated or in a rare form ({})", escape(reason != nullptr ? reason : "?"));
 }
@@ -55,11 +72,13 @@ PictureFile decoded(const Bytes& bytes) {
   int width = 0;
   int height = 0;
   int stored_channels = 0;
+  block_budget = BlockBudget::of(size);
   if (stbi_info_from_memory(data, size, &width, &height, &stored_channels) == 0) fail_to_decode();
   const int64_t rows = std::abs(int64_t{height});  // a top-down BMP has a negative height
   require(rows > 0 && width > 0, "the picture is empty");
   require_sensible_size(rows, width, 4);
   if (is_bmp(bytes)) require_sound_bmp(bytes, rows, width);
+  block_budget = BlockBudget::of(size, rows, width);
 
   // Always with alpha and at 16 bits, to which stb widens a byte by multiplying it by 257.
   const int colours = stored_channels <= 2 ? 1 : 3;
@@ -126,6 +145,12 @@ Picture rows_resampled_to_columns(const Picture& from, int64_t length) {
 }
 
 }  // namespace
+
+extern "C" int rq_stb_may_allocate(size_t size) {
+  if (size <= block_budget.most) return 1;
+  block_budget.refused = size;
+  return 0;
+}
 
 Picture Picture::blank(int64_t height, int64_t width, int64_t channels) {
   require_sensible_size(height, width, channels);

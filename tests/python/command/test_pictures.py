@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -113,6 +114,27 @@ def test_a_bitmap_that_would_be_misread_is_refused(echo):
     assert "OS/2 bitmap, found 8" in echo.refusal_of(ANY_SIZE, "x.bmp", oldest)
     overlapping = bitmap(struct.pack("<IiiHH24x", 40, 4, 1, 1, 8), bytes(4), bytes(4), first_pixel=20)
     assert "found them at byte 20" in echo.refusal_of(ANY_SIZE, "x.bmp", overlapping)
+
+
+@pytest.mark.parametrize(
+    ("claimed", "data"), [(1 << 30, b"x"), (None, zlib.compress(bytes(1 << 24)))], ids=["chunk", "inflated"]
+)
+def test_a_small_png_cannot_ask_for_much_memory(echo, claimed, data):
+    sound = encoded(PICTURE)
+    start, end = sound.index(b"IDAT") - 4, sound.index(b"IEND") - 4
+    chunk = struct.pack(">I", claimed or len(data)) + b"IDAT" + data + bytes(4)
+    assert "found a request for" in echo.refusal_of(ANY_SIZE, "x.png", sound[:start] + chunk + sound[end:])
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("PNG", {"compress_level": 0}), ("PNG", {}), ("JPEG", {"progressive": True}), ("BMP", {})],
+)
+@pytest.mark.parametrize("size", [(1500, 1100), (60000, 1), (1, 60000)])
+def test_a_large_picture_gets_the_memory_that_it_needs(echo, kind, options, size):
+    file = encoded(Image.new("RGB", size, "white"), kind, **options)
+    pixels = echo.read(ANY_SIZE, "x.png", file)[0]
+    assert pixels.shape == (size[1], size[0], 3) and pixels.min() == 255
 
 
 @pytest.mark.parametrize("before", [b"\xff\xc0", b"\xff\xda", b"\xff\xd9"], ids=["frame", "scan", "end"])

@@ -49,6 +49,15 @@ TEST(NnapiResize, AMuchFinerResultIsResizedInFloat) {
   EXPECT_LE(taken.error, 1);
 }
 
+TEST(NnapiResize, AnUnsignedOneIsResizedInFloatToo) {
+  const Offloaded taken =
+      offload(graph_of_y("input %x: i8<0.02:-19>[1,7,9,2]\n" +
+                         resize_unit("mode=linear coordinates=asymmetric sizes=[1,12,20,2]", "i8<0.003:7>")),
+              29);
+  EXPECT_THAT(taken.models, ElementsAre("DEQUANTIZE/u8 RESIZE_BILINEAR/f32 QUANTIZE/f32"));
+  EXPECT_LE(taken.error, 1);
+}
+
 TEST(NnapiResize, TakesDefaultAttributesWhereTheIndicesAgree) {
   // Doubling picks the same pixels as the plain mode does, so it does not even need level 30.
   const Offloaded doubled = offload(resize_of("[1,2,3,4]", "scales=[1,1,2,2]"), 29);

@@ -91,6 +91,7 @@ ValueId average_floats(const Node& node, Builder& builder) {
       op.mode = ops::ResizeMode::linear;
     }
     op.rescale = {};
+    op.origin = 0;
     quantize.clamp = std::exchange(op.clamp, {});
   });
   if (multiplier <= 2) return ValueId::none;

@@ -11,6 +11,7 @@
 #include "ops/quant/quantize.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/pad.h"
+#include "ops/tensor/slice.h"
 
 namespace rq::openvino {
 namespace {
@@ -45,6 +46,47 @@ void add_barrier(Graph& graph, NodeId id) {
   graph.set_operand(id, 0, with_number(builder, BinaryFunction::max, graph[id].operands[0], lowest));
 }
 
+/// The spatial axes of a convolution that gives a single column. Empty for any other node.
+std::vector<ops::WindowAxis> axes_of_one_column(const Graph& graph, const Node& node) {
+  const auto* conv = node.op.as<ops::Conv>();
+  if (conv == nullptr) return {};
+  const Type& x = graph.type(node.operands[0]);
+  const Type& weights = graph.type(node.operands[1]);
+  if (!x.is_static() || !weights.is_static()) return {};
+  std::vector<ops::WindowAxis> axes;
+  for (int axis = 2; axis < x.shape.rank(); ++axis)
+    axes.push_back(conv->window.along(axis - 2, x.extents()[axis], weights.extents()[axis]));
+  if (axes.back().output != 1) axes.clear();
+  return axes;
+}
+
+/// With AVX-512, a single column from few channels comes out wrong if it has a stride, in floats too. It
+/// needs none once the input ends where the window does.
+bool drop_stride_of_one_column(Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  std::vector<ops::WindowAxis> axes = axes_of_one_column(graph, node);
+  if (axes.empty()) return false;
+  ops::WindowAxis& row = axes.back();
+  const int64_t read = row.reach() - row.before;
+  if (row.stride == 1 || read <= 0) return false;
+  Builder builder(graph, node.origins);
+  std::vector<ValueId> operands = node.operands;
+  if (read < row.input)
+    operands[0] = builder.add(ops::Slice{.starts = {0}, .ends = {read}, .axes = {-1}}, {operands[0]});
+  row.stride = 1;
+  row.after = std::max<int64_t>(read - row.input, 0);
+  ops::Conv conv = *node.op.as<ops::Conv>();
+  conv.window = {};
+  for (const ops::WindowAxis& axis : axes) {
+    conv.window.strides.push_back(axis.stride);
+    conv.window.dilations.push_back(axis.dilation);
+    conv.window.before.push_back(axis.before);
+    conv.window.after.push_back(axis.after);
+  }
+  graph.replace(node.result(), builder.add(conv, std::move(operands)));
+  return true;
+}
+
 /// OpenVINO moves a dequantization past the nodes that read it, which then work on the integers.
 bool is_wrong_on_integers(const Graph& graph, const Node& node) {
   // It casts the real value to an integer.
@@ -57,6 +99,9 @@ bool is_wrong_on_integers(const Graph& graph, const Node& node) {
     const auto pads = [](const Extents& amounts) { return amounts != Extents::filled(amounts.size(), 0); };
     return pool->counts_padding && (pads(pool->window.before) || pads(pool->window.after));
   }
+  // With AVX-512, it mishandles the zero point in a single column whose window holds only padding.
+  if (const std::vector<ops::WindowAxis> axes = axes_of_one_column(graph, node); !axes.empty())
+    return axes.back().taps_inside(0).count() <= 0;
   // It rounds the bounds to the input's steps.
   const auto* clip = node.op.as<ops::Clip>();
   return clip != nullptr && clip->clamp != ops::Clamp{.min = 0} &&
@@ -154,9 +199,14 @@ bool spell_out_wide_dequantization(Graph& graph, NodeId id) {
 }  // namespace
 
 bool work_around_faults(DeviceKind device, Graph& graph) {
-  // All but the first concern the low-precision passes, in whose place the NPU has its compiler.
-  constexpr std::array workarounds = {state_zero_point, hold_back_dequantization, spell_out_wide_quantization,
-                                      spell_out_wide_dequantization, keep_quantization_from_concat};
+  // All but the first concern the kernels or the low-precision passes, in whose place the NPU has its
+  // compiler.
+  constexpr std::array workarounds = {state_zero_point,
+                                      drop_stride_of_one_column,
+                                      hold_back_dequantization,
+                                      spell_out_wide_quantization,
+                                      spell_out_wide_dequantization,
+                                      keep_quantization_from_concat};
   bool has_changed = false;
   for (const auto workaround :
        std::span(workarounds).first(device == DeviceKind::npu ? 1 : workarounds.size())) {

@@ -46,6 +46,23 @@ def transposed_convolution_with_zero_points(s, x):
     return s.quantized(s.node("ConvTranspose", s.pair(x, 0.02, np.uint8(0)), weights), 0.05, np.uint8(100))
 
 
+def one_strided_column(s, x):
+    y = s.node("Conv", x, s.weights((128, 1, 2, 4)), group=8, strides=[1, 3])
+    return s.quantized(y, 0.05, np.uint8(100))
+
+
+def one_strided_column_of_floats(s, _):
+    x = s.input(s.random.random((1, 1, 7, 5), np.float32))
+    y = s.node("Conv", x, s.random.random((16, 1, 1, 4), np.float32), strides=[1, 2])
+    return s.quantized(y, 0.05, np.uint8(100))
+
+
+def one_column_of_padding(s, _):
+    x = s.real(s.random_input((1, 16, 5, 1)), *GRID)
+    y = s.node("Conv", x, s.weights((17, 16, 2, 2)), strides=[2, 1], dilations=[1, 2], pads=[2, 1, 2, 1])
+    return s.quantized(y, 0.05, np.uint8(100))
+
+
 def input_of_16_bits(s, _):
     x = s.real(s.random_input((1, 8, 4, 4), np.int16), 1e-4, np.int16(0))
     return s.quantized(s.conv(s.pair(x, 0.03, np.uint8(128))), 0.1, np.uint8(128))
@@ -69,6 +86,9 @@ def second_zero_point_alone(s, _):
         average_with_padding,
         rescaled_concat,
         transposed_convolution_with_zero_points,
+        one_strided_column,
+        one_strided_column_of_floats,
+        one_column_of_padding,
         input_of_16_bits,
         range_of_16_bits_that_ends_at_zero,
         second_zero_point_alone,

@@ -69,13 +69,13 @@ Layer gemm(std::string_view weights, double deviation, int64_t depth) {
       byte_type(), Work::byte_products, rows * columns * depth);
 }
 
-/// Both factors arrive at run time, so this includes widening and packing them.
-Layer gemm_of_halves(int64_t depth) {
+/// Both factors arrive at run time, so this includes packing them, and without a dot product widening them.
+Layer gemm_of_activations(int64_t depth) {
   LayerBuilder b;
-  return b.finish(rq::format("gemm16/depth:{}", depth),
+  return b.finish(rq::format("gemm/activations/depth:{}", depth),
                   ops::MatMul{.transposed_b = true, .rescale = rescale(0.005 / static_cast<double>(depth))},
                   {b.input(byte_type(), {rows, depth}), b.input(byte_type(), {columns, depth})}, byte_type(),
-                  Work::half_products, rows * columns * depth);
+                  Work::byte_products, rows * columns * depth);
 }
 
 Layer float_gemm(int64_t depth) {
@@ -124,7 +124,7 @@ std::vector<Layer> hot_layers() {
     layers.push_back(gemm("light", light, depth));
     layers.push_back(gemm("heavy", heavy, depth));
   }
-  for (const int64_t depth : {64, 256}) layers.push_back(gemm_of_halves(depth));
+  for (const int64_t depth : {64, 256}) layers.push_back(gemm_of_activations(depth));
   for (const int64_t depth : {64, 256}) layers.push_back(float_gemm(depth));
   for (const int64_t size : {3, 5}) {
     for (const int64_t stride : {1, 2}) layers.push_back(depthwise(size, stride));

@@ -36,7 +36,7 @@ void time_layer(benchmark::State& state, const Layer& layer, const kernels::Kern
   const char* unit = layer.work == Work::bytes_moved ? "GB/s" : "GMAC/s";
   state.counters[unit] = rate / 1e9;
   // Measured right after the loop, so that both meet the same clock speed.
-  if (const Peak peak = peak_of(layer.work); peak.call) {
+  if (const Peak peak = peak_of(layer.work, kernels->isa); peak.call) {
     const double peak_rate = peak.measure();
     state.counters["peak%"] = 100 * rate / peak_rate;
     state.SetLabel(rq::format("of {} at {:.0f} {}", peak.name, peak_rate / 1e9, unit));

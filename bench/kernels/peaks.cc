@@ -8,8 +8,6 @@
 #include <ctime>
 #include <map>
 
-#include "kernels/dispatch.h"
-
 namespace rq::bench {
 namespace {
 
@@ -102,9 +100,9 @@ double Peak::measure() const {
   return best;
 }
 
-Peak peak_of(Work work) {
+Peak peak_of(Work work, const std::string& isa) {
   if (work == Work::bytes_moved) return copying_loop();
-  return multiplying_loops()[kernels::select_kernels("").isa].at(static_cast<size_t>(work));
+  return multiplying_loops()[isa].at(static_cast<size_t>(work));
 }
 
 double thread_seconds() {

@@ -23,9 +23,9 @@ struct Peak {
   double measure() const;
 };
 
-/// For products, a register-only loop of the multiplying instruction of this processor's best kernels, or no
-/// `call` if those are the portable ones. For bytes, a copy within the first-level cache.
-Peak peak_of(Work work);
+/// For products, a register-only loop of the multiplying instruction of that instruction set, or no `call`
+/// for the portable one. For bytes, a copy within the first-level cache.
+Peak peak_of(Work work, const std::string& isa);
 
 /// The processor time of this thread, which leaves out the time that it waits for a core.
 double thread_seconds();

@@ -8,7 +8,7 @@ namespace rq {
 void copy_first_encoding(Relation& relation) {
   const Type& source = relation.operand(0);
   require(source.quantization.size() <= 1, "expected an operand with at most one scale, found {}", source);
-  for (size_t i = 0; i < relation.result_count(); ++i) relation.assign(source.encoding(), i);
+  for (size_t i = 0; i < relation.result_count(); ++i) relation.copy_encoding(source, i);
 }
 
 Attributes Op::attributes() const {

@@ -14,6 +14,13 @@ void Relation::assign(const Type& type, size_t index) {
 
 void Relation::assign_element(Element element, size_t index) { assign({.element = element}, index); }
 
+void Relation::copy_encoding(const Type& source, size_t index) {
+  const Quantization& declared = results_[index].quantization;
+  require(source.quantization || !declared,
+          "expected a result with no quantization, like its operand, found {}", declared);
+  assign(source.encoding(), index);
+}
+
 void Relation::assign_shape(Shape shape, size_t index) {
   Type& known = results_[index];
   if (known.shape.ranked()) {

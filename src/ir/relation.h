@@ -37,6 +37,8 @@ class Relation {
   void assign(const Type& type, size_t index = 0);
   void assign_element(Element element, size_t index = 0);
   void assign_shape(Shape shape, size_t index = 0);
+  /// For a result that keeps the encoding of `source`. If that has no quantization, none may be declared.
+  void copy_encoding(const Type& source, size_t index = 0);
 
  private:
   std::span<const Operand> operands_;

@@ -51,7 +51,8 @@ std::optional<StridedCopy> StridedCopy::then(const StridedCopy& next) const {
 
 void StridedCopy::infer_encoding(Relation& relation) const {
   const Type& source = relation.operand(0);
-  relation.assign(source.quantization.size() <= 1 ? source.encoding() : Type{source.element});
+  if (source.quantization.size() > 1) return relation.assign_element(source.element);
+  relation.copy_encoding(source);
 }
 
 void StridedCopy::infer_shape(Relation& relation) const {

@@ -112,7 +112,7 @@ void Binary::infer_encoding(Relation& relation) const {
     require((a.element == Element::boolean) == is_logical(function), "{} is not defined for {}", function,
             a.element);
   }
-  relation.assign(gives_boolean(function) ? Type{Element::boolean} : a.encoding());
+  relation.copy_encoding(gives_boolean(function) ? Type{Element::boolean} : a);
 }
 
 void Binary::infer_shape(Relation& relation) const {
@@ -138,7 +138,7 @@ void Where::infer_encoding(Relation& relation) const {
           relation.operand(0));
   require(a.encoding() == b.encoding() && a.quantization.size() <= 1,
           "expected choices with one encoding and at most one scale, found {} and {}", a, b);
-  relation.assign(a.encoding());
+  relation.copy_encoding(a);
 }
 
 void Where::infer_shape(Relation& relation) const {

@@ -50,7 +50,7 @@ bool is_above(T a, T b) {
 void TopK::infer_encoding(Relation& relation) const {
   const Type& x = relation.operand(0);
   require(x.quantization.size() <= 1, "expected an operand with at most one scale, found {}", x);
-  relation.assign(x.encoding(), 0);
+  relation.copy_encoding(x, 0);
   relation.assign_element(Element::i64, 1);
 }
 

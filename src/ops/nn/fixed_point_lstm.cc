@@ -75,9 +75,9 @@ void FixedPointLstm::infer_encoding(Relation& relation) const {
   require(cell_exponent >= -40 && cell_exponent <= 0, "expected a cell scale between 2^-40 and 1, found 2^{}",
           cell_exponent);
 
-  relation.assign(relation.operand(hidden).encoding(), sequence);
-  relation.assign(relation.operand(hidden).encoding(), last_hidden);
-  relation.assign(relation.operand(cell).encoding(), last_cell);
+  relation.copy_encoding(relation.operand(hidden), sequence);
+  relation.copy_encoding(relation.operand(hidden), last_hidden);
+  relation.copy_encoding(relation.operand(cell), last_cell);
 }
 
 void FixedPointLstm::infer_shape(Relation& relation) const {

@@ -9,7 +9,7 @@ namespace rq::ops {
 void Lookup::infer_encoding(Relation& relation) const {
   require_narrow_integer(relation.operand(0), "the input");
   require_one_scale(relation.operand(1), "the table");
-  relation.assign(relation.operand(1).encoding());
+  relation.copy_encoding(relation.operand(1));
 }
 
 void Lookup::infer_shape(Relation& relation) const {

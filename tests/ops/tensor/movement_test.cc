@@ -88,6 +88,15 @@ TEST(Pad, FillsWithTheZeroPointOrTheGivenValue) {
   EXPECT_THAT(values_of_y(on_matrix("pad(%x) pads=[1, 0] axes=[0]")), ElementsAre(0, 0, 0, 1, 2, 3, 4, 5, 6));
 }
 
+TEST(Movement, CannotGiveAScaleToPlainIntegers) {
+  for (const char* node : {"pad(%x) pads=[1, 2]", "concat(%x, %x)", "reshape(%x) shape=[2, 1]",
+                           "transpose(%x)", "binary(%x, %x) function=max"}) {
+    EXPECT_THAT(error_of_y(rq::format("input %x: i8[2]\n%y: i8<0.5:3> = {}", node)),
+                HasSubstr("expected a result with no quantization, like its operand, found <0.5:3>"))
+        << node;
+  }
+}
+
 TEST(Pad, RepeatsInEachModePastTheExtent) {
   EXPECT_THAT(values_of_y(on_row("pad(%x) pads=[4, 1] mode=reflect")), ElementsAre(1, 2, 3, 2, 1, 2, 3, 2));
   EXPECT_THAT(values_of_y(on_row("pad(%x) pads=[4, 1] mode=symmetric")), ElementsAre(3, 3, 2, 1, 1, 2, 3, 3));

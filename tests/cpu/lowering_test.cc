@@ -79,6 +79,18 @@ TEST(Lowering, AChannelShuffleBeforeATableIsStillOneCopy) {
       ElementsAre("flip and clamp", "copy", "gemm", "copy", "lookup", "max pool", "copy", "flip and clamp"));
 }
 
+TEST(Lowering, AnOriginBesideAMultiplierSurvivesAChangeOfSign) {
+  constexpr std::array<std::array<const char*, 3>, 3> cases = {
+      {{"i4", "i8", "0"}, {"u8", "i8", "200"}, {"i8", "u8", "-100"}}};
+  for (const auto& [from, to, origin] : cases) {
+    for (const char* node : {"resize(%x) mode=linear_fixed axes=[1, 2] sizes=[5, 7] multipliers=[1e-6]",
+                             "average_pool(%x) kernel=[2, 2] multipliers=[1.5]"}) {
+      expect_same_as_reference(rq::format(
+          "input %x: {}<0.5:1>[1,4,4,3]\n%y: {}<0.4:2> = {} origin={}\noutput %y", from, to, node, origin));
+    }
+  }
+}
+
 TEST(Lowering, AFloatSumKeepsItsOrder) {
   after_first_layer(R"(
     %real = dequantize(%a)

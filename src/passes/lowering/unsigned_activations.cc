@@ -63,16 +63,22 @@ size_t other_activation_count(const Node& node) {
   return op.is<Lookup, Clip, ConvTranspose>() ? 1 : 0;
 }
 
-bool has_origin(const AveragePool& /*pool*/) { return true; }
-bool has_origin(const Resize& resize) { return resize.mode == ResizeMode::linear_fixed; }
+bool reads_origin(const AveragePool& pool) { return !pool.rescale; }
+bool reads_origin(const Resize& resize) { return !resize.rescale && resize.mode == ResizeMode::linear_fixed; }
+
+/// An origin counts only where the result keeps its operand's encoding, so both change their sign. Elsewhere
+/// it becomes 0, which every type holds.
+Op with_unsigned_origin(const Op& op) {
+  const Op changed = op.edited<AveragePool, Resize>(
+      [](auto& each) { each.origin = reads_origin(each) ? each.origin + sign_offset : 0; });
+  return changed ? changed : op;
+}
 
 /// The operator for a result that is 128 higher.
 Op raised(const Op& op) {
   const Op changed = op.edited<Conv, ConvTranspose, MatMul, QuantizedAdd, QuantizedMul, Quantize, Resize,
-                               Reduce, MaxPool, AveragePool, TableSoftmax, Requantize, Clip>([](auto& each) {
-    each.clamp = {each.clamp.min + sign_offset, each.clamp.max + sign_offset};
-    if constexpr (requires { each.origin; }) each.origin += has_origin(each) ? sign_offset : 0;
-  });
+                               Reduce, MaxPool, AveragePool, TableSoftmax, Requantize, Clip>(
+      [](auto& each) { each.clamp = {each.clamp.min + sign_offset, each.clamp.max + sign_offset}; });
   return changed ? changed : op;
 }
 
@@ -115,7 +121,7 @@ class SignWalk {
     declared.reserve(node.results.size());
     for (const ValueId result : node.results)
       declared.push_back(raises ? unsigned_encoding(graph_.type(result)) : graph_.type(result));
-    const Op op = raises ? raised(node.op) : node.op;
+    const Op op = with_unsigned_origin(raises ? raised(node.op) : node.op);
     const std::vector<ValueId> old_results = node.results;
     const std::vector<ValueId> results =
         Builder(graph_, node.origins).add_multi(op, std::move(operands), declared);

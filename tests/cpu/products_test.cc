@@ -185,7 +185,8 @@ TEST(CpuMatMul, WeightsLargerThanTheCacheMatchTheReference) {
 }
 
 TEST(CpuMatMul, TwoActivationsMatchTheReference) {
-  check_random_graphs(80, {}, [](Sketch& s) {
+  const bool has_dots = kernels::select_kernels("").has_dot_product;
+  check_random_graphs(80, {"16-bit gemm", has_dots ? "gemm" : "16-bit gemm"}, [](Sketch& s) {
     const int64_t depth = s.pick({s.between(1, 70), 4 * s.between(1, 17)});
     const int64_t columns = s.between(1, 70);
     const Type result = s.byte_encoding();

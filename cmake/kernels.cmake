@@ -19,6 +19,8 @@ function(requant_compile_loops name simd)
   endif()
   # Nothing reads errno or the floating-point flags, and saying so lets loops over floats be vectorized.
   target_compile_options(requant_${isa} PRIVATE -fno-math-errno -fno-trapping-math ${copy_FLAGS})
+  # GCC would copy a function's tail for each way through a clamp, and then have to blend the copies' results.
+  target_compile_options(requant_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps>)
   set_target_properties(requant_${isa} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 

@@ -61,13 +61,18 @@ class Sources:
         return self.made(f"{repository}/exported", export)
 
     def dynamically_quantized(self, model: Path) -> Path:
-        """With int8 weights, and into the branches, as transformers.js publishes its models."""
+        """Into the branches too, as transformers.js publishes its models.
+
+        The weights have 7 bits. With all 8, ONNX Runtime gives noise on a processor without VNNI.
+        """
 
         def quantize(path: Path) -> None:
             import_onnxruntime()
             from onnxruntime import quantization
 
             options = {"EnableSubgraph": True, "MatMulConstBOnly": True}
-            quantization.quantize_dynamic(model, path, per_channel=True, extra_options=options)
+            quantization.quantize_dynamic(
+                model, path, per_channel=True, reduce_range=True, extra_options=options
+            )
 
         return self.made(str(model.relative_to(self.cache).with_stem(f"{model.stem}_quantized")), quantize)

@@ -59,10 +59,12 @@ def load_in_requant(path: Path, threads: int = 1) -> Run:
     return lambda feeds: dict(zip(outputs, model.run([feeds[name] for name in inputs]), strict=True))
 
 
-def load_in_onnxruntime(path: Path, threads: int = 1) -> Run:
+def load_in_onnxruntime(path: Path, threads: int = 1, exact: bool = False) -> Run:
+    """Unless it is `exact`, its 8-bit products saturate on a processor without VNNI."""
     ort = import_onnxruntime()
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
     session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     inputs, outputs = (
         [port.name for port in ports] for ports in (session.get_inputs(), session.get_outputs())
@@ -113,10 +115,11 @@ def _agreement(found: list[NDArray[Any]], wanted: list[NDArray[Any]]) -> str:
 def _new_shape_ratios(workload: Workload, rounds: int) -> tuple[float, float] | None:
     """Each call's time over that of the same call made again at once, by the best of each over the rounds.
 
-    A model's very first call is left out, since it also packs the weights.
+    The first two calls for each model are left out: they lower it and pack its weights, and a merged decoder
+    does so for each of its two branches.
     """
     times = np.min([_play(workload, OURS, repeats=2).run_seconds for _ in range(rounds)], axis=0)
-    first, again = times.reshape(-1, 2)[2 * len(workload.models) - 1 :].T
+    first, again = times.reshape(-1, 2)[2 * len(workload.models) :].T
     ratios = (first / again)[again >= SHORTEST_JUDGED_RUN]
     return (float(np.median(ratios)), float(ratios.max())) if ratios.size else None
 
@@ -127,7 +130,8 @@ def measure_workload(name: str, workload: Workload, seconds: float) -> WorkloadR
     while len(rounds[OURS]) < (MOST_ROUNDS if time.perf_counter() < end else FEWEST_ROUNDS):
         for runtime, played in rounds.items():
             played.append(_play(workload, runtime))
-    result = WorkloadResult(name, agreement=_agreement(rounds[OURS][0].results, rounds[PEER][0].results))
+    wanted = workload.play(*(load_in_onnxruntime(path, exact=True) for path in workload.models))
+    result = WorkloadResult(name, agreement=_agreement(rounds[OURS][0].results, wanted))
     for runtime, played in rounds.items():
         result.load_ms[runtime] = 1000 * statistics.median(each.load_seconds for each in played)
         result.run_ms[runtime] = 1000 * statistics.median(sum(each.run_seconds) for each in played)

@@ -53,6 +53,14 @@ struct ByteMul {
   Epilogue epilogue{};
 };
 
+/// Operand b has the slopes. Both epilogues are of one kind, and have the same range.
+struct BytePrelu {
+  int32_t x_zero_point = 0;
+  int32_t slope_zero_point = 0;
+  Epilogue positive{};
+  Epilogue negative{};
+};
+
 enum class ToInteger : uint8_t {
   ties_even,
   ties_away,

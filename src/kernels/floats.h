@@ -20,6 +20,7 @@ enum class FloatFunction : uint8_t {
   REQUANT_FLOAT_FUNCTIONS(REQUANT_ENUMERATOR) hard_sigmoid,
   leaky_relu,
   elu,
+  log1p,
   clamp
 };
 #undef REQUANT_ENUMERATOR
@@ -54,6 +55,8 @@ struct FloatSteps {
   bool converts_first = false;
   const FloatStep* steps = nullptr;
   int64_t step_count = 0;
+  /// Has a bit for each operand that is a single value instead.
+  uint64_t scalars = 0;
 };
 
 enum class HalfFormat : uint8_t { ieee, bfloat16 };

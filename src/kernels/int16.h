@@ -28,8 +28,23 @@ struct Int16Add {
   IntegerForm form{};
 };
 
-/// One pixel of an int16 depthwise convolution, whose accumulators must fit in 32 bits. Channels are read and
-/// written in whole pairs of vectors.
+/// ONNX's Add or Mul: round(float(x) * multiplier), where x is the exact sum or product of the operands.
+struct Int16Pair {
+  /// (stored ^ flip) - zero_point, times the weight in a sum.
+  struct Operand {
+    uint16_t flip = 0;
+    int32_t zero_point = 0;
+    int32_t weight = 0;
+  };
+  Operand a{};
+  Operand b{};
+  bool multiplies = false;
+  float multiplier = 0;
+  IntegerForm form{};
+};
+
+/// A run of pixels of an int16 depthwise convolution, whose accumulators must fit in 32 bits. Channels are
+/// read and written in whole pairs of vectors.
 struct Int16Depthwise {
   const int16_t* in = nullptr;
   const int32_t* offsets = nullptr;  ///< Each tap's byte offset. The count is even.
@@ -37,6 +52,10 @@ struct Int16Depthwise {
   const int16_t* weights = nullptr;  ///< As for `Depthwise`, with the taps paired in their order.
   int64_t channels = 0;
   int32_t* out = nullptr;
+  int64_t pixels = 0;
+  /// In elements, from one pixel's window or result to the next.
+  int64_t in_stride = 0;
+  int64_t out_stride = 0;
 };
 
 }  // namespace rq::kernels

@@ -52,6 +52,8 @@
   KERNEL(float_binary, const BinaryRows&, FloatOperation)                                                   \
   /* The exponent must be finite, and `out` must not be `in`. */                                            \
   KERNEL(float_power, const float* in, float exponent, float* out, int64_t count)                           \
+  /* Any exponents, one for each element. `out` must not be an input. */                                    \
+  KERNEL(float_powers, const float* in, const float* exponents, float* out, int64_t count)                  \
   KERNEL(tanh_gelu, const float* in, TanhGeluParams, float* out, int64_t count)                             \
   KERNEL(float_steps, const FloatSteps&, float* out, int64_t count)                                         \
   KERNEL(widen_halves, const uint16_t* in, HalfFormat, float* out, int64_t count)                           \
@@ -64,10 +66,13 @@
   /* The scratch has a float for each element. */                                                           \
   KERNEL(table_softmax, const uint8_t* in, int64_t rows, TableSoftmaxParams, float* scratch, uint8_t* out)  \
   /* x * multiplier / 2^(31 + shift), rounded twice as in TFLite. Needs x, multiplier >= 0, shift > 0. */   \
-  KERNEL(scale_to_bytes, const int32_t* in, int32_t multiplier, int shift, uint8_t* out, int64_t count)     \
+  /* The results are u8, or with two bytes i16, and count from that type's smallest value. */               \
+  KERNEL(scale_to_fractions, const int32_t* in, int32_t multiplier, int shift, int64_t bytes, void* out,    \
+         int64_t count)                                                                                     \
   KERNEL(add, const BinaryRows&, const ByteAdd&)                                                            \
   KERNEL(shifted_add, const BinaryRows&, ShiftedAdd)                                                        \
   KERNEL(mul, const BinaryRows&, const ByteMul&)                                                            \
+  KERNEL(prelu, const BinaryRows&, const BytePrelu&)                                                        \
   KERNEL(lookup, const uint8_t* in, const uint8_t* table, uint8_t* out, int64_t count)                      \
   /* clamp(x ^ before) ^ after, which covers a change of signedness and a ReLU. */                          \
   KERNEL(flip_and_clamp, const uint8_t* in, uint8_t before, ByteRange, uint8_t after, uint8_t* out,         \
@@ -142,6 +147,8 @@
   KERNEL(add_partial_sums, const PartialSums&)                                                              \
   KERNEL(finish_int16, const Int16Sums&)                                                                    \
   KERNEL(int16_add, const int16_t* a, const int16_t* b, const Int16Add&, int16_t* out, int64_t count)       \
+  KERNEL(combine_int16, const uint16_t* a, const uint16_t* b, const Int16Pair&, uint16_t* out,              \
+         int64_t count)                                                                                     \
   KERNEL(int16_depthwise, const Int16Depthwise&)
 
 namespace rq::kernels {

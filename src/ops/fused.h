@@ -32,7 +32,7 @@ struct ChannelMean : Nested {
   enum Operand : uint8_t { x, centre };
 };
 
-/// The body is any graph of elementwise operators that give f32, with one result.
+/// The body is any graph of elementwise operators that give f32, with one result. Its last node may quantize.
 struct ElementwiseChain : Nested {
   static constexpr Signature signature =
       signature_of("elementwise_chain", "Float elementwise operators in one pass");

@@ -46,6 +46,24 @@ TEST(CpuFloats, ConstantPowersMatchTheReference) {
   });
 }
 
+TEST(CpuFloats, ComputedPowersMatchTheReference) {
+  check_random_graphs(20, {"float power"}, [](Sketch& s) {
+    const ValueId exponents = awkward_floats(s, {s.pick({1, 203})});
+    return s.add(ops::Binary{ops::BinaryFunction::pow},
+                 {awkward_floats(s, {3, 203}),
+                  s.one_in(2) ? exponents : s.add(ops::Unary{ops::UnaryFunction::round}, {exponents})});
+  });
+}
+
+TEST(CpuFloats, HalvesAndIntegersAreCastThroughFloat) {
+  check_random_graphs(30, {"cast", "widen halves", "round to halves"}, [](Sketch& s) {
+    const DType half = s.pick({DType::f16, DType::bf16});
+    if (s.one_in(2))
+      return s.add(ops::Cast{half}, {s.input({s.pick({DType::boolean, DType::i8, DType::u16})}, {203})});
+    return s.add(ops::Cast{s.pick({DType::u8, DType::i32, DType::i64})}, {s.input({half}, {203})});
+  });
+}
+
 TEST(CpuFloats, BinaryFunctionsBroadcastLikeTheReference) {
   using enum ops::BinaryFunction;
   check_random_graphs(150, {"float add", "float div", "float min", "float prelu"}, [](Sketch& s) {
@@ -103,7 +121,7 @@ Extents softmax_extents(Sketch& s) {
 TEST(CpuSoftmax, FloatMatchesTheReference) {
   check_random_graphs(60, {"float softmax", "log softmax"}, [](Sketch& s) {
     ops::Softmax softmax{.axis = s.pick({-1, -1, 0}), .beta = s.pick({1.0F, 0.3F})};
-    softmax.logarithm = softmax.axis == -1 && s.one_in(2);
+    softmax.logarithm = s.one_in(2);
     return s.add(softmax, {s.one_in(4) ? awkward_floats(s, softmax_extents(s))
                                        : s.input({DType::f32}, softmax_extents(s))});
   });
@@ -126,7 +144,9 @@ TEST(CpuSoftmax, TableMatchesTheReference) {
 TEST(CpuSoftmax, FixedPointMatchesTheReference) {
   check_random_graphs(40, {"fixed-point softmax"}, [](Sketch& s) {
     return s.add(ops::FixedPointSoftmax{Multiplier::fixed_point(s.real(0.01, 0.4) * 0x1p26)},
-                 {s.input(s.byte_encoding(), softmax_extents(s))}, s.byte_encoding());
+                 {s.input(s.byte_encoding(), softmax_extents(s))},
+                 s.one_in(3) ? Type{DType::i16, {}, Quantization::per_tensor(0x1p-16F, INT16_MIN)}
+                             : s.byte_encoding());
   });
 }
 

@@ -8,6 +8,7 @@
 #include "ops/nn/conv.h"
 #include "ops/nn/resize.h"
 #include "ops/quant/dynamic_quantize.h"
+#include "ops/quant/quantize.h"
 
 namespace rq::test {
 namespace {
@@ -30,6 +31,7 @@ TEST(CpuFusion, ChainsMatchTheReference) {
     const Extents extents = {s.between(1, 3), s.between(5, 40), s.pick<int64_t>({16, s.between(14, 50)})};
     std::vector values = {s.one_in(4) ? s.add(ops::Cast{DType::f32}, {s.input({DType::i8}, extents)})
                                       : s.input({DType::f32}, extents)};
+    if (s.one_in(4)) values[0] = s.add(ops::Dequantize{}, {s.input(s.byte_encoding(), extents)});
     for (auto left = s.pick<int64_t>({2, 5, 12, 45}); left > 0; --left) {
       const ValueId last = values.back();
       const ValueId other =
@@ -46,6 +48,7 @@ TEST(CpuFusion, ChainsMatchTheReference) {
       }
     }
     if (s.one_in(4)) s.graph().add_output("inner", values[values.size() / 2]);
+    if (s.one_in(3)) values.push_back(s.add(ops::Quantize{}, {values.back()}, s.byte_encoding()));
     return values.back();
   });
 }

@@ -207,13 +207,31 @@ TEST(CpuInt16, ProductsAndRectifiersMatchTheReference) {
   });
 }
 
-TEST(CpuInt16, RectifiersOfBytesAreATableForEachChannel) {
-  check_random_graphs(20, {"channel tables", "wide prelu"}, [](Sketch& s) {
-    const int64_t channels = s.between(2, 9);
+TEST(CpuInt16, SumsAndProductsAsOnnxHasThemStayInRegisters) {
+  check_random_graphs(60, {"int16 add", "int16 mul"}, [](Sketch& s) {
+    const Type result = half_encoding(s);
+    const auto to_result = [&](double typical) { return s.rescale(0x1p14 / typical, Rounding::float32); };
+    if (s.one_in(2))
+      return s.add(ops::QuantizedMul{to_result(0x1p30), any_clamp(s, result)}, half_pair(s), result);
+    const auto times = [](int64_t weight) {
+      return ops::Rescale{Rounding::one_step, {Multiplier::fixed_point(static_cast<double>(weight))}};
+    };
+    return s.add(ops::QuantizedAdd{s.one_in(2), 0, times(1 << 30), times(s.between(0, 1 << 30)),
+                                   to_result(0x1p45), any_clamp(s, result)},
+                 half_pair(s), result);
+  });
+}
+
+TEST(CpuInt16, OnlyExtremeRectifiersOfBytesLeave32Bits) {
+  check_random_graphs(120, {"prelu", "wide prelu"}, [](Sketch& s) {
+    const int64_t channels = s.between(2, 40);
     const Type result = s.byte_encoding();
-    return s.add(ops::QuantizedPrelu{spreading(s, 0x1p7, result), spreading(s, 0x1p14, result)},
+    const Rounding rounding = s.rounding();
+    const ops::QuantizedPrelu usual{s.rescale(s.pick({0.3, 1.0, 3.0}), rounding), s.rescale(0.01, rounding)};
+    const ops::QuantizedPrelu any{spreading(s, 0x1p7, result), spreading(s, 0x1p14, result)};
+    return s.add(s.one_in(3) ? any : usual,
                  {s.input(s.byte_encoding(), {s.pick({7, 300}), channels}),
-                  s.constant(s.noise(s.byte_encoding(), {channels}))},
+                  s.constant(s.noise(s.byte_encoding(), {s.one_in(5) ? 1 : channels}))},
                  result);
   });
 }

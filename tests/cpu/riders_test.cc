@@ -1,5 +1,6 @@
 // Elementwise work that rides on the kernel before it.
 #include "cpu/harness.h"
+#include "kernels/dispatch.h"
 #include "ops/math/binary.h"
 #include "ops/math/unary.h"
 #include "ops/nn/conv.h"
@@ -54,7 +55,28 @@ TEST(CpuRiders, BytesMatchTheReference) {
     const ValueId x = s.input(encoding, layer.image);
     const ValueId product = s.add(layer.conv, {x, s.constant(s.noise(weights, layer.filter))}, encoding);
     if (s.one_in(3)) return s.add(ops::Dequantize{}, {product});
-    return s.add(ops::QuantizedMul{.rescale = s.rescale(0.01, s.rounding())}, {x, product}, encoding);
+    const ValueId factor = s.one_in(2) ? x : s.constant(s.noise(encoding, {layer.channels}));
+    return s.add(ops::QuantizedMul{.rescale = s.rescale(0.01, s.rounding())}, {factor, product}, encoding);
+  });
+}
+
+// NNCF leaves the result of a convolution in float, and quantizes only after the activation.
+TEST(CpuRiders, FloatsBetweenTwoQuantizationsAreOneRider) {
+  const bool has_winograd = kernels::has_winograd(4, kernels::select_kernels("").int16_cost);
+  check_random_graphs(10, {"+", "float chain", has_winograd ? "winograd" : "gemm"}, [](Sketch& s) {
+    using enum ops::BinaryFunction;
+    const Extents image{s.between(1, 2), s.between(20, 23), s.between(20, 45), s.between(32, 35)};
+    const int64_t channels = s.between(24, 41);
+    const ops::Conv conv{.window = {.before = {1, 1}, .after = {1, 1}}};
+    const Type bytes{DType::u8, {}, Quantization::per_tensor(0.5F, 100)};
+    const Type weights{DType::i8, {}, Quantization::per_tensor(0.5F, 0)};
+    const ValueId sums =
+        s.add(conv, {s.input(bytes, image), s.constant(s.noise(weights, {channels, 3, 3, image[3]}))});
+    const ValueId plain = s.add(ops::Reinterpret{}, {sums}, {DType::i32});
+    const ValueId x =
+        s.add(ops::Binary{mul}, {s.add(ops::Cast{DType::f32}, {plain}), s.constant(Tensor::scalar(1e-5F))});
+    const ValueId gated = s.add(ops::Binary{mul}, {x, s.add(ops::Unary{ops::UnaryFunction::sigmoid}, {x})});
+    return s.add(ops::Quantize{}, {gated}, {DType::u8, {}, Quantization::per_tensor(0.02F, 20)});
   });
 }
 

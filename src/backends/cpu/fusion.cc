@@ -3,6 +3,17 @@
 #include <algorithm>
 
 namespace rq::cpu {
+namespace {
+
+bool has_rows(const MadeNode& each) { return each.made.kernel.rows.has_value(); }
+
+/// A kernel leaves a chain with the elementwise ones after it, which can then ride on it.
+std::span<const MadeNode> without_last_layer(std::span<const MadeNode> chain) {
+  while (chain.size() > 1 && !has_rows(chain.back())) chain = chain.first(chain.size() - 1);
+  return chain.first(chain.size() - 1);
+}
+
+}  // namespace
 
 Fusion::Fusion(const BoundGraph& graph, std::span<const ValueId> owners, const CpuConfig& config)
     : graph_(graph), owners_(owners), config_(config), read_counts_(owners.size()) {
@@ -73,21 +84,14 @@ std::vector<ChainMember> Fusion::chain_at(std::span<const MadeNode> nodes) const
     ++length;
   // After a kernel that can carry it, elementwise work is better off as a rider.
   const bool starts_elementwise = !nodes[0].made.kernel.rows && is_large(nodes[0].node->result(), 0.25);
-  const auto is_more_than_riders = [&] {
-    return (starts_elementwise && length > 1) ||
-           std::ranges::any_of(nodes.first(length).subspan(1),
-                               [](const MadeNode& each) { return each.made.kernel.rows.has_value(); });
+  const auto is_more_than_riders = [&](std::span<const MadeNode> chain) {
+    return chain.size() > 1 && (starts_elementwise || std::ranges::any_of(chain.subspan(1), has_rows));
   };
-  std::vector<ChainMember> members;
-  if (!is_more_than_riders()) return members;
-  for (size_t i = 0; i < length; ++i)
-    members.push_back(member_of(nodes[i], i == 0 ? ValueId::none : nodes[i - 1].node->result()));
-  while (is_more_than_riders()) {
+  for (nodes = nodes.first(length); is_more_than_riders(nodes); nodes = without_last_layer(nodes)) {
+    std::vector<ChainMember> members;
+    for (size_t i = 0; i < nodes.size(); ++i)
+      members.push_back(member_of(nodes[i], i == 0 ? ValueId::none : nodes[i - 1].node->result()));
     if (suits_bands(members, config_)) return members;
-    // A kernel leaves with the elementwise ones after it, which can then ride on it.
-    while (length > 1 && !nodes[length - 1].made.kernel.rows) --length;
-    if (length == 1) break;
-    members.resize(--length);
   }
   return {};
 }

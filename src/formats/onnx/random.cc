@@ -5,9 +5,9 @@
 
 #include "formats/onnx/translators.h"
 #include "formats/onnx/writer/translators.h"
+#include "ops/math/cumulative.h"
 #include "ops/math/reduce.h"
 #include "ops/math/softmax.h"
-#include "ops/nn/cumulative_sum.h"
 #include "ops/tensor/expand.h"
 
 namespace rq::onnx {

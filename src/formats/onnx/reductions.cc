@@ -4,7 +4,6 @@
 #include "ops/math/matrices.h"
 #include "ops/math/reduce.h"
 #include "ops/math/top_k.h"
-#include "ops/nn/cumulative_sum.h"
 
 namespace rq::onnx {
 namespace {

@@ -1,8 +1,8 @@
 #include "formats/onnx/sequence.h"
 
 #include "ir/regions.h"
+#include "ops/math/cumulative.h"
 #include "ops/math/reduce.h"
-#include "ops/nn/cumulative_sum.h"
 #include "ops/tensor/gather.h"
 #include "ops/tensor/reshape.h"
 #include "ops/tensor/scatter.h"

@@ -1,4 +1,5 @@
 #include "base/integers.h"
+#include "kernels/loops/plain_loops.h"
 #include "kernels/loops/shuffles.h"
 #include "numerics/float_math.h"
 
@@ -167,7 +168,7 @@ REQUANT_INLINE float sum_of_span(const float* terms, ScoreSpan span) {
     float* const terms = scores_of(r) + span.first;
     const float shift = shifts[r];
     const int64_t count = (span.last - span.first) / partial_sums * partial_sums;
-    for (int64_t j = 0; j < count; ++j) terms[j] = float_math::exp(terms[j] - shift);
+    map_interleaved(terms, terms, count, [=](float x) REQUANT_LAMBDA { return float_math::exp(x - shift); });
   }
   for (int64_t r = 0; r < height; ++r) {
     const ScoreSpan span(rows[r]);

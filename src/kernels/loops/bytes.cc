@@ -84,7 +84,8 @@ void add(const BinaryRows& pairs, const ByteAdd& shared_add) {
     // The sum fits in 32 bits, though a part of it may not.
     const auto offset = static_cast<uint32_t>(add.a.offset) + static_cast<uint32_t>(add.b.offset);
     return combine_bytes(pairs, add.epilogue, [&](I32 a, I32 b) REQUANT_LAMBDA {
-      return as<I32>(as<U32>(a * add.a.weight) + as<U32>(b * add.b.weight) + offset);
+      return as<I32>(as<U32>(a) * static_cast<uint32_t>(add.a.weight) +
+                     as<U32>(b) * static_cast<uint32_t>(add.b.weight) + offset);
     });
   }
   combine_bytes(pairs, add.epilogue,
@@ -104,6 +105,21 @@ void mul(const BinaryRows& pairs, const ByteMul& shared_mul) {
   const I16 b_zero = as<I16>(splat<I32>(mul.b_zero_point));
   combine_bytes(pairs, mul.epilogue,
                 [&](I32 a, I32 b) REQUANT_LAMBDA { return dot2(as<I16>(a) - a_zero, as<I16>(b) - b_zero); });
+}
+
+// Every epilogue takes 0 to 0, so the result is the sum of both branches.
+void prelu(const BinaryRows& pairs, const BytePrelu& shared_prelu) {
+  const BytePrelu prelu = shared_prelu;
+  const I16 slope_zero = as<I16>(splat<I32>(prelu.slope_zero_point));
+  with_byte_epilogue(prelu.positive.kind, [&](auto tag) REQUANT_LAMBDA {
+    constexpr EpilogueKind kind = decltype(tag)::kind;
+    combine_bytes(pairs, prelu.positive.range, [&](I32 stored, I32 slope) REQUANT_LAMBDA {
+      const I32 x = stored - prelu.x_zero_point;
+      const I32 product = dot2(as<I16>(min(x, I32{})), as<I16>(slope) - slope_zero);
+      return apply_epilogue<kind>(max(x, I32{}), prelu.positive.blocks) +
+             apply_epilogue<kind>(product, prelu.negative.blocks);
+    });
+  });
 }
 
 void lookup(const uint8_t* in, const uint8_t* table, uint8_t* out, int64_t count) {

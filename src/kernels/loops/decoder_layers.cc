@@ -1,5 +1,5 @@
 // The float layers between a language model's products, as ops/composite.h defines them.
-#include "kernels/loops/isa.h"
+#include "kernels/loops/plain_loops.h"
 #include "numerics/float_math.h"
 
 namespace rq::kernels::REQUANT_ISA {
@@ -19,7 +19,8 @@ void rms_norm(const float* __restrict in, int64_t size, float epsilon, bool by_r
 }
 
 void swish_gate(const float* gate, const float* x, float* __restrict out, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) out[i] = gate[i] * float_math::sigmoid(gate[i]) * x[i];
+  for_each_interleaved(
+      count, [=](int64_t i) REQUANT_LAMBDA { out[i] = gate[i] * float_math::sigmoid(gate[i]) * x[i]; });
 }
 
 }  // namespace rq::kernels::REQUANT_ISA

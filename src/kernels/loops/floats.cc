@@ -58,11 +58,17 @@ template <int Vectors>
 REQUANT_INLINE void float_steps_tile(const FloatSteps& job, float* out, int64_t at, int64_t bytes) {
   F32 values[Vectors];
   const auto update = [&](int operand, const auto& function) REQUANT_LAMBDA {
-    const float* in = opaque(static_cast<const float*>(job.operands[operand]) + at);
-    unroll<Vectors>([&](int v) REQUANT_LAMBDA {
-      values[v] = function(values[v], load_up_to<F32>(in + v * lanes, bytes));
-      pin(values[v]);
-    });
+    const auto with = [&](const auto& read) REQUANT_LAMBDA {
+      unroll<Vectors>([&](int v) REQUANT_LAMBDA {
+        values[v] = function(values[v], read(v));
+        pin(values[v]);
+      });
+    };
+    const auto* start = static_cast<const float*>(job.operands[operand]);
+    if ((job.scalars >> operand & 1U) != 0)
+      return with([x = as<F32>(splat<I32>(load<int32_t>(start)))](int) REQUANT_LAMBDA { return x; });
+    with([&, in = opaque(start + at)](int v)
+             REQUANT_LAMBDA { return load_up_to<F32>(in + v * lanes, bytes); });
   };
   unroll<Vectors>([&](int v) REQUANT_LAMBDA { values[v] = F32{}; });
   if (job.converts_first) {
@@ -186,7 +192,7 @@ REQUANT_INLINE void weigh_bytes(const uint8_t* __restrict in, int64_t count, Tab
 void float_unary(const float* in, FloatUnary unary, float* out, int64_t count) {
   const float alpha = unary.alpha;
   const float beta = unary.beta;
-  const auto map = [&](const auto& function) REQUANT_LAMBDA { map_each(in, out, count, function); };
+  const auto map = [&](const auto& function) REQUANT_LAMBDA { map_interleaved(in, out, count, function); };
   switch (unary.function) {
 #define REQUANT_CASE(name) \
   case FloatFunction::name: return map([](float x) REQUANT_LAMBDA { return float_math::name(x); });
@@ -197,6 +203,7 @@ void float_unary(const float* in, FloatUnary unary, float* out, int64_t count) {
     case FloatFunction::leaky_relu:
       return map([=](float x) REQUANT_LAMBDA { return float_math::leaky_relu(x, alpha); });
     case FloatFunction::elu: return map([=](float x) REQUANT_LAMBDA { return float_math::elu(x, alpha); });
+    case FloatFunction::log1p: return map([](float x) REQUANT_LAMBDA { return float_math::log1p(x); });
     case FloatFunction::clamp:
       return map([=](float x) REQUANT_LAMBDA { return float_math::clamp(x, alpha, beta); });
   }
@@ -221,14 +228,26 @@ void float_power(const float* in, float exponent, float* out, int64_t count) {
     if (exponent == 3) float_binary({{out}, {in}, out, 1, count}, FloatOperation::mul);
     return;
   }
-  map_each(in, out, count, [=](float x) REQUANT_LAMBDA { return float_math::positive_pow(x, exponent); });
+  map_interleaved(in, out, count,
+                  [=](float x) REQUANT_LAMBDA { return float_math::positive_pow(x, exponent); });
   for (int64_t i = 0; i < count; ++i) {
     if (!(in[i] > 0 && in[i] < float_math::infinity)) out[i] = float_math::pow(in[i], exponent);
   }
 }
 
+void float_powers(const float* in, const float* exponents, float* __restrict out, int64_t count) {
+  for_each_interleaved(
+      count, [=](int64_t i) REQUANT_LAMBDA { out[i] = float_math::positive_pow(in[i], exponents[i]); });
+  for (int64_t i = 0; i < count; ++i) {
+    const float exponent = exponents[i];
+    if (!(in[i] > 0 && in[i] < float_math::infinity && float_math::abs(exponent) < float_math::infinity) ||
+        exponent == 2 || exponent == 3)
+      out[i] = float_math::pow(in[i], exponent);
+  }
+}
+
 void tanh_gelu(const float* in, TanhGeluParams c, float* out, int64_t count) {
-  map_each(in, out, count, [c](float x) REQUANT_LAMBDA {
+  map_interleaved(in, out, count, [c](float x) REQUANT_LAMBDA {
     const float cube = x * (x * (x * c.cube_before)) * c.cube_after;
     const float gate = float_math::tanh((x + cube) * c.slope) + 1;
     return (x * c.x_factor) * (gate * c.gate_factor) * c.result_factor;

@@ -26,6 +26,28 @@ class Int16Store {
   I32 max_;
 };
 
+template <int Pixels>
+REQUANT_INLINE void int16_depthwise_tile(const Int16Depthwise& job, int64_t first) {
+  const int16_t* weights = job.weights;
+  for (int64_t c = 0; c < job.channels; c += depthwise_lanes) {
+    const auto* in = reinterpret_cast<const uint8_t*>(job.in + first * job.in_stride + c);
+    I32 low[Pixels] = {};
+    I32 high[Pixels] = {};
+    for (int64_t tap = 0; tap < job.taps; tap += 2, weights += 4 * lanes) {
+      unroll<Pixels>([&](int p) REQUANT_LAMBDA {
+        const I16 one = load<I16>(in + job.offsets[tap] + 2 * p * job.in_stride);
+        const I16 other = load<I16>(in + job.offsets[tap + 1] + 2 * p * job.in_stride);
+        low[p] = add_dot2(low[p], interleave_low(one, other), load<I16>(weights));
+        high[p] = add_dot2(high[p], interleave_high(one, other), load<I16>(weights + 2 * lanes));
+      });
+    }
+    unroll<Pixels>([&](int p) REQUANT_LAMBDA {
+      store_depthwise_sums(reinterpret_cast<uint8_t*>(job.out + (first + p) * job.out_stride + c), low[p],
+                           high[p], depthwise_lanes);
+    });
+  }
+}
+
 }  // namespace
 
 void finish_int16(const Int16Sums& shared_job) {
@@ -61,19 +83,9 @@ void int16_add(const int16_t* a, const int16_t* b, const Int16Add& shared_add, i
 
 void int16_depthwise(const Int16Depthwise& shared_job) {
   const Int16Depthwise job = shared_job;
-  const int16_t* weights = job.weights;
-  for (int64_t c = 0; c < job.channels; c += 2 * lanes) {
-    const auto* in = reinterpret_cast<const uint8_t*>(job.in + c);
-    I32 low{};
-    I32 high{};
-    for (int64_t tap = 0; tap < job.taps; tap += 2, weights += 4 * lanes) {
-      const I16 first = load<I16>(in + job.offsets[tap]);
-      const I16 second = load<I16>(in + job.offsets[tap + 1]);
-      low = add_dot2(low, interleave_low(first, second), load<I16>(weights));
-      high = add_dot2(high, interleave_high(first, second), load<I16>(weights + 2 * lanes));
-    }
-    store_depthwise_sums(reinterpret_cast<uint8_t*>(job.out + c), low, high, depthwise_lanes);
-  }
+  int64_t pixel = 0;
+  for (; pixel + band_tile <= job.pixels; pixel += band_tile) int16_depthwise_tile<band_tile>(job, pixel);
+  for (; pixel < job.pixels; ++pixel) int16_depthwise_tile<1>(job, pixel);
 }
 
 }  // namespace rq::kernels::REQUANT_ISA

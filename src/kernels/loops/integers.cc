@@ -103,6 +103,25 @@ void store_rescaled(const int64_t* values, const float* multipliers, IntegerForm
       nearest_even);
 }
 
+// A float product is the exact one rounded once, and a double holds the sum, which is below 2^49.
+void combine_int16(const uint16_t* a, const uint16_t* b, const Int16Pair& shared_pair, uint16_t* out,
+                   int64_t count) {
+  const Int16Pair pair = shared_pair;
+  const auto left = [=](int64_t i) REQUANT_LAMBDA { return (a[i] ^ pair.a.flip) - pair.a.zero_point; };
+  const auto right = [=](int64_t i) REQUANT_LAMBDA { return (b[i] ^ pair.b.flip) - pair.b.zero_point; };
+  const auto finish = [&](const auto& exact) REQUANT_LAMBDA {
+    store_rounded(
+        pair.form, out, count, [&](int64_t i) REQUANT_LAMBDA { return exact(i) * pair.multiplier; },
+        nearest_even);
+  };
+  if (pair.multiplies)
+    return finish([&](int64_t i)
+                      REQUANT_LAMBDA { return static_cast<float>(left(i)) * static_cast<float>(right(i)); });
+  finish([&, a_weight = static_cast<double>(pair.a.weight),
+          b_weight = static_cast<double>(pair.b.weight)](int64_t i)
+             REQUANT_LAMBDA { return static_cast<float>(left(i) * a_weight + right(i) * b_weight); });
+}
+
 void quantize_integers(const float* in, float scale, ToInteger rounding, IntegerForm form, void* out,
                        int64_t count) {
   const auto scaled = [=](int64_t i) REQUANT_LAMBDA {
@@ -154,14 +173,20 @@ void rescale_integers(int64_t* __restrict values, FixedRescale rescale, int64_t 
   }
 }
 
-void scale_to_bytes(const int32_t* in, int32_t multiplier, int shift, uint8_t* out, int64_t count) {
+void scale_to_fractions(const int32_t* in, int32_t multiplier, int shift, int64_t bytes, void* out,
+                        int64_t count) {
   // The two roundings merge into one shift. A product is below 2^62, so any `shift` from 32 up gives 0.
   const int total_shift = 31 + min(shift, 32);
   const uint64_t halves = (uint64_t{1} << 30) + (uint64_t{1} << (total_shift - 1));
-  store_each<uint8_t>(out, count, [=](int64_t i) REQUANT_LAMBDA {
+  const auto scaled = [=](int64_t i) REQUANT_LAMBDA {
     const uint64_t product = uint64_t{static_cast<uint32_t>(in[i])} * static_cast<uint32_t>(multiplier);
-    return min<uint32_t>(static_cast<uint32_t>((product + halves) >> total_shift), UINT8_MAX);
-  });
+    return static_cast<uint32_t>((product + halves) >> total_shift);
+  };
+  if (bytes == 1)
+    return store_each<uint8_t>(out, count,
+                               [=](int64_t i) REQUANT_LAMBDA { return min<uint32_t>(scaled(i), UINT8_MAX); });
+  store_each<uint16_t>(
+      out, count, [=](int64_t i) REQUANT_LAMBDA { return min<uint32_t>(scaled(i), UINT16_MAX) ^ 0x8000; });
 }
 
 void combine_integers(Integers a, const void* b, IntegerOperation operation, void* out, int64_t count) {

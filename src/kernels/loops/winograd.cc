@@ -94,13 +94,23 @@ void transform_outputs(const WinogradOutput job) {
       U32 accs[Tile][Tile];
       gather_tile(job.in + x / Tile * job.tile_stride + c, job.position_stride, accs);
       const int32_t* block = job.epilogue.blocks + c * rows_of(Kind);
+      const auto result = [&](int row, int column) REQUANT_LAMBDA {
+        const I32 acc = as<I32>(accs[row][column] * inverse_of_odd_factor) >> winograd_lost_bits(Tile);
+        return apply_epilogue<Kind>(as<I32>(as<U32>(acc) + block_row<U32>(block, epilogue_row::bias)), block);
+      };
+      if constexpr (Kind == EpilogueKind::accumulators) {
+        for (int y = 0; y < job.rows; ++y) {
+          uint8_t* out = job.out + y * job.out_row_bytes + x * job.out_pixel_bytes + 4 * c;
+          unroll<Tile>([&](int i) REQUANT_LAMBDA {
+            if (x + i < job.width)
+              store_up_to(out + i * job.out_pixel_bytes, result(y, i), 4 * (job.channels - c));
+          });
+        }
+        continue;
+      }
       for (int y = 0; y < job.rows; y += 4 / Tile) {
-        const U8 bytes = narrower.of_quarters([&](int i) REQUANT_LAMBDA {
-          const I32 acc =
-              as<I32>(accs[y + i / Tile][i % Tile] * inverse_of_odd_factor) >> winograd_lost_bits(Tile);
-          return apply_epilogue<Kind>(as<I32>(as<U32>(acc) + block_row<U32>(block, epilogue_row::bias)),
-                                      block);
-        });
+        const U8 bytes =
+            narrower.of_quarters([&](int i) REQUANT_LAMBDA { return result(y + i / Tile, i % Tile); });
         uint8_t* out = job.out + y * job.out_row_bytes + x * job.out_pixel_bytes + c;
         unroll<4>([&](auto i) REQUANT_LAMBDA {
           if (y + i / Tile >= job.rows || x + i % Tile >= job.width) return;
@@ -128,6 +138,8 @@ void winograd_input(const WinogradInput& job) {
 
 void winograd_output(const WinogradOutput& job) {
   with_tile(job.tile, [&](auto tile) {
+    if (job.epilogue.kind == EpilogueKind::accumulators)
+      return transform_outputs<decltype(tile)::value, EpilogueKind::accumulators>(job);
     with_byte_epilogue(job.epilogue.kind,
                        [&](auto epilogue) { transform_outputs<decltype(tile)::value, epilogue.kind>(job); });
   });

@@ -19,6 +19,14 @@ REQUANT_INLINE __m256i raw(V value) {
   return as<__m256i>(value);
 }
 
+/// Loading floats under a mask spares the wait for a vector that was put together in memory.
+template <>
+REQUANT_INLINE F32 load_up_to<F32>(const void* from, int64_t bytes) {
+  if (bytes >= vector_bytes) return load<F32>(from);
+  const I32 starts = {0, 4, 8, 12, 16, 20, 24, 28};
+  return _mm256_maskload_ps(static_cast<const float*>(from), raw(starts < static_cast<int32_t>(bytes)));
+}
+
 template <class V>
 REQUANT_INLINE void pin(V& value) {
   asm("" : "+x"(value));

@@ -11,16 +11,19 @@
 namespace rq::ops {
 namespace {
 
-template <class T, class Combine>
-void accumulate_lanes(const Cumulative& op, const Call& call, T neutral, const Combine& combine) {
-  const ConstView& x = call.operand(0);
+template <class Running, class T, class Combine>
+void accumulate_lanes(const Running& op, const Call& call, T neutral, const Combine& combine) {
+  const ConstView x = call.operand(0);
+  const View y = call.result();
+  if (x.size() == 0) return;
   const AxisSplit split(x.extents(), normalize_axis(op.axis, x.rank()));
+  const int64_t step = op.reverse ? -split.inner : split.inner;
   for (int64_t lane = 0; lane < split.lanes(); ++lane) {
     T before = neutral;
-    for (int64_t i = 0; i < split.length; ++i) {
-      const int64_t index = split.at(lane, op.reverse ? split.length - 1 - i : i);
+    int64_t index = split.at(lane, op.reverse ? split.length - 1 : 0);
+    for (int64_t i = 0; i < split.length; ++i, index += step) {
       const T after = combine(before, load_number<T>(x, index));
-      store_number(call.result(), index, op.exclusive ? before : after);
+      store_number(y, index, op.exclusive ? before : after);
       before = after;
     }
   }
@@ -37,6 +40,20 @@ double log_add_exp(double a, double b, DType dtype) {
 
 }  // namespace
 
+void CumulativeSum::infer_shape(Relation& relation) const {
+  const Type& x = relation.operand(0);
+  require_unquantized(x);
+  require(x.dtype != DType::boolean, "expected numbers, found {}", x);
+  normalize_axis(axis, x.shape.rank());
+  relation.assign_shape(x.shape);
+}
+
+void CumulativeSum::evaluate(const Call& call) const {
+  with_number_type(call.result().dtype(), [&]<class T>(T zero) {
+    accumulate_lanes(*this, call, zero, [](T a, T b) { return wrapping_add(a, b); });
+  });
+}
+
 void Cumulative::infer_shape(Relation& relation) const {
   const Type& x = relation.operand(0);
   require_unquantized(x);
@@ -47,7 +64,6 @@ void Cumulative::infer_shape(Relation& relation) const {
 }
 
 void Cumulative::evaluate(const Call& call) const {
-  if (call.result().size() == 0) return;
   const DType dtype = call.result().dtype();
   if (function == Accumulation::product) {
     with_number_type(dtype, [&]<class T>(T) { accumulate_lanes(*this, call, T{1}, wrapping_mul<T>); });

@@ -1,9 +1,29 @@
-// Running reductions other than the sum, which is `CumulativeSum`.
+// Running reductions. The sum is an operator of its own, because every back end and format has it.
 #pragma once
 
 #include "ir/op.h"
 
 namespace rq::ops {
+
+/// Of plain numbers, added one by one in their own type. Integers wrap.
+struct CumulativeSum {
+  static constexpr Signature signature{.name = "cumulative_sum", .summary = "Running totals along an axis"};
+  int64_t axis = 0;
+  /// An element is not part of its own total.
+  bool exclusive = false;
+  /// Totals run from the end of the axis.
+  bool reverse = false;
+
+  void fields(Fields& visit) {
+    visit("axis", axis);
+    visit("exclusive", exclusive);
+    visit("reverse", reverse);
+  }
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
+  AxisMap axis_map(const Relation& relation) const { return AxisMap(relation).same_but(0, {axis}); }
+  Permutes permute(const Relation& /*relation*/, const Axes& order) { return permute_axis(axis, order); }
+};
 
 enum class Accumulation : uint8_t {
   product,      ///< Multiplied one by one in the elements' type. Integers wrap.

@@ -27,7 +27,7 @@ T load_number(const ConstView& view, int64_t index) {
   if constexpr (std::floating_point<T>) {
     return static_cast<T>(view.number(index));
   } else {
-    return static_cast<T>(view.integer(index));
+    return static_cast<T>(view.dtype() == DType::i32 ? view.as<int32_t>()[index] : view.integer(index));
   }
 }
 
@@ -38,6 +38,8 @@ void store_number(const View& view, int64_t index, T value) {
     view.as<T>()[index] = value;
   } else if constexpr (std::floating_point<T>) {
     view.set_number(index, value);
+  } else if (view.dtype() == DType::i32) {
+    view.as<int32_t>()[index] = static_cast<int32_t>(value);
   } else {
     view.set_integer(index, static_cast<int64_t>(value));
   }

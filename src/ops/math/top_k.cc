@@ -25,7 +25,9 @@ struct PositionHeap {
     for (int64_t slot = 0; slot < k; ++slot) (*this)[slot] = slot;
     for (int64_t slot = k / 2; slot >= 0; --slot) sift_down(slot, k);
     for (int64_t position = k; position < length; ++position) {
-      if (!is_better(position, (*this)[0])) continue;
+      const int64_t worst = (*this)[0];
+      while (position < length && !is_better(position, worst)) ++position;
+      if (position == length) break;
       (*this)[0] = position;
       sift_down(0, k);
     }
@@ -77,6 +79,7 @@ void TopK::evaluate(const Call& call) const {
       const auto is_better = [&](int64_t i, int64_t j) {
         const auto a = number(first + (smallest ? j : i) * from.inner);
         const auto b = number(first + (smallest ? i : j) * from.inner);
+        if (a < b) return false;
         return is_above(a, b) || (!is_above(b, a) && i < j);
       };
       PositionHeap<decltype(is_better)>{positions, to.inner, is_better}.select(k, from.length);

@@ -128,7 +128,8 @@ class ChainFinder {
     // A node that is smaller than the result would be computed again for each element.
     const auto joins = [&](ValueId value) {
       const Node* node = graph.producer(value);
-      return node != nullptr && can_chain(*node) && graph.type(value).shape == shape && is_private(value);
+      return node != nullptr && can_chain(*node) && graph.type(value).dtype == DType::f32 &&
+             graph.type(value).shape == shape && is_private(value);
     };
     while (nodes_.size() < ops::ElementwiseChain::most_nodes && operands_.size() < most_operands) {
       const auto found = std::ranges::find_if(operands_, joins);
@@ -168,7 +169,10 @@ void merge_chain(Graph& graph, const std::vector<NodeId>& nodes, const std::vect
     const Node& node = graph[id];
     std::vector<ValueId> reads = node.operands;
     for (ValueId& read : reads) read = inside[read];
-    inside[node.result()] = Builder(body, node.origins).add(node.op, std::move(reads));
+    const Type& result = graph.type(node.result());
+    inside[node.result()] =
+        Builder(body, node.origins)
+            .add(node.op, std::move(reads), result.quantization ? result.encoding() : Type());
     for (const Origin& origin : node.origins) {
       if (std::ranges::count(origins, origin) == 0) origins.push_back(origin);
     }

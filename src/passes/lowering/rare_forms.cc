@@ -57,6 +57,21 @@ Rule dequantize_as_product() {
           }};
 }
 
+// float32 holds every half and every integer of 16 bits, so nothing is rounded twice.
+Rule cast_halves_through_float() {
+  const Pattern x = any_value();
+  const Pattern cast = op<Cast>(x);
+  return {"cast-halves-through-float", cast,
+          [=](const Match& m) {
+            const DType from = m.type(x).dtype;
+            const DType to = m.type(cast).dtype;
+            return is_half(from) ? is_integer(to) : is_half(to) && !is_float(from) && bits_of(from) <= 16;
+          },
+          [=](const Match& m, Builder& b) {
+            return b.add(m.get<Cast>(cast), {b.add(Cast{DType::f32}, {m[x]})});
+          }};
+}
+
 Window window_on(Window window, int first, int last) {
   for (Extents* list : {&window.strides, &window.dilations, &window.before, &window.after}) {
     if (!list->empty()) *list = list->slice(first, last);
@@ -121,7 +136,11 @@ Rule gather_reduced_axes() {
 void expand_rare_forms(Graph& graph) {
   static const Rule rules[] = {
       lowering::conv_transpose_as_conv([](const ConvTranspose&, int) { return true; }),
-      put_softmax_axis_last(), dequantize_as_product(), pool_planes_then_depth(), gather_reduced_axes()};
+      put_softmax_axis_last(),
+      dequantize_as_product(),
+      cast_halves_through_float(),
+      pool_planes_then_depth(),
+      gather_reduced_axes()};
   apply_rules(graph, rules);
 }
 

@@ -1,10 +1,11 @@
 // Elementwise operators on 8-bit tensors.
 #include <array>
-#include <cmath>
 
 #include "backends/cpu/operators/elementwise.h"
+#include "backends/cpu/operators/floats.h"
 #include "backends/cpu/operators/kernel_table.h"
-#include "backends/cpu/packing/epilogue.h"
+#include "backends/cpu/packing/add_term.h"
+#include "ops/nn/quantized_prelu.h"
 #include "ops/quant/binary.h"
 #include "ops/quant/lookup.h"
 #include "ops/quant/quantize.h"
@@ -18,34 +19,6 @@ bool combines_bytes(const KernelContext& context) {
 }
 
 using ByteTable = std::array<uint8_t, 256>;
-
-struct PackedTerm {
-  kernels::AddTerm term;
-  std::optional<PackedEpilogue> blocks;
-  int64_t bound = 0;
-};
-
-/// Packs one operand of an add. Its requantization is usually an exact multiplication by an integer, and
-/// always is for the operand with the larger scale.
-std::optional<PackedTerm> pack_term(const ops::Rescale& rescale, int headroom, int32_t zero_point,
-                                    bool negated, int lanes) {
-  const auto term = [&](int64_t x) { return rescale((x - zero_point) * (int64_t{1} << headroom)); };
-  const int64_t bound = std::max(std::abs(term(0)), std::abs(term(255)));
-  const int64_t weight = term(zero_point + 1);
-  if (bound > INT32_MAX || std::abs(weight) > INT32_MAX / 255) return std::nullopt;
-  bool is_linear = true;
-  for (int64_t x = 0; x < 256; ++x) is_linear = is_linear && term(x) == (x - zero_point) * weight;
-  if (is_linear) {
-    const auto signed_weight = static_cast<int32_t>(negated ? -weight : weight);
-    return PackedTerm{{signed_weight, -zero_point * signed_weight}, std::nullopt, bound};
-  }
-  std::optional<PackedEpilogue> blocks = PackedEpilogue::for_term(
-      bounded_accumulator(int64_t{255} << headroom, rescale.at(0)), rescale.rounding, lanes);
-  if (!blocks) return std::nullopt;
-  const kernels::AddTerm rescaled{1 << headroom, -zero_point * (1 << headroom), blocks->view().blocks,
-                                  negated};
-  return PackedTerm{rescaled, std::move(blocks), bound};
-}
 
 /// Returns the node's LUT, reordered so that the raw stored byte is the index.
 ByteTable byte_table(const KernelContext& context) {
@@ -88,11 +61,13 @@ std::optional<ByteLoop> add_loop(const KernelContext& context, const ops::Quanti
                       kernels->shifted_add(pairs, shifted);
                     }};
   }
-  std::optional<PackedTerm> a = pack_term(op.lhs, op.headroom, a_zero_point, false, kernels->lanes);
-  std::optional<PackedTerm> b = pack_term(op.rhs, op.headroom, b_zero_point, op.subtract, kernels->lanes);
+  std::optional<PackedTerm> a =
+      PackedTerm::of(context.type(0), 0, op.lhs, op.headroom, false, kernels->lanes);
+  std::optional<PackedTerm> b =
+      PackedTerm::of(context.type(1), 0, op.rhs, op.headroom, op.subtract, kernels->lanes);
   if (!a || !b) return std::nullopt;
-  std::optional<PackedEpilogue> epilogue = PackedEpilogue::for_bytes(
-      bounded_accumulator(a->bound + b->bound, op.rescale.at(0)), op.rescale.rounding, range, kernels->lanes);
+  std::optional<PackedEpilogue> epilogue =
+      PackedEpilogue::for_bytes(sum_of(*a, *b, op.rescale.at(0)), op.rescale.rounding, range, kernels->lanes);
   if (!epilogue) return std::nullopt;
   const kernels::ByteAdd add{a->term, b->term, epilogue->view()};
   auto owner = std::make_shared<const std::tuple<PackedTerm, PackedTerm, PackedEpilogue>>(
@@ -122,6 +97,29 @@ std::optional<ByteLoop> mul_loop(const KernelContext& context, const ops::Quanti
 
 std::optional<OpKernel> mul_kernel(const KernelContext& context, const ops::QuantizedMul& op) {
   return kernel_for(context, {"mul"}, [&] { return mul_loop(context, op); });
+}
+
+std::optional<ByteLoop> prelu_loop(const KernelContext& context, const ops::QuantizedPrelu& op) {
+  const auto branch = [&](const ops::Rescale& rescale, int64_t bound) {
+    return PackedEpilogue::for_term(bounded_accumulator(bound, rescale.at(0)), rescale.rounding,
+                                    context.kernels().lanes, byte_range(context.result(), {}));
+  };
+  std::optional<PackedEpilogue> positive = branch(op.positive, 255);
+  std::optional<PackedEpilogue> negative = branch(op.negative, int64_t{255} * 255);
+  if (!positive || !negative || positive->view().kind != negative->view().kind) return std::nullopt;
+  const kernels::BytePrelu prelu{context.type(0).quantization.zero_point(),
+                                 context.type(1).quantization.zero_point(), positive->view(),
+                                 negative->view()};
+  auto owner = std::make_shared<const std::pair<PackedEpilogue, PackedEpilogue>>(std::move(*positive),
+                                                                                 std::move(*negative));
+  return ByteLoop{"prelu", 0.9,
+                  [kernels = &context.kernels(), prelu, owner](const kernels::BinaryRows& pairs) {
+                    kernels->prelu(pairs, prelu);
+                  }};
+}
+
+std::optional<OpKernel> prelu_kernel(const KernelContext& context, const ops::QuantizedPrelu& op) {
+  return kernel_for(context, {"prelu"}, [&] { return prelu_loop(context, op); });
 }
 
 /// A table that only flips the sign bit, clamps, and flips it again needs no lookups.
@@ -172,10 +170,7 @@ std::optional<OpKernel> quantize_kernel(const KernelContext& context, const ops:
   if (!context.maps(DType::f32, DType::u8) || context.node().operands.size() > 1 ||
       !quantization.is_per_tensor())
     return std::nullopt;
-  const kernels::QuantizeFloats job{
-      quantization.scale(),
-      op.ties == ops::Ties::away ? kernels::ToInteger::ties_away : kernels::ToInteger::ties_even,
-      byte_range(context.result(), op.clamp)};
+  const kernels::QuantizeFloats job = byte_quantization(op, context.result());
   return map_kernel<float, uint8_t>(
       "quantize", context, 0.6,
       [kernels = &context.kernels(), job](const float* in, uint8_t* out, int64_t count) {
@@ -200,6 +195,7 @@ std::optional<OpKernel> dequantize_kernel(const KernelContext& context) {
 void register_bytes(KernelTable& table) {
   table.add(add_kernel);
   table.add(mul_kernel);
+  table.add(prelu_kernel);
   table.add<ops::Lookup>(lookup_kernel);
   table.add(quantize_kernel);
   table.add<ops::Dequantize>(dequantize_kernel);

@@ -1,9 +1,8 @@
-// A function of a byte and a per-channel constant is a LUT per channel, filled by the reference kernel.
+// A byte divided by a per-channel constant is a LUT per channel, filled by the reference kernel.
 #include <array>
 
 #include "backends/cpu/operators/kernel_table.h"
 #include "ir/sign.h"
-#include "ops/nn/quantized_prelu.h"
 #include "ops/quant/quotient.h"
 
 namespace rq::cpu {
@@ -45,13 +44,10 @@ std::optional<OpKernel> channel_tables_kernel(const KernelContext& context) {
                                               [&] { return fill_channel_tables(context, channels); }),
               channels](const KernelCall& call, int64_t begin, int64_t end, uint8_t*) {
     const auto* entries = reinterpret_cast<const uint8_t*>(tables->bytes().data());
-    const uint8_t* const in = call.in();
-    uint8_t* const out = call.out();
-    for (int64_t width = channels, first = begin % width; begin < end; first = 0) {
-      const int64_t count = std::min(width - first, end - begin);
-      look_up_channels(in + begin, entries + first * byte_values, out + begin, count);
-      begin += count;
-    }
+    for_each_line(begin, end, channels, [&](int64_t pixel, int64_t first, int64_t last) {
+      const int64_t at = pixel * channels + first;
+      look_up_channels(call.in() + at, entries + first * byte_values, call.out() + at, last - first);
+    });
   };
   return range_kernel("channel tables", context.split_elements(1), std::move(run), 0, /*packed_from=*/1);
 }
@@ -59,7 +55,7 @@ std::optional<OpKernel> channel_tables_kernel(const KernelContext& context) {
 }  // namespace
 
 void register_channel_tables(KernelTable& table) {
-  table.add<ops::QuantizedPrelu, ops::QuantizedDiv>(channel_tables_kernel, Priority::special);
+  table.add<ops::QuantizedDiv>(channel_tables_kernel, Priority::special);
 }
 
 }  // namespace rq::cpu

@@ -8,25 +8,28 @@ namespace {
 /// One operand, as it would be if it were expanded to the result's shape.
 class ExpandedOperand {
  public:
-  ExpandedOperand(const KernelContext& context, size_t operand)
+  ExpandedOperand(const KernelContext& context, size_t operand, bool stays_single)
       : kernels_(&context.kernels()), bytes_(bytes_of(context.dtype(operand))) {
     const Extents result = context.result().extents();
-    walk_ = ops::StridedCopy{0, result, broadcast_strides(context.extents(operand), result)}.simplified();
-    is_dense_ = context.type(operand).element_count() == result.product();
     const int64_t count = context.type(operand).element_count();
+    is_in_place_ = stays_single || count == result.product();
+    if (stays_single) bytes_ = 0;
+    if (is_in_place_) return;
+    walk_ = ops::StridedCopy{0, result, broadcast_strides(context.extents(operand), result)}.simplified();
     // It has only trailing axes, so the expansion is its elements over and over.
     const bool repeats = count == 1 || (walk_.counts.size() == 2 && walk_.strides[0] == 0);
-    if (!is_dense_ && repeats && count <= longest_period) period_ = count;
+    if (repeats && count <= longest_period) period_ = count;
   }
 
   int64_t room_bytes() const {
-    return is_dense_ ? 0 : round_up((block_elements + period_) * bytes_, Buffer::alignment);
+    return is_in_place_ ? 0 : round_up((block_elements + period_) * bytes_, Buffer::alignment);
   }
 
-  /// Returns elements [begin, end): in place if the operand is dense, and otherwise expanded into `room`. One
-  /// that repeats is expanded only for the first block, which is the longest, and then a period further.
+  /// Returns elements [begin, end): in place if the operand is dense or stays single, and otherwise expanded
+  /// into `room`. One that repeats is expanded only for the first block, which is the longest, and then a
+  /// period further.
   const uint8_t* block(const uint8_t* in, int64_t begin, int64_t end, bool is_first, uint8_t* room) const {
-    if (is_dense_) return in + begin * bytes_;
+    if (is_in_place_) return in + begin * bytes_;
     if (period_ == 0) return expand(in, begin, end, room);
     if (is_first) expand(in, 0, std::min(end - begin + period_ - 1, walk_.counts.product()), room);
     return room + begin % period_ * bytes_;
@@ -66,7 +69,7 @@ class ExpandedOperand {
   const kernels::Kernels* kernels_;
   int64_t bytes_;
   ops::StridedCopy walk_;
-  bool is_dense_;
+  bool is_in_place_;
   int64_t period_ = 0;  ///< 0 unless it repeats.
 };
 
@@ -102,11 +105,20 @@ class Broadcast {
   }
 
   WorkSplit split() const { return split_; }
-  /// Otherwise a range must start on a row.
-  bool is_one_row() const { return rows_.count == 1; }
   int64_t scratch_bytes() const { return repeats_ > 1 ? repeats_ * columns_.count * in_bytes_ : 0; }
 
   void operator()(const KernelCall& call, int64_t begin, int64_t end, uint8_t* scratch) const {
+    const int64_t first_row = std::min(round_up(begin, columns_.count), end);
+    const int64_t last_row = std::max(end - end % columns_.count, first_row);
+    const std::array cuts{begin, first_row, last_row, end};
+    for (size_t i = 0; i + 1 < cuts.size(); ++i) {
+      if (cuts[i] < cuts[i + 1]) run_rows(call, cuts[i], cuts[i + 1], scratch);
+    }
+  }
+
+ private:
+  /// Takes whole rows, or a part of one.
+  void run_rows(const KernelCall& call, int64_t begin, int64_t end, uint8_t* scratch) const {
     for_each_line(begin, end, rows_.count * columns_.count, [&](int64_t plane, int64_t first, int64_t last) {
       const int64_t row = first / columns_.count;
       std::array<int64_t, 2> at{};
@@ -127,7 +139,6 @@ class Broadcast {
     });
   }
 
- private:
   static constexpr int64_t repeated_elements = 4096;
 
   struct BroadcastLoop {
@@ -146,13 +157,14 @@ class Broadcast {
   }
 
   void run(kernels::BinaryRows pairs, uint8_t* scratch) const {
-    if (repeats_ <= 1) return combine_(pairs);
+    const int64_t repeats = std::min(repeats_, pairs.rows / 4);
+    if (repeats <= 1) return combine_(pairs);
     kernels::RowOperand& repeated = repeated_ == 0 ? pairs.a : pairs.b;
     kernels::RowOperand& dense = repeated_ == 0 ? pairs.b : pairs.a;
     const int64_t row_bytes = pairs.columns * in_bytes_;
-    kernels_->copy_rows(std::exchange(repeated.data, scratch), 0, scratch, row_bytes, repeats_, row_bytes);
+    kernels_->copy_rows(std::exchange(repeated.data, scratch), 0, scratch, row_bytes, repeats, row_bytes);
     const int64_t total = pairs.rows * pairs.columns;
-    dense.row_stride = pairs.columns *= repeats_;
+    dense.row_stride = pairs.columns *= repeats;
     pairs.rows = total / pairs.columns;
     combine_(pairs);
 
@@ -180,17 +192,17 @@ OpKernel block_kernel(std::string_view name, const KernelContext& context, doubl
                       BlockFunction compute) {
   auto without_scratch = [compute = std::move(compute)](const BlockOperands& in, uint8_t* out, int64_t count,
                                                         uint8_t*) { compute(in, out, count); };
-  return block_kernel(name, context, cycles_per_element, std::move(without_scratch), 0);
+  return block_kernel(name, context, cycles_per_element, std::move(without_scratch), 0, 0);
 }
 
 OpKernel block_kernel(std::string_view name, const KernelContext& context, double cycles_per_element,
                       std::function<void(const BlockOperands&, uint8_t*, int64_t, uint8_t*)> compute,
-                      int64_t scratch_bytes) {
+                      int64_t scratch_bytes, uint64_t singles) {
   std::vector<ExpandedOperand> operands;
   std::vector<int64_t> rooms;
   for (size_t i = 0; context.has(i); ++i) {
     rooms.push_back(round_up(scratch_bytes, Buffer::alignment));
-    scratch_bytes = rooms.back() + operands.emplace_back(context, i).room_bytes();
+    scratch_bytes = rooms.back() + operands.emplace_back(context, i, (singles >> i & 1U) != 0).room_bytes();
   }
   auto run = [operands = std::move(operands), rooms = std::move(rooms), compute = std::move(compute),
               out_bytes = bytes_of(context.result().dtype)](const KernelCall& call, int64_t begin,
@@ -209,8 +221,7 @@ OpKernel block_kernel(std::string_view name, const KernelContext& context, doubl
 OpKernel broadcast_kernel(std::string_view name, const KernelContext& context, double cycles_per_element,
                           std::function<void(const kernels::BinaryRows&)> combine) {
   const Broadcast run(context, cycles_per_element, std::move(combine));
-  return run.is_one_row() ? range_kernel(name, run.split(), run)
-                          : parallel_kernel(name, run.split(), run, run.scratch_bytes());
+  return range_kernel(name, run.split(), run, run.scratch_bytes());
 }
 
 }  // namespace rq::cpu

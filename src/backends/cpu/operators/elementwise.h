@@ -19,10 +19,11 @@ using BlockFunction = std::function<void(const BlockOperands&, uint8_t* out, int
 /// `broadcast_kernel` avoids those copies, but needs a loop that takes two operands as rows.
 OpKernel block_kernel(std::string_view name, const KernelContext& context, double cycles_per_element,
                       BlockFunction compute);
-/// The same, with `scratch_bytes` of its own as a last argument.
+/// The same, with `scratch_bytes` of its own as a last argument. `singles` has a bit for each operand of
+/// one element that it takes as it is.
 OpKernel block_kernel(std::string_view name, const KernelContext& context, double cycles_per_element,
                       std::function<void(const BlockOperands&, uint8_t*, int64_t, uint8_t*)> compute,
-                      int64_t scratch_bytes);
+                      int64_t scratch_bytes, uint64_t singles);
 
 /// Passes operands 0 and 1 to `combine` as rows, with axes merged to make the rows as long as possible.
 OpKernel broadcast_kernel(std::string_view name, const KernelContext& context, double cycles_per_element,

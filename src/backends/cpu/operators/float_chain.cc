@@ -19,7 +19,15 @@
 namespace rq::cpu {
 namespace {
 
+bool is_plain_byte(const Type& type) { return type.dtype == DType::u8 && type.quantization.is_per_tensor(); }
+
 bool has_chain_step(const Graph& graph, const Node& node) {
+  if (node.op.kind() == Kind::conversion && node.operands.size() == 1) {
+    const Type& x = graph.type(node.operands[0]);
+    const Type& y = graph.type(node.result());
+    if (node.op.is<ops::Quantize>()) return x.dtype == DType::f32 && is_plain_byte(y);
+    return node.op.is<ops::Dequantize>() && is_plain_byte(x);
+  }
   if (node.op.kind() != Kind::elementwise || !node.attribute_inputs.empty() ||
       graph.type(node.result()).dtype != DType::f32)
     return false;
@@ -60,8 +68,12 @@ class ChainProgram {
       if (b != a && is_last_read(b)) unused.push_back(slots[index_of(b)]);
       cycles_per_element_ += call.loop == LoopCall::Loop::steps ? 0.15 : 0.5;
     }
+    for (size_t i = 0; context.has(i); ++i) scalars_ |= uint64_t{context.type(i).element_count() == 1} << i;
   }
 
+  /// The operands of one element. Every node has the result's shape, so only a block of one element has such
+  /// an operand where a loop other than that of the steps needs a dense one.
+  uint64_t scalars() const { return scalars_; }
   double cycles_per_element() const { return cycles_per_element_; }
   /// Only the last call writes the result, and only a power reads its operand after it has written.
   bool works_in_place() const { return calls_.back().loop != LoopCall::Loop::power; }
@@ -85,7 +97,7 @@ class ChainProgram {
   using StepKind = kernels::FloatStep::Kind;
 
   struct LoopCall {
-    enum class Loop : uint8_t { steps, unary, power, cast };
+    enum class Loop : uint8_t { steps, unary, power, cast, dequantize, quantize };
     Loop loop = Loop::steps;
     uint8_t a = 0;
     uint8_t b = 0;
@@ -93,6 +105,7 @@ class ChainProgram {
     kernels::FloatUnary unary{};
     std::optional<kernels::IntegerType> integers{};
     std::vector<kernels::FloatStep> steps{};
+    kernels::QuantizeFloats quantization{};
   };
 
   static LoopCall call_for(const KernelContext& context, const Op& op, uint8_t a, uint8_t b) {
@@ -104,6 +117,10 @@ class ChainProgram {
     }
     if (const auto operation = float_operation_of(op))
       return {.a = a, .steps = {{.operation = *operation, .operand = b}}};
+    if (const auto* rounding = op.as<ops::Quantize>())
+      return {.loop = quantize, .a = a, .quantization = byte_quantization(*rounding, context.result())};
+    if (op.is<ops::Dequantize>())
+      return {.loop = dequantize, .a = a, .quantization = byte_quantization({}, context.type(a))};
     if (!op.is<ops::Cast>()) return {.loop = power, .a = a, .b = b};
     return {.loop = context.dtype(a) == DType::i32 ? steps : cast,
             .a = a,
@@ -123,25 +140,31 @@ class ChainProgram {
     switch (call.loop) {
       case LoopCall::Loop::steps:
         return kernels_->float_steps(
-            {slots, call.a, call.integers.has_value(), call.steps.data(), std::ssize(call.steps)}, out,
-            count);
+            {slots, call.a, call.integers.has_value(), call.steps.data(), std::ssize(call.steps), scalars_},
+            out, count);
       case LoopCall::Loop::unary: return kernels_->float_unary(a, call.unary, out, count);
       case LoopCall::Loop::power:
         return kernels_->float_power(a, *static_cast<const float*>(slots[call.b]), out, count);
       case LoopCall::Loop::cast: return kernels_->dequantize_integers({a, *call.integers}, 1, 0, out, count);
+      case LoopCall::Loop::dequantize:
+        return kernels_->dequantize(static_cast<const uint8_t*>(slots[call.a]), call.quantization.scale,
+                                    call.quantization.range.zero_point, out, count);
+      case LoopCall::Loop::quantize:
+        return kernels_->quantize(a, call.quantization, reinterpret_cast<uint8_t*>(out), count);
     }
   }
 
   const kernels::Kernels* kernels_;
   std::vector<LoopCall> calls_;
   size_t temporaries_ = 0;
+  uint64_t scalars_ = 0;
   double cycles_per_element_ = 0;
 };
 
 std::optional<OpKernel> float_chain_kernel(const KernelContext& context) {
   const ChainProgram program(context);
-  OpKernel kernel =
-      block_kernel("float chain", context, program.cycles_per_element(), program, program.scratch_bytes());
+  OpKernel kernel = block_kernel("float chain", context, program.cycles_per_element(), program,
+                                 program.scratch_bytes(), program.scalars());
   kernel.works_in_place = program.works_in_place();
   return kernel;
 }

@@ -5,9 +5,8 @@
 
 #include "backends/cpu/operators/elementwise.h"
 #include "backends/cpu/operators/kernel_table.h"
-#include "ops/math/binary.h"
-
 #include "ops/composite.h"
+#include "ops/math/binary.h"
 #include "ops/math/unary.h"
 #include "ops/quant/dynamic_quantize.h"
 
@@ -44,10 +43,17 @@ std::optional<FloatOperation> float_operation(ops::BinaryFunction function) {
 }
 
 std::optional<OpKernel> power_kernel(const KernelContext& context) {
-  if (context.dtype(0) != DType::f32 || !context.is_constant(1) || context.type(1).element_count() != 1)
-    return std::nullopt;
-  const float exponent = context.floats(1, 1, 0)[0];
-  if (!std::isfinite(exponent)) return std::nullopt;
+  if (context.dtype(0) != DType::f32) return std::nullopt;
+  const bool is_known = context.is_constant(1) && context.type(1).element_count() == 1;
+  const float exponent = is_known ? context.floats(1, 1, 0)[0] : 0;
+  if (!is_known || !std::isfinite(exponent)) {
+    return block_kernel("float power", context, 20,
+                        [kernels = &context.kernels()](const BlockOperands& in, uint8_t* out, int64_t count) {
+                          kernels->float_powers(reinterpret_cast<const float*>(in[0]),
+                                                reinterpret_cast<const float*>(in[1]),
+                                                reinterpret_cast<float*>(out), count);
+                        });
+  }
   return map_kernel<float, float>(
       "float power", context, exponent == 2 || exponent == 3 ? 0.3 : 20,
       [kernels = &context.kernels(), exponent](const float* in, float* out, int64_t count) {
@@ -166,6 +172,12 @@ std::optional<kernels::FloatUnary> float_unary_of(const Op& op) {
 std::optional<FloatOperation> float_operation_of(const Op& op) {
   const auto* binary = op.as<ops::Binary>();
   return binary != nullptr ? float_operation(binary->function) : std::nullopt;
+}
+
+kernels::QuantizeFloats byte_quantization(const ops::Quantize& op, const Type& bytes) {
+  return {bytes.quantization.scale(),
+          op.ties == ops::Ties::away ? kernels::ToInteger::ties_away : kernels::ToInteger::ties_even,
+          byte_range(bytes, op.clamp)};
 }
 
 void register_floats(KernelTable& table) {

@@ -5,11 +5,15 @@
 
 #include "ir/op.h"
 #include "kernels/floats.h"
+#include "ops/quant/quantize.h"
 
 namespace rq::cpu {
 
 /// For a `Unary` or a `Clip`.
 std::optional<kernels::FloatUnary> float_unary_of(const Op& op);
 std::optional<kernels::FloatOperation> float_operation_of(const Op& op);
+
+/// How the `quantize` loop gives such bytes, which are u8 with one scale.
+kernels::QuantizeFloats byte_quantization(const ops::Quantize& op, const Type& bytes);
 
 }  // namespace rq::cpu

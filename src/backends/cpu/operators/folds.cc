@@ -56,15 +56,16 @@ void SumFinisher::operator()(const kernels::Cells& cells, int64_t divisor, uint8
   auto* sums = reinterpret_cast<int64_t*>(scratch);
   const auto raised = static_cast<uint16_t>(-range_of(element_).min);
   kernels_->sum_int16(cells, raised, sums);
-  const IntegerRange range{form_.min, form_.max};
-  for (int64_t c = 0; c < cells.channels; ++c) {
-    const int64_t result = range.clamp(result_of(sums[c] - count * (zero_point_ + raised), divisor));
-    if (form_.bytes == 1) {
-      out[c] = static_cast<uint8_t>(result);
-    } else {
-      reinterpret_cast<uint16_t*>(out)[c] = static_cast<uint16_t>(result);
-    }
+  for (int64_t c = 0; c < cells.channels; ++c) sums[c] -= count * (zero_point_ + raised);
+  if (rescale_ && rescale_.rounding == Rounding::float32) {
+    auto* products = reinterpret_cast<float*>(sums + cells.channels);
+    kernels_->dequantize_integers({sums}, static_cast<float>(rescale_.at(0).value()), 0, products,
+                                  cells.channels);
+    return kernels_->quantize_integers(products, static_cast<float>(divisor), kernels::ToInteger::ties_even,
+                                       form_, out, cells.channels);
   }
+  for (int64_t c = 0; c < cells.channels; ++c) sums[c] = result_of(sums[c], divisor) - form_.zero_point;
+  kernels_->store_integers(sums, form_, out, cells.channels);
 }
 
 void SumFinisher::finish_bytes(const int32_t* sums, int64_t cells, int64_t divisor, uint8_t* out,

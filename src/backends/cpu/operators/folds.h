@@ -15,7 +15,7 @@ class SumFinisher {
   SumFinisher(const KernelContext& context, ops::Rescale rescale, const ops::Clamp& clamp, int32_t origin);
 
   static bool takes(const KernelContext& context, int64_t cells);
-  static constexpr int64_t scratch_bytes(int64_t channels) { return 8 * channels; }
+  static constexpr int64_t scratch_bytes(int64_t channels) { return 12 * channels; }
 
   /// Sums the cells and requantizes each channel's sum.
   void operator()(const kernels::Cells& cells, int64_t divisor, uint8_t* scratch, uint8_t* out) const;

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/operators/elementwise.h"
 #include "backends/cpu/operators/kernel_table.h"
+#include "backends/cpu/packing/add_term.h"
 #include "backends/cpu/packing/int64_epilogue.h"
 #include "ops/nn/quantized_prelu.h"
 #include "ops/quant/binary.h"
@@ -45,12 +46,10 @@ struct Int64AddTerm {
     const double gain = std::ldexp(rescale.at(0).value(), headroom);
     const double bound = operand.bound() * std::abs(gain) + 1;
     if (headroom > 30 || bound > 0x1p60) return std::nullopt;
-    const bool is_whole =
-        (rescale.rounding == Rounding::two_step || rescale.rounding == Rounding::one_step) &&
-        gain == std::floor(gain) && std::abs(gain) <= INT32_MAX;
-    operand.weight = is_whole ? static_cast<int32_t>(gain) : 1 << headroom;
+    const std::optional<int32_t> whole = whole_gain(rescale, headroom);
+    operand.weight = whole.value_or(1 << headroom);
     return Int64AddTerm{
-        operand, {context.kernels(), is_whole ? ops::Rescale() : std::move(rescale), operand.bound()}, bound};
+        operand, {context.kernels(), whole ? ops::Rescale() : std::move(rescale), operand.bound()}, bound};
   }
 
   void load(const uint8_t* in, ElementBlock<int64_t>& out, int64_t count) const {

@@ -209,30 +209,35 @@ class Int16Conv {
     const Int16Weights& weights = gemm_.weights;
     int64_t* const accs = narrow_ ? nullptr : Int16RowBlock::accs(scratch);
     if (weights.is_depthwise()) {
-      for_each_window(image, begin, count, [&](int64_t row, const int16_t* window) {
-        weights.multiply_window(packed, window, offsets_.data(), gemm_.partial(scratch, row));
+      for_each_run(image, begin, count, [&](int64_t row, const int16_t* window, int64_t length) {
+        weights.multiply_windows(packed, window, length, window_stride(), offsets_.data(),
+                                 gemm_.partial(scratch, row));
       });
       if (accs != nullptr) weights.finish_windows(packed, gemm_.partial(scratch), count, accs);
       return;
     }
     if (!is_pointwise_) {
       const int64_t runs = std::ssize(offsets_);
-      for_each_window(image, begin, count, [&](int64_t row, const int16_t* window) {
-        kernels_->gather_rows(window, offsets_.data(), gemm_.rows(scratch) + row * runs * run_size_, runs,
-                              2 * run_size_);
+      for_each_run(image, begin, count, [&](int64_t row, const int16_t* window, int64_t length) {
+        for (int64_t i = 0; i < length; ++i) {
+          kernels_->gather_rows(window + i * window_stride(), offsets_.data(),
+                                gemm_.rows(scratch) + (row + i) * runs * run_size_, runs, 2 * run_size_);
+        }
       });
     }
     weights.multiply(packed, is_pointwise_ ? image + begin * volume_.channels : gemm_.rows(scratch), count,
                      gemm_.partial(scratch), accs);
   }
 
+  int64_t window_stride() const { return volume_.axes.back().stride * volume_.channels; }
+
+  /// Calls `visit(row in the block, first window, count)` for each run of windows within one line.
   template <class Visit>
-  void for_each_window(const int16_t* image, int64_t begin, int64_t count, const Visit& visit) const {
-    const ops::WindowAxis& x = volume_.axes.back();
-    int64_t row = 0;
-    for_each_line(begin, begin + count, x.output, [&](int64_t line, int64_t first, int64_t last) {
-      const int16_t* start = image + volume_.line_start(line);
-      for (int64_t i = first; i < last; ++i) visit(row++, start + i * x.stride * volume_.channels);
+  void for_each_run(const int16_t* image, int64_t begin, int64_t count, const Visit& visit) const {
+    const int64_t width = volume_.axes.back().output;
+    for_each_line(begin, begin + count, width, [&](int64_t line, int64_t first, int64_t last) {
+      visit(line * width + first - begin, image + volume_.line_start(line) + first * window_stride(),
+            last - first);
     });
   }
 

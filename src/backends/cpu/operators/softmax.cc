@@ -36,8 +36,21 @@ OpKernel row_kernel(std::string_view name, const KernelContext& context, int64_t
   return parallel_kernel(name, softmax_lanes(context, length), std::move(run), scratch_bytes);
 }
 
+/// Takes 1 from the term of the first largest input in each column of a strip. It overwrites `largest`.
+void remove_peaks(const float* in, const ops::AxisSplit& split, float* __restrict largest, int64_t width,
+                  float* __restrict terms) {
+  for (int64_t i = 0; i < split.length; ++i, in += split.inner, terms += width) {
+    for (int64_t c = 0; c < width; ++c) {
+      const bool is_peak = in[c] == largest[c];
+      terms[c] -= is_peak ? 1.0F : 0.0F;
+      largest[c] = is_peak ? float_math::not_a_number : largest[c];
+    }
+  }
+}
+
 /// Softmax over an inner axis. It applies the reference kernel's operations to a strip of columns at a time.
-OpKernel strided_softmax_kernel(const KernelContext& context, const ops::AxisSplit& split, float beta) {
+OpKernel strided_softmax_kernel(const KernelContext& context, const ops::AxisSplit& split, float beta,
+                                bool logarithm) {
   const int64_t widest = std::min(round_up(ceil_div(4096, split.length), 16), split.inner);
   auto run = [=, kernels = &context.kernels()](const KernelCall& call, int64_t begin, int64_t end,
                                                uint8_t* scratch) {
@@ -49,10 +62,13 @@ OpKernel strided_softmax_kernel(const KernelContext& context, const ops::AxisSpl
       kernels->float_extremes({call.in<float>() + start, 1, 0, split.length, split.inner, width}, false, row);
       apply({call.in<float>() + start, split.inner}, FloatOperation::sub, {row});
       if (beta != 1) apply({strip, width}, FloatOperation::mul, {&beta, 0, false});
-      kernels->float_unary(strip, {kernels::FloatFunction::exp}, strip, split.length * width);
-      kernels->float_means({strip, 1, 0, split.length, width, width}, 1, row);
-      kernels->float_unary(row, {kernels::FloatFunction::reciprocal}, row, width);
-      apply({strip, width}, FloatOperation::mul, {row});
+      float* terms = logarithm ? strip + split.length * width : strip;
+      kernels->float_unary(strip, {kernels::FloatFunction::exp}, terms, split.length * width);
+      if (logarithm) remove_peaks(call.in<float>() + start, split, row, width, terms);
+      kernels->float_means({terms, 1, 0, split.length, width, width}, 1, row);
+      kernels->float_unary(
+          row, {logarithm ? kernels::FloatFunction::log1p : kernels::FloatFunction::reciprocal}, row, width);
+      apply({strip, width}, logarithm ? FloatOperation::sub : FloatOperation::mul, {row});
       kernels->copy_rows(strip, 4 * width, call.out<float>() + start, 4 * split.inner, split.length,
                          4 * width);
     };
@@ -63,7 +79,7 @@ OpKernel strided_softmax_kernel(const KernelContext& context, const ops::AxisSpl
     });
   };
   return parallel_kernel("float softmax", softmax_lanes(context, split.length, 16), std::move(run),
-                         4 * (1 + split.length) * widest);
+                         4 * (1 + 2 * split.length) * widest);
 }
 
 OpKernel log_softmax_kernel(const KernelContext& context, int64_t length, float beta) {
@@ -116,9 +132,9 @@ OpKernel int16_table_softmax_kernel(const KernelContext& context, int64_t length
 
 std::optional<OpKernel> float_softmax_kernel(const KernelContext& context, const ops::Softmax& op) {
   const ops::AxisSplit split = softmax_axes<ops::Softmax>(context);
-  if (context.dtype(0) != DType::f32 || (op.logarithm && split.inner != 1)) return std::nullopt;
+  if (context.dtype(0) != DType::f32) return std::nullopt;
+  if (split.inner != 1) return strided_softmax_kernel(context, split, op.beta, op.logarithm);
   if (op.logarithm) return log_softmax_kernel(context, split.length, op.beta);
-  if (split.inner != 1) return strided_softmax_kernel(context, split, op.beta);
   auto run = [kernels = &context.kernels(), columns = split.length, beta = op.beta](
                  const KernelCall& call, int64_t begin, int64_t end, uint8_t*) {
     kernels->float_softmax(call.in<float>() + begin * columns, end - begin, columns, beta,
@@ -148,8 +164,11 @@ std::optional<OpKernel> table_softmax_kernel(const KernelContext& context, const
 }
 
 std::optional<OpKernel> fixed_point_softmax_kernel(const KernelContext& context) {
-  if (!context.maps(DType::u8, DType::u8)) return std::nullopt;
-  const ops::FixedPointSoftmax::Row empty(context.op<ops::FixedPointSoftmax>(), DType::u8, DType::u8);
+  const DType from = context.dtype(0);
+  const DType to = context.result().dtype;
+  if (!is_8_bit(from) || to == DType::i8) return std::nullopt;
+  const ops::FixedPointSoftmax::Row empty(context.op<ops::FixedPointSoftmax>(), from, to);
+  const uint8_t flip = from == DType::i8 ? 0x80 : 0;
   std::vector<int32_t> table(256);
   for (size_t distance = 0; distance < table.size(); ++distance)
     table[distance] = empty.weight(static_cast<int64_t>(distance));
@@ -160,13 +179,15 @@ std::optional<OpKernel> fixed_point_softmax_kernel(const KernelContext& context)
         const uint8_t* in = call.in() + start;
         auto* weights = reinterpret_cast<int32_t*>(scratch);
         uint8_t largest = 0;
-        kernels->integer_extremes({in, 1, 0, length, 1, 1}, {.high = UINT8_MAX}, &largest);
-        const int32_t* weight_of = table.data() + largest;
+        kernels->integer_extremes({in, 1, 0, length, 1, 1}, {.flip = flip, .high = UINT8_MAX}, &largest);
+        const int32_t* weight_of = table.data() + (largest ^ flip);
         ops::FixedPointSoftmax::Row row = empty;
-        for (int64_t i = 0; i < length; ++i) row.add(weights[i] = *(weight_of - in[i]));
+        for (int64_t i = 0; i < length; ++i) row.add(weights[i] = *(weight_of - (in[i] ^ flip)));
         row.finish();
         const Multiplier inverse = row.inverse_total();
-        kernels->scale_to_bytes(weights, inverse.mantissa, -inverse.exponent, call.out() + start, length);
+        const int64_t bytes = bytes_of(to);
+        kernels->scale_to_fractions(weights, inverse.mantissa, -inverse.exponent, bytes,
+                                    call.out() + start * bytes, length);
       });
 }
 

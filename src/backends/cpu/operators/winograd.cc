@@ -21,6 +21,7 @@ class WinogradConv {
         height_(image.y.output),
         width_(image.x.output),
         columns_(context.result().extents().back()),
+        result_bytes_(bytes_of(context.result().dtype)),
         block_columns_(winograd_block_columns(*kernels_, columns_)),
         fill_(context.type(0).quantization.zero_point()),
         depth_(round_up(image.channels, 2 * int64_t{kernels_->lanes})) {
@@ -43,8 +44,10 @@ class WinogradConv {
   void operator()(const KernelCall& call, int64_t begin, int64_t end, uint8_t* scratch) const {
     for_each_line(begin, end, tiles_each(), [&](int64_t item, int64_t first, int64_t last) {
       for (; first < last; first += block_tiles_) {
-        run_block(call.in() + item * image_.image_bytes(), first, std::min(last, first + block_tiles_),
-                  call.out() + item * height_ * width_ * columns_, scratch);
+        const int64_t stop = std::min(last, first + block_tiles_);
+        run_block(call.in() + item * image_.image_bytes(), first, stop,
+                  call.out() + item * height_ * width_ * columns_ * result_bytes_, scratch);
+        if (call.rider != nullptr) report_block(call, item, first, stop, scratch);
       }
     });
   }
@@ -76,13 +79,28 @@ class WinogradConv {
       const int64_t count = std::min(stride, columns_ - column);
       multiply(inputs, last - first, column, count, products);
       for_each_line(first, last, across, [&](int64_t y, int64_t begin, int64_t end) {
-        kernels_->winograd_output(
-            {tile_, products + (y * across + begin - first) * stride, product_stride(), stride, count,
-             filters_->epilogue.view(column), out + tile_ * (y * width_ + begin) * columns_ + column,
-             std::min<int64_t>(tile_, height_ - tile_ * y), std::min(tile_ * end, width_) - tile_ * begin,
-             width_ * columns_, columns_});
+        kernels_->winograd_output({tile_, products + (y * across + begin - first) * stride, product_stride(),
+                                   stride, count, filters_->epilogue.view(column),
+                                   out + (tile_ * (y * width_ + begin) * columns_ + column) * result_bytes_,
+                                   std::min<int64_t>(tile_, height_ - tile_ * y),
+                                   std::min(tile_ * end, width_) - tile_ * begin,
+                                   width_ * columns_ * result_bytes_, columns_ * result_bytes_});
       });
     }
+  }
+
+  /// A whole line of tiles is one run of the result, and a part of one is a run in each of its rows.
+  void report_block(const KernelCall& call, int64_t item, int64_t first, int64_t last,
+                    uint8_t* scratch) const {
+    for_each_line(first, last, tiles_across(), [&](int64_t line, int64_t begin, int64_t end) {
+      const int64_t top = item * height_ + tile_ * line;
+      const int64_t rows = std::min<int64_t>(tile_, height_ - tile_ * line);
+      const int64_t together = end - begin == tiles_across() ? rows : 1;
+      for (int64_t y = top; y < top + rows; y += together) {
+        call.finished((y * width_ + tile_ * begin) * columns_,
+                      ((y + together - 1) * width_ + std::min(tile_ * end, width_)) * columns_, scratch);
+      }
+    });
   }
 
   void multiply(const int16_t* inputs, int64_t tiles, int64_t column, int64_t count,
@@ -114,6 +132,7 @@ class WinogradConv {
   int64_t height_;
   int64_t width_;
   int64_t columns_;
+  int64_t result_bytes_;
   int64_t block_columns_;
   uint32_t fill_;
   int64_t depth_;
@@ -147,7 +166,9 @@ std::optional<OpKernel> winograd_kernel(const KernelContext& context) {
       continue;
     if (std::shared_ptr<const WinogradFilters> filters = pack_winograd_filters(layer, tile)) {
       const WinogradConv run(context, *image, tile, std::move(filters));
-      return parallel_kernel("winograd", run.split(), run, run.scratch_bytes(), /*packed_from=*/1);
+      OpKernel kernel = parallel_kernel("winograd", run.split(), run, run.scratch_bytes(), /*packed_from=*/1);
+      kernel.takes_rider = true;
+      return kernel;
     }
   }
   return std::nullopt;

@@ -135,8 +135,10 @@ std::optional<PackedEpilogue> PackedEpilogue::for_int16(std::vector<Accumulator>
   return for_bytes(slots, rounding, {.zero_point = 128}, lanes);
 }
 
-std::optional<PackedEpilogue> PackedEpilogue::for_term(const Accumulator& acc, Rounding rounding, int lanes) {
-  return first_that_fits({EpilogueKind::fixed_signed}, std::vector(lanes, acc), rounding, {}, lanes);
+std::optional<PackedEpilogue> PackedEpilogue::for_term(const Accumulator& acc, Rounding rounding, int lanes,
+                                                       ByteRange range) {
+  return first_that_fits({EpilogueKind::float32, EpilogueKind::fixed_signed}, std::vector(lanes, acc),
+                         rounding, range, lanes);
 }
 
 std::optional<PackedEpilogue> PackedEpilogue::for_accumulators(std::span<const Accumulator> slots,

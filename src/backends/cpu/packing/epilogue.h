@@ -44,8 +44,9 @@ class PackedEpilogue {
   /// The same for results of 16 bits, whose zero point and clamp are the kernel's business.
   static std::optional<PackedEpilogue> for_int16(std::vector<Accumulator> slots, Rounding rounding,
                                                  int lanes);
-  /// Always `fixed_signed`, whose result is exact even without a clamp, as an operand of an add must be.
-  static std::optional<PackedEpilogue> for_term(const Accumulator& acc, Rounding rounding, int lanes);
+  /// `fixed_signed` or `float32`, whose results are exact even without a clamp, as a term of a sum must be.
+  static std::optional<PackedEpilogue> for_term(const Accumulator& acc, Rounding rounding, int lanes,
+                                                kernels::ByteRange range = {});
   static std::optional<PackedEpilogue> for_accumulators(std::span<const Accumulator> slots, int lanes);
 
   /// The epilogue for the channels from `slot` onward. `slot` is a multiple of the lane count.

@@ -117,9 +117,10 @@ void Int16Weights::multiply(const void* packed, const int16_t* rows, int64_t cou
   }
 }
 
-void Int16Weights::multiply_window(const void* packed, const int16_t* window, const int32_t* offsets,
-                                   int32_t* partial) const {
-  kernels_->int16_depthwise({window, offsets, 2 * k_groups_, packed_weights(packed), channels_, partial});
+void Int16Weights::multiply_windows(const void* packed, const int16_t* first, int64_t count, int64_t stride,
+                                    const int32_t* offsets, int32_t* partial) const {
+  kernels_->int16_depthwise({first, offsets, 2 * k_groups_, packed_weights(packed), channels_, partial, count,
+                             stride, partial_stride_});
 }
 
 void Int16Weights::finish_windows(const void* packed, const int32_t* partial, int64_t count,

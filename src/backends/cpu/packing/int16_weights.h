@@ -34,7 +34,7 @@ class Int16Weights {
   int64_t overread() const;
   /// The size of one row's partial sums.
   int64_t partial_bytes() const { return 4 * partial_stride_; }
-  /// Whether the rows are windows that `multiply_window` reads in place, one channel to a group.
+  /// Whether the rows are windows that `multiply_windows` reads in place, one channel to a group.
   bool is_depthwise() const { return is_depthwise_; }
 
   /// Whether a single partial sum and the initial value make an accumulator.
@@ -46,9 +46,10 @@ class Int16Weights {
   /// Computes accs[row][channel] for dense rows. With one part, `accs` may be null to get only that.
   void multiply(const void* packed, const int16_t* rows, int64_t count, int32_t* partial,
                 int64_t* accs) const;
-  /// Computes one pixel's partial sums. `offsets` has each tap's byte offset, padded to an even count.
-  void multiply_window(const void* packed, const int16_t* window, const int32_t* offsets,
-                       int32_t* partial) const;
+  /// Computes the partial sums of `count` windows that are `stride` elements apart. `offsets` has each tap's
+  /// byte offset, padded to an even count.
+  void multiply_windows(const void* packed, const int16_t* first, int64_t count, int64_t stride,
+                        const int32_t* offsets, int32_t* partial) const;
   /// Adds the initial values to `count` rows of partial sums, giving the accumulators.
   void finish_windows(const void* packed, const int32_t* partial, int64_t count, int64_t* accs) const;
 

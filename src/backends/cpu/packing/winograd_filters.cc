@@ -85,7 +85,6 @@ int64_t winograd_block_columns(const kernels::Kernels& kernels, int64_t columns)
 }
 
 std::shared_ptr<const WinogradFilters> pack_winograd_filters(const GemmLayer& layer, int tile) {
-  if (!layer.rescale) return nullptr;
   return layer.context.packed<WinogradFilters>({"winograd", {tile}},
                                                [&] { return transform_filters(layer, tile); });
 }

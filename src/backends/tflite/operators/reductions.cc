@@ -3,10 +3,10 @@
 
 #include "backends/tflite/node_legalizer.h"
 #include "backends/tflite/unbiased.h"
+#include "ops/math/cumulative.h"
 #include "ops/math/reduce.h"
 #include "ops/math/softmax.h"
 #include "ops/math/top_k.h"
-#include "ops/nn/cumulative_sum.h"
 #include "ops/nn/fixed_point_l2_normalize.h"
 #include "ops/nn/fixed_point_softmax.h"
 #include "ops/quant/table_softmax.h"

@@ -7,7 +7,6 @@
 #include "plan/arena.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "base/checked.h"
@@ -18,10 +17,12 @@ namespace {
 
 template <class Key>
 std::vector<size_t> indices_by(size_t count, const Key& key) {
+  std::vector<std::pair<int64_t, size_t>> ranks(count);
+  for (size_t i = 0; i < count; ++i) ranks[i] = {key(i), i};
+  // Sizes repeat from layer to layer, which a merge sort takes better than a quicksort.
+  if (!std::ranges::is_sorted(ranks)) std::ranges::stable_sort(ranks, {}, &std::pair<int64_t, size_t>::first);
   std::vector<size_t> order(count);
-  std::iota(order.begin(), order.end(), 0);
-  const auto rank = [&](size_t i) { return std::pair(key(i), i); };
-  if (!std::ranges::is_sorted(order, {}, rank)) std::ranges::sort(order, {}, rank);
+  std::ranges::transform(ranks, order.begin(), &std::pair<int64_t, size_t>::second);
   return order;
 }
 

@@ -7,6 +7,7 @@
 namespace rq::test {
 namespace {
 
+using testing::Contains;
 using testing::ElementsAre;
 
 constexpr std::string_view first_layer = R"(
@@ -46,6 +47,49 @@ TEST(Lowering, UnfoldedWeightsThatDifferOnlyInScaleArePackedApart) {
     %y = matmul(%hidden, %second) transposed_b=true
     output %y)"),
               ElementsAre("float gemm", "float gemm"));
+}
+
+TEST(Lowering, HybridProductsMultiplyBytes) {
+  const auto kernels_for = [](std::string_view x, std::string_view zero_points, std::string_view product) {
+    return expect_same_as_reference(rq::format(R"(
+      input %x: i8<1:0>{}
+      input %z: i8<1:0>{}
+      const %filters: i8<0.5:0>[2,2,1,3] = {{1, -2, 127, 0, 9, 1, 4, -128, -8, 2, 0, 1}}
+      const %matrix: i8<0.5:3>[4,3] = {{1, -2, 127, 0, 9, 1, 4, -120, -8, 2, 0, 1}}
+      %wide_x = cast(%x) to=i16
+      %wide_z = cast(%z) to=i16
+      %centred = binary(%wide_x, %wide_z) function=sub
+      %y: i32 = {}
+      output %y)",
+                                               x, zero_points, product));
+  };
+  constexpr std::string_view matmul = "matmul(%centred, %matrix) transposed_b=true";
+  constexpr std::string_view conv = "conv(%centred, %filters) before=[1, 0] after=[1, 0]";
+  EXPECT_THAT(kernels_for("[1,3]", "[1,1]", matmul), Contains("gemm"));
+  EXPECT_THAT(kernels_for("[2,5,3]", "[2,5,1]", matmul), Contains("gemm"));
+  EXPECT_THAT(kernels_for("[1,4,5,3]", "[1,1,1,1]", conv), Contains("gemm"));
+  // The padding of each item would be another value.
+  EXPECT_THAT(kernels_for("[2,4,5,3]", "[2,1,1,1]", conv), Contains("wide gemm"));
+}
+
+TEST(Lowering, AResizeBeforeAConvolutionTakesItsLayout) {
+  const Graph rewritten = lowered(graph(R"(
+    input %x: f32[1,6,4,4]
+    const %w: f32[2,6,1,1] = {1}
+    %grown = resize(%x) mode=linear scales=[1, 1, 4, 4]
+    %y = conv(%grown, %w) layout=channels_first
+    output %y)"));
+  const Node& resize = rewritten[rewritten.nodes()[1]];
+  EXPECT_EQ(resize.op.name(), "resize");
+  EXPECT_EQ(rewritten.type(resize.result()).extents(), (Extents{1, 16, 16, 6}));
+}
+
+TEST(Lowering, AResizeThatChangesNothingCopies) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: f32[1,6,4,4]
+    %y = resize(%x) mode=linear sizes=[1, 6, 4, 4]
+    output %y)"),
+              ElementsAre("nearest resize"));
 }
 
 TEST(Lowering, AChannelShuffleIsOneCopy) {

@@ -36,6 +36,7 @@ class CpuBackend final : public Backend {
         {"merge-duplicates", merge_duplicates},
         {"expand-operators", cpu::expand_operators_without_kernels},
         {"expand-rare-forms", expand_rare_forms},
+        {"hybrid-products-in-bytes", keep_hybrid_products_in_bytes},
         {"simplify-products", simplify_gemms},
         {"defer-constants", defer_constants},
         {"merge-image-composites", merge_image_composites},

@@ -180,7 +180,7 @@ class GraphLegalizer {
 LegalGraph legalize(Graph graph, const LegalizeOptions& options) {
   expand_composites(graph);
   expand_nodes(graph, [](const Node& node) { return legalizers()[node.op].empty(); });
-  if (!options.is_fragment) arrange_for_tflite(graph, is_rearrangement);
+  if (!options.is_fragment) arrange_for_tflite(graph, is_rearrangement, options.makes_hybrids);
   return GraphLegalizer(graph, options).run();
 }
 

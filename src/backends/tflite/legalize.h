@@ -17,6 +17,9 @@ struct LegalizeOptions {
   /// The graph is one operator of a file that is being edited. Its layout stays, its inputs and outputs
   /// become int8 like its activations, and no builtin that is one step off takes the place of a table.
   bool is_fragment = false;
+  /// A float layer whose weights are dequantized int8 becomes a hybrid operator, which quantizes its input on
+  /// every run. That is not exact.
+  bool makes_hybrids = false;
 };
 
 struct LegalGraph {

@@ -1,4 +1,6 @@
 #include "backends/tflite/node_legalizer.h"
+#include "ops/nn/gemm.h"
+#include "passes/layout/merging.h"
 
 namespace rq::tflite {
 
@@ -26,6 +28,17 @@ Expr NodeLegalizer::operand(size_t index) const {
   if (!is_float(value.type.dtype)) return recoded(constant, state_.type_for(value.type, true));
   if (value.type.dtype == DType::f32) return constant;
   return constant.with_values(evaluated(ops::Cast{DType::f32}, {constant.tensor()}));
+}
+
+Expr NodeLegalizer::hybrid_weights() const {
+  const ValueId id = layout::weights_behind(state_.source, node_.operands[ops::gemm::weights]);
+  if (!state_.options.makes_hybrids || id == ValueId::none || !is_float(source_operand().type.dtype))
+    return {};
+  const Value& weights = state_.source[id];
+  if (!is_integer(weights.type.dtype)) return {};
+  return Expr::of(builder_,
+                  weights.constant.retyped({DType::i8, weights.type.shape, weights.type.quantization}),
+                  weights.name);
 }
 
 Expr NodeLegalizer::moved_operand(size_t index) const {

@@ -106,7 +106,11 @@ void expand_moves(Graph& graph) {
 }
 
 /// Moved weights keep their name.
-void fold_moved_constants(Graph& graph) {
+void fold_moved_constants(Graph& graph, bool keeps_integers) {
+  if (keeps_integers) {
+    transpose_before_dequantizing(graph);
+    graph.prune_and_sort();
+  }
   std::vector<bool> is_moved_constant(graph.value_count());
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph[id];
@@ -116,7 +120,7 @@ void fold_moved_constants(Graph& graph) {
     is_moved_constant[index_of(node.result())] = true;
     if (graph[node.result()].name.empty()) graph.set_name(node.result(), graph[source].name);
   }
-  fold_constants(graph);
+  keeps_integers ? fold_constants_except_dequantize(graph) : fold_constants(graph);
 }
 
 }  // namespace
@@ -146,12 +150,12 @@ void to_channels_first(Graph& graph) {
   graph.prune_and_sort();
 }
 
-void arrange_for_tflite(Graph& graph, layout::CanCopy can_copy) {
-  static const Pass passes[] = {
+void arrange_for_tflite(Graph& graph, layout::CanCopy can_copy, bool keeps_integers) {
+  const Pass passes[] = {
       {"bounds-into-layers", layout::move_bounds_into_layers},
       {"expand-moves", layout::expand_moves},
       {"channels-last", [](Graph& each) { change_layout(each, {ops::Layout::channels_last, false}); }},
-      {"fold-moved-weights", layout::fold_moved_constants}};
+      {"fold-moved-weights", [=](Graph& each) { layout::fold_moved_constants(each, keeps_integers); }}};
   run_passes(graph, passes);
   layout::merge_transposes(graph, can_copy);
   layout::fold_moves_into_weights(graph);

@@ -9,8 +9,8 @@
 
 #include <algorithm>
 #include <map>
-
 #include <unordered_set>
+
 #include "ir/builder.h"
 #include "ir/type_inference.h"
 #include "ops/quant/quantize.h"
@@ -120,7 +120,8 @@ class TransposeOptimizer {
 
   void sink(const Node& node) {
     const std::vector<size_t> operands = laid_out_operands(node);
-    if (std::ranges::all_of(operands, [&](size_t i) { return order_of(node.operands[i]).empty(); })) return;
+    if (std::ranges::all_of(operands, [&](size_t i) { return order_of(node.operands[i]).empty(); }))
+      return change_layout_early(node, operands);
     const NodeTypes types(graph_, node);
     const AxisMap map = node.attribute_inputs.empty() ? node.op.axis_map(types) : AxisMap(types);
     // A writer gains from moving any transpose behind a node that works along an axis and leaves no more to
@@ -141,6 +142,18 @@ class TransposeOptimizer {
     const Permuted permuted{
         op, rank_of(node.result()) == order.size() ? order : layout::order_of_kept_axes(order, map[0])};
     if (is_allowed(how, order, permuted.order)) rebuild(node, permuted, order);
+  }
+
+  /// An operator on images, such as a resize, runs better in the new layout. If its result is to get that
+  /// layout anyway, its operand does instead.
+  void change_layout_early(const Node& node, const std::vector<size_t>& operands) {
+    constexpr int image_rank = 4;
+    if (!policy_.keeps_bytes || operands.size() != 1 || !to_sink_.contains(node.result()) ||
+        rank_of(node.result()) != image_rank || rank_of(node.operands[operands[0]]) != image_rank)
+      return;
+    const Axes order = order_out_of(policy_.layout, image_rank);
+    const auto [op, how] = node.op.permuted(NodeTypes(graph_, node), order);
+    if (how == Permutes::between_layouts) rebuild(node, {op, order}, order);
   }
 
   bool is_allowed(Permutes how, const Axes& order, const Axes& result_order) const {

@@ -25,7 +25,7 @@ inline void to_channels_last(Graph& graph) { change_layout(graph, {ops::Layout::
 void to_channels_first(Graph& graph);
 
 /// The same for writing TFLite, on static shapes. Runs of moves merge where `can_copy` allows it, and float
-/// bounds join the layer before them.
-void arrange_for_tflite(Graph& graph, layout::CanCopy can_copy);
+/// bounds join the layer before them. With `keeps_integers`, weights that are dequantized stay so.
+void arrange_for_tflite(Graph& graph, layout::CanCopy can_copy, bool keeps_integers);
 
 }  // namespace rq

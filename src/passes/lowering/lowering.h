@@ -11,9 +11,13 @@ namespace rq {
 /// last, and its sum in 32 bits where those hold it.
 void simplify_gemms(Graph& graph);
 
+/// Where a product reads bytes less zero points that the graph computes, it gets the bytes themselves.
+void keep_hybrid_products_in_bytes(Graph& graph);
+
 /// Spells operators that would need loops of their own with others that have them: transposed convolutions, a
-/// quantized softmax over an inner axis, the dequantizing of sums that have a scale for each channel, maximum
-/// pools over three axes, and reductions over axes that lie apart. This trades memory for speed.
+/// quantized softmax over an inner axis, the dequantizing of sums that have a scale for each channel, casts
+/// between halves and integers, maximum pools over three axes, and reductions over axes that lie apart. This
+/// trades memory for speed.
 void expand_rare_forms(Graph& graph);
 
 /// Holds 8-bit activations as `to`, which is u8 or i8. Each change of sign that remains is a `requantize`.

@@ -29,6 +29,8 @@ struct ConvertOptions {
   std::string signature{};
   /// From TFLite to ONNX, int8 weights stay int8, although ONNX Runtime saturates on them without VNNI.
   bool signed_weights = false;
+  /// In TFLite, float layers with integer weights become hybrid operators. Only `quantize` asks for that.
+  bool makes_hybrids = false;
   /// ONNX's weights go to a file beside it even if one file could hold them.
   bool external_data = false;
   /// The output may be a file that the conversion reads.

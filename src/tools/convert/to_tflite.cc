@@ -18,9 +18,9 @@ namespace {
 using tflite::Document;
 using tflite::WrittenDocument;
 
-WrittenDocument written_anew(const ModelFile& model, tflite::Unsigned activations) {
+WrittenDocument written_anew(const ModelFile& model, const tflite::LegalizeOptions& options) {
   require_fixed_shapes(model.graph, "TFLite");
-  const tflite::LegalGraph legal = tflite::legalize(model.graph, {activations});
+  const tflite::LegalGraph legal = tflite::legalize(model.graph, options);
   WrittenDocument written{tflite::document_from(legal.graph), legal.departures};
   tflite::protect_shared_tensors(written.document);
   if (!model.states.empty()) {
@@ -51,8 +51,8 @@ void require_own_variables(Document& document) {
 }  // namespace
 
 WrittenDocument to_tflite_document(const Bytes& original, const ModelFile& model, bool graph_was_repaired,
-                                   tflite::Unsigned activations) {
-  if (!is_tflite(original)) return written_anew(model, activations);
+                                   const tflite::LegalizeOptions& options) {
+  if (!is_tflite(original)) return written_anew(model, options);
   WrittenDocument written{tflite::read_document(original, model.signature ? model.signature->name : "")};
   Document& document = written.document;
   tflite::expand_constants(document);  // which keeps a memory plan true
@@ -61,10 +61,10 @@ WrittenDocument to_tflite_document(const Bytes& original, const ModelFile& model
 
   if (graph_was_repaired) {
     require_own_variables(document);
-    WrittenDocument fresh = written_anew(model, activations);
+    WrittenDocument fresh = written_anew(model, options);
     document.replace_main_subgraph(std::move(fresh.document));
     written.departures = std::move(fresh.departures);
-  } else if (activations == tflite::Unsigned::shifted) {
+  } else if (options.activations == tflite::Unsigned::shifted) {
     written.departures = tflite::make_activations_int8(document);
   }
   tflite::protect_shared_tensors(document);

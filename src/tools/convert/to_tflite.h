@@ -24,7 +24,7 @@ struct WrittenDocument {
 /// Inputs and outputs keep their names, order, shapes and types.
 tflite::WrittenDocument to_tflite_document(const Bytes& original, const ModelFile& model,
                                            bool graph_was_repaired,
-                                           tflite::Unsigned activations = tflite::Unsigned::shifted);
+                                           const tflite::LegalizeOptions& options = {});
 
 /// A TFLite file is read with the default of each dynamic dimension, so other shapes are written into it
 /// first. Any other file comes back as it is.

@@ -30,11 +30,13 @@ WrittenModel rewritten(const Bytes& bytes, ModelFile model, const Target* target
                        const ConvertOptions& options, Conversion& conversion, GraphIs graph) {
   std::vector<MadeRepair>& repairs = conversion.repairs;
   const bool to_onnx = output_format_of(conversion.output) == OutputFormat::onnx;
-  normalize_model(model, options.shapes, to_onnx ? FloatWeights::kept_quantized : FloatWeights::folded);
+  normalize_model(model, options.shapes,
+                  to_onnx || options.makes_hybrids ? FloatWeights::kept_quantized : FloatWeights::folded);
   if (target != nullptr) repairs = repair(model.graph, *target);
   if (!to_onnx) {
     auto [document, departures] = to_tflite_document(
-        bytes, model, graph == GraphIs::changed || !repairs.empty(), unsigned_activations_for(target));
+        bytes, model, graph == GraphIs::changed || !repairs.empty(),
+        {.activations = unsigned_activations_for(target), .makes_hybrids = options.makes_hybrids});
     return {tflite::write_document(document), std::move(departures)};
   }
   to_channels_first(model.graph);

@@ -165,7 +165,7 @@ class Assembler {
     if (const auto found = weights_.find(id); found != weights_.end()) {
       const Layer& layer = layers_.at(id);
       const IntegerWeights& weights = found->second;
-      if (!layer.linear || (scheme_.activations == Activations::dynamic && !scheme_.for_tflite)) {
+      if (!layer.linear || (scheme_.activations == Activations::dynamic && !scheme_.makes_hybrids())) {
         const ValueId result =
             layer.linear ? dynamic_product(node, layer, weights) : picked_rows(node, layer, weights.codes);
         graph_.set_name(result, source_[node.result()].name);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/nn/conv.h"
 #include "ops/nn/gemm.h"
 #include "ops/nn/matmul.h"
 #include "ops/tensor/gather.h"
@@ -25,6 +26,12 @@ bool is_finite_constant(const Tensor* tensor) {
          std::ranges::all_of(tensor->view().as<float>(), [](float each) { return std::isfinite(each); });
 }
 
+/// ONNX Runtime's integer convolution is then slower than its float one, and LiteRT's only if it has groups.
+bool gains_without_fixed_scales(const Graph& graph, const Node& node, const Scheme& scheme) {
+  if (const auto* conv = node.op.as<ops::Conv>()) return scheme.makes_hybrids() && conv->groups == 1;
+  return node.op.is<ops::MatMul>() && graph.type(node.operands[ops::gemm::weights]).shape.rank() == 2;
+}
+
 std::optional<Layer> layer_of(const Graph& graph, const Node& node, const Scheme& scheme) {
   // A table that holds infinity is one of masks.
   if (is_embedding(graph, node) && is_finite_constant(graph.constant(node.operands[0])))
@@ -37,9 +44,7 @@ std::optional<Layer> layer_of(const Graph& graph, const Node& node, const Scheme
   const bool is_matmul = node.op.is<ops::MatMul>();
   const ValueId weights = node.operands[ops::gemm::weights];
   if (std::optional<LinearLayer> linear = linear_layer_of(graph, node)) {
-    // Without fixed scales, ONNX Runtime's integer convolution is slower than its float one.
-    if (!scheme.has_fixed_scales() && (!is_matmul || graph.type(weights).shape.rank() != 2))
-      return std::nullopt;
+    if (!scheme.has_fixed_scales() && !gains_without_fixed_scales(graph, node, scheme)) return std::nullopt;
     return Layer{std::move(linear), weights, graph[weights].use_count() == 1};
   }
   const bool has_bias = node.operand(ops::gemm::bias) != ValueId::none;

@@ -41,7 +41,8 @@ Scheme scheme_for(const std::string& output, const QuantizeOptions& options) {
     require(!options.integer_io, "integer inputs and outputs need activations of 8 or 16 bits");
     require(!options.min_snr || !options.data.empty(),
             "an SNR can only be reached on samples; give them with --data");
-    require(!scheme.for_tflite, "{} activations are written only as ONNX", options.activations);
+    require(!scheme.for_tflite || scheme.makes_hybrids(),
+            "weights in blocks are written only as ONNX; for TFLite use --activations dynamic");
     return scheme;
   }
   require(options.activations == "8" || options.activations == "16",
@@ -151,8 +152,7 @@ class Quantizer {
     require_float_model(model_.graph);
     require(model_.states.empty(),
             "it carries state from one run to the next, which single samples cannot calibrate; convert it to "
-            "ONNX, "
-            "where the state is inputs that samples can give");
+            "ONNX, where the state is inputs that samples can give");
     report_.files.input_format = model_.format;
     normalize_model(model_, options_.shapes);
     model_.open_axes.reset();
@@ -187,7 +187,8 @@ class Quantizer {
   WrittenModel write(Graph graph) {
     ModelFile model = model_;
     model.graph = std::move(graph);
-    return rewritten(bytes_, std::move(model), target_.get(), {.signed_weights = true}, report_.files,
+    return rewritten(bytes_, std::move(model), target_.get(),
+                     {.signed_weights = true, .makes_hybrids = scheme_.makes_hybrids()}, report_.files,
                      GraphIs::changed);
   }
 

@@ -24,6 +24,8 @@ struct Scheme {
   bool has_integer_io = false;
 
   bool has_fixed_scales() const { return activations == Activations::fixed; }
+  /// TFLite's own operators then quantize their inputs, so the graph holds only their weights as integers.
+  bool makes_hybrids() const { return for_tflite && activations == Activations::dynamic; }
   int weight_bits(Precision precision) const { return precision == Precision::base ? base_weight_bits : 8; }
   /// 0 for activations without a fixed scale.
   int activation_bits(Precision precision) const {

@@ -88,7 +88,7 @@ struct WeightRounder::Parts {
   const WeightRounder& of;
   const LinearLayer& layer = *of.layer_.linear;
   const Tensor* bias = of.graph_.constant(layer.bias);
-  bool has_blocks = of.scheme_.activations == Activations::floating && !of.scheme_.for_tflite;
+  bool has_blocks = of.scheme_.activations == Activations::floating;
 
   /// A bias is counted in steps of the input's scale times the row's, and must fit 32 bits with the sum.
   float least_scale(size_t row) const {

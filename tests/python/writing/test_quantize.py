@@ -150,6 +150,28 @@ def test_each_mode_on_sentences_of_any_length(quantize, weights, activations, le
     assert {entry.domain for entry in onnx.load(path).opset_import} == {""}
 
 
+@pytest.mark.parametrize("has_samples", [False, True])
+@pytest.mark.parametrize(("weights", "least"), [(8, 30), (4, 12)])
+def test_dynamic_activations_in_tflite_are_hybrid_operators(quantize, has_samples, weights, least):
+    for model, samples in (
+        (network(network_weights(), batch_norm=True), pictures),
+        (encoder(length=12), lambda count, seed: list(sentences(count, [12], seed=seed))),
+    ):
+        data = samples(32, 0) if has_samples else None
+        path, _ = quantize(model, ".tflite", data, weights=weights, activations="dynamic")
+        assert snr_of(own_runtime(path), model, samples(8, 1)) > least
+        assert snr_of(requant.load(path).run, model, samples(8, 1)) > least
+        interpreter = Interpreter(model_content=path.read_bytes())
+        types = {tensor["index"]: tensor["dtype"] for tensor in interpreter.get_tensor_details()}
+        dense = [op for op in interpreter._get_ops_details() if op["op_name"] == "FULLY_CONNECTED"]
+        assert {(types[op["inputs"][0]], types[op["inputs"][1]]) for op in dense} == {(np.float32, np.int8)}
+
+
+def test_weights_in_blocks_are_not_written_as_tflite(quantize):
+    with pytest.raises(requant.Error, match="for TFLite use --activations dynamic"):
+        quantize(encoder(length=12), ".tflite", None, activations="float")
+
+
 @pytest.mark.parametrize(("weights", "activations"), [(8, "dynamic"), (4, "float")])
 def test_samples_are_optional_without_fixed_scales_and_help(quantize, weights, activations):
     model, found = encoder(), []

@@ -197,7 +197,11 @@ OpKernel float_resize_kernel(const KernelContext& context, ResizedImage found) {
 }
 
 std::optional<OpKernel> nearest_resize_kernel(const KernelContext& context, const ops::Resize& op) {
-  if (op.mode != ops::ResizeMode::nearest || !op.clamp.is_open()) return std::nullopt;
+  const Extents in = context.extents(0);
+  const auto keeps = [&](int64_t axis) { return !op.position(in, static_cast<int>(axis), 0); };
+  const bool copies = op.mode == ops::ResizeMode::nearest ||
+                      (context.dtype(0) == DType::f32 && std::ranges::all_of(Axes::iota(in.size()), keeps));
+  if (!copies || !op.clamp.is_open()) return std::nullopt;
   std::optional<ResizedImage> found = ResizedImage::of(context);
   if (!found) return std::nullopt;
   std::vector<int32_t> offsets;

@@ -55,6 +55,11 @@ GemmOperands::GemmOperands(const NodeLegalizer& node, const GemmForm& form)
       form_(form),
       x_(node.operand(Operand::x)),
       weights_(node.operand(Operand::weights)) {
+  if (const Expr integers = node.hybrid_weights()) {
+    weights_ = integers;
+    is_hybrid_ = true;
+    node.depart(departure::runtime, "TFLite Micro has no hybrid operators, so only LiteRT runs the model.");
+  }
   if (is_float()) return;
   if (weights_.quantization().is_blocked()) unsupported("scales in blocks");
   match_scales();
@@ -221,8 +226,12 @@ Expr GemmOperands::bias(int64_t channels) const {
 }
 
 Expr GemmOperands::apply(const Op& gemm, const Expr& x, const Expr& weights) const {
-  return emit(gemm.with_rescale(rescale()).with_clamp(clamps().fused),
-              {x, operand_for(weights), bias(weights.extents()[0])}, encoding());
+  const Expr biases = bias(weights.extents()[0]);
+  Expr y = emit(gemm.with_rescale(rescale()).with_clamp(clamps().fused), {x, operand_for(weights), biases},
+                encoding());
+  if (!is_hybrid_) return y;
+  const Graph& graph = y.builder().graph();
+  return emit(hybrid_call(graph, *graph.producer(y.id())), {x, declared(weights), biases}, y.type());
 }
 
 Type GemmOperands::encoding() const {

@@ -49,6 +49,7 @@ class GemmOperands {
   GemmForm form_;
   Expr x_;
   Expr weights_;
+  bool is_hybrid_ = false;
   /// The real value of one step of the accumulator.
   Quantization steps_;
   /// For each channel, if any bias has to be cut.

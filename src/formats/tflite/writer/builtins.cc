@@ -307,6 +307,15 @@ void require_kernel(BuiltinForm& form, DType dtype, int rank) {
 }  // namespace
 }  // namespace forms
 
+BuiltinCall hybrid_call(const Graph& graph, const Node& node) {
+  using namespace forms;
+  const LegalNode n{graph, node};
+  if (const auto* conv = node.op.as<ops::Conv>()) return {CONV_2D, form_of(*conv, n).call.options, 5};
+  const bool keeps_axes = n.operand().shape.rank() > 2;
+  return {FULLY_CONNECTED,
+          BuiltinOptions::of(OptionsKind::FullyConnectedOptions, n.activation(), 0, keeps_axes, true), 12};
+}
+
 BuiltinForm builtin_form(const Graph& graph, const Node& node) {
   using namespace forms;
   static const FormTable table(register_forms);

@@ -45,6 +45,10 @@ struct BuiltinForm {
 /// Throws `Unsupported` unless LiteRT has a kernel for the node's types.
 BuiltinForm builtin_form(const Graph& graph, const Node& node);
 
+/// The builtin of a float CONV_2D or FULLY_CONNECTED, for int8 weights with a scale for each channel. It
+/// finds a zero point for its input.
+BuiltinCall hybrid_call(const Graph& graph, const Node& node);
+
 /// The fused activation that clamps a result of this type in the same way, if there is one.
 std::optional<schema::Activation> activation_for(const ops::Clamp& clamp, const Type& result);
 

@@ -135,6 +135,8 @@
   KERNEL(rescale_integers, int64_t* values, FixedRescale, int64_t count)                                    \
   /* All have the type of a, and `out` may be an operand. */                                                \
   KERNEL(combine_integers, Integers a, const void* b, IntegerOperation, void* out, int64_t count)           \
+  /* The bounds lie in the range of the type, which the result has too. */                                  \
+  KERNEL(clamp_integers, Integers, int64_t low, int64_t high, void* out, int64_t count)                     \
   /* A logical operation on booleans. */                                                                    \
   KERNEL(combine_flags, const uint8_t* a, const uint8_t* b, IntegerOperation, uint8_t* out, int64_t count)  \
   /* Toward zero. `fits` says whether all are numbers that 32 bits hold, and otherwise `out` means nothing. \

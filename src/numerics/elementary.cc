@@ -15,6 +15,7 @@ constexpr double tiny_argument = 0x1p-17;
 /// For |x| <= tan(pi / 8).
 double atan_near_zero(double x) {
   double series = 0;
+#pragma GCC unroll 13  // which makes the quotients constants
   for (int power = 25; power > 0; power -= 2) series = 1.0 / power - series * (x * x);
   return x * series;
 }

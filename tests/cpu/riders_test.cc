@@ -60,6 +60,18 @@ TEST(CpuRiders, BytesMatchTheReference) {
   });
 }
 
+TEST(CpuRiders, AStepInBetweenGoesFirst) {
+  EXPECT_THAT(expect_same_as_reference(R"(
+    input %x: f32[40,8]
+    input %gain: f32[8]
+    const %w: f32[8,8] = {0.5}
+    %product = matmul(%x, %w) transposed_b=true
+    %root = unary(%gain) function=abs
+    %y = binary(%product, %root) function=mul
+    output %y)"),
+              testing::ElementsAre("float abs", "float gemm", "+", "float chain"));
+}
+
 // NNCF leaves the result of a convolution in float, and quantizes only after the activation.
 TEST(CpuRiders, FloatsBetweenTwoQuantizationsAreOneRider) {
   const bool has_winograd = kernels::has_winograd(4, kernels::select_kernels("").int16_cost);

@@ -40,6 +40,17 @@ bool Fusion::follows_elementwise(const MadeNode& next, const Node& before) const
          graph_.type(next.node->result()).element_count() == graph_.type(before.result()).element_count();
 }
 
+void Fusion::bring_rider_next(std::span<MadeNode> nodes) const {
+  constexpr size_t farthest = 4;
+  if (!nodes[0].made.kernel.takes_rider) return;
+  const Node& carrier = *nodes[0].node;
+  for (size_t i = 1; i < std::min(nodes.size(), farthest + 1) && !nodes[i].made.kernel.takes_rider; ++i) {
+    if (reads_of(*nodes[i].node, carrier.result()) == 0) continue;
+    if (follows_elementwise(nodes[i], carrier)) std::ranges::rotate(nodes.first(i), nodes.begin() + 1);
+    return;
+  }
+}
+
 bool Fusion::has_rider(std::span<const MadeNode> nodes) const {
   return nodes.size() > 1 && nodes[0].made.kernel.takes_rider &&
          follows_elementwise(nodes[1], *nodes[0].node);

@@ -12,6 +12,9 @@ class Fusion {
   /// `owners` has, for each value, the one that it is a view of, or else itself.
   Fusion(const BoundGraph& graph, std::span<const ValueId> owners, const CpuConfig& config);
 
+  /// Lets the short steps between a kernel and its rider go first, such as one that works out the rider's
+  /// scales.
+  void bring_rider_next(std::span<MadeNode> nodes) const;
   /// Empty if no chain pays.
   std::vector<ChainMember> chain_at(std::span<const MadeNode> nodes) const;
   bool has_rider(std::span<const MadeNode> nodes) const;

@@ -112,19 +112,19 @@ class ProgramCompiler {
   }
 
   void append_steps() {
-    std::vector<MadeNode> nodes;
-    nodes.reserve(program_->placed_steps.capacity());
+    nodes_.reserve(program_->placed_steps.capacity());
     for (const Node* node : graph_.nodes) {
       if (!needs_step(node)) continue;
       check_interrupt();
       in_context([&] { return describe(graph_.source_of(*node)); },
                  [&] {
-                   nodes.push_back(
+                   nodes_.push_back(
                        {node, {graph_, KernelContext(config_, graph_, weights_, record_.in_arena, *node)}});
                  });
     }
     const Fusion fusion(graph_, owners_, config_);
-    for (std::span rest(nodes); !rest.empty();) {
+    for (std::span rest(nodes_); !rest.empty();) {
+      fusion.bring_rider_next(rest);
       const std::vector<ChainMember> chain = fusion.chain_at(rest);
       const size_t count = !chain.empty() ? chain.size() : fusion.has_rider(rest) ? 2 : 1;
       if (!chain.empty()) {
@@ -240,8 +240,7 @@ class ProgramCompiler {
       change[block.last + 1] -= block.bytes;
     }
     int64_t live = 0;
-    for (const Node* node : graph_.nodes) {
-      if (!needs_step(node)) continue;
+    for (const auto& [node, made] : nodes_) {
       const auto step = static_cast<size_t>(record_.steps[index_of(node->result())]);
       if (step == program_->infos.size()) {
         live += change[step];
@@ -265,6 +264,8 @@ class ProgramCompiler {
   std::vector<ValueId> owners_;
   std::vector<TensorSlot> places_;
   std::map<ValueId, TensorPart> parts_;
+  /// Those that need a step, in the order of their steps once these exist.
+  std::vector<MadeNode> nodes_;
   size_t most_pointers_ = 0;
   double unchecked_work_ = 0;
   std::unique_ptr<Program> program_ = std::make_unique<Program>();

@@ -214,6 +214,14 @@ void combine_integers(Integers a, const void* b, IntegerOperation operation, voi
   });
 }
 
+void clamp_integers(Integers in, int64_t low, int64_t high, void* out, int64_t count) {
+  with_storage(in, [=]<class T>(const T* from) REQUANT_LAMBDA {
+    store_each<T>(out, count, [=](int64_t i) REQUANT_LAMBDA {
+      return min(max(from[i], static_cast<T>(low)), static_cast<T>(high));
+    });
+  });
+}
+
 void combine_flags(const uint8_t* a, const uint8_t* b, IntegerOperation operation, uint8_t* __restrict out,
                    int64_t count) {
   const auto combine = [&](const auto& function) REQUANT_LAMBDA {

@@ -40,8 +40,8 @@ void fold_extreme(const Cells& cells, IntegerExtreme extreme, T* out) {
 
 REQUANT_INLINE float with_sign_flipped(float x, int32_t flip) { return as<float>(as<int32_t>(x) ^ flip); }
 
-/// Finds the maximum by comparing integers that sort as the floats do, which vectorizes. Returns false if the
-/// order of the elements would matter: when there is a NaN, or when the maximum is a zero of either sign.
+/// Finds the maximum by comparing integers that sort as the floats do, which vectorizes. Returns false if
+/// there is a NaN.
 REQUANT_INLINE bool find_largest(const float* in, int64_t count, int32_t flip, float& largest) {
   const auto sortable = [](int32_t bits) REQUANT_LAMBDA { return bits ^ ((bits >> 31) & INT32_MAX); };
   int32_t best = INT32_MIN;
@@ -52,7 +52,12 @@ REQUANT_INLINE bool find_largest(const float* in, int64_t count, int32_t flip, f
     magnitude = max(magnitude, bits & INT32_MAX);
   }
   largest = as<float>(sortable(best) ^ flip);
-  return count != 0 && largest != 0 && magnitude <= as<int32_t>(__builtin_inff());
+  if (count == 0 || magnitude > as<int32_t>(__builtin_inff())) return false;
+  if (largest != 0) return true;
+  // The two zeros are equal, and the first counts.
+  while (*in != 0) ++in;
+  largest = *in;
+  return true;
 }
 
 }  // namespace

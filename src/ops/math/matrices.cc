@@ -55,6 +55,16 @@ struct SpreadFactor {
   int64_t depth_stride;
 };
 
+template <class T>
+void add_multiple(T factor, const T* terms, int64_t stride, std::span<T> sums) {
+  // Only the first loop is vectorized.
+  if (stride == 1) {
+    for (T& sum : sums) sum += factor * *terms++;
+  } else {
+    for (int64_t i = 0; i < std::ssize(sums); ++i) sums[i] += factor * terms[i * stride];
+  }
+}
+
 }  // namespace
 
 void Determinant::infer_shape(Relation& relation) const {
@@ -102,15 +112,21 @@ void WideMatMul::evaluate(const Call& call) const {
   const int64_t depth = a.extents().back();
   const Extents all = broadcast(left.extents, right.extents).extents();
   const std::array strides{left.strides_in(all, depth), right.strides_in(all, depth)};
-  with_number_type(a.dtype(), [&]<class T>(T zero) {
-    for_each_offset(all, strides, [&](int64_t index, const std::array<int64_t, 2>& at) {
-      T sum = zero;
+  const int64_t columns = all.back();
+  const int64_t column_stride = strides[1].back();
+  const auto multiply = [&]<class T>(T zero) {
+    for_each_row(all, [&](const Extents& position, int64_t first) {
+      const T* row = reinterpret_cast<const T*>(a.data()) + offset_of(position, strides[0]);
+      const T* matrix = reinterpret_cast<const T*>(b.data()) + offset_of(position, strides[1]);
+      T* sums = reinterpret_cast<T*>(call.result().data()) + first;
+      std::fill_n(sums, columns, zero);
       for (int64_t k = 0; k < depth; ++k)
-        sum = wrapping_add(sum, wrapping_mul(load_number<T>(a, at[0] + k),
-                                             load_number<T>(b, at[1] + k * right.depth_stride)));
-      store_number(call.result(), index, sum);
+        add_multiple(row[k], matrix + k * right.depth_stride, column_stride, {sums, sums + columns});
     });
-  });
+  };
+  // Unsigned sums wrap to the same bits as signed ones.
+  if (a.dtype() == DType::f64) return multiply(double{});
+  bytes_of(a.dtype()) == 4 ? multiply(uint32_t{}) : multiply(uint64_t{});
 }
 
 }  // namespace rq::ops

@@ -63,7 +63,7 @@ T reduce_plain(Reduction function, const Terms& terms) {
     case Reduction::sum: return sum_of_terms<T>(terms);
     case Reduction::max: return terms.fold(lowest, larger_of<T>);
     case Reduction::min: return terms.fold(highest, smaller_of<T>);
-    case Reduction::product: return terms.fold<T>(1, wrapping_mul<T>);
+    case Reduction::product: return terms.fold<T>(1, [](T a, T b) { return wrapping_mul(a, b); });
     case Reduction::mean: break;
   }
   if (terms.count() == 0) return Limits::quiet_NaN();  // which is 0 for an integer

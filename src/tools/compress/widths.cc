@@ -10,7 +10,11 @@
 namespace rq::compression {
 namespace {
 
-constexpr size_t samples_per_trial = 64;
+/// Each trial runs the rest of the model, so with a fixed number of samples the time would grow with the
+/// square of the depth.
+size_t samples_per_trial(size_t tensors) {
+  return std::clamp<size_t>(4096 / std::max<size_t>(tensors, 1), 4, 64);
+}
 
 /// Packs placeholder values and returns the file's size. The real values take as much room, or a little less
 /// if fitting leaves entries unused. It takes back the width of any tensor that the container would leave
@@ -87,7 +91,8 @@ WidthChoices by_output_noise(const PlainModel& model, std::span<const Sample> sa
   for (ValueId& output : outputs) output = comparing::logits_of(graph, output);
   ActivationCache cache(graph, samples, pool.size());
   Probe original = cache.probe(outputs);
-  ReferenceOutputs reference(original, samples.first(std::min(samples.size(), samples_per_trial)));
+  ReferenceOutputs reference(
+      original, samples.first(std::min(samples.size(), samples_per_trial(model.weights.size()))));
   WidthChoices all;
   for (const FileWeights& weights : model.weights) {
     const Palettizer palettizer(weights, cache, cache, pool);

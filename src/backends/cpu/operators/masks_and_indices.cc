@@ -44,14 +44,24 @@ std::optional<kernels::IntegerOperation> integer_operation(BinaryFunction functi
   }
 }
 
-OpKernel convert_kernel(std::string_view name, const KernelContext& context, kernels::IntegerForm form) {
-  return block_kernel(name, context, 1,
-                      [kernels = &context.kernels(), dtype = context.dtype(0), form](
+OpKernel clamp_kernel(std::string_view name, const KernelContext& context, const ops::Clamp& clamp) {
+  const DType dtype = context.dtype(0);
+  return block_kernel(name, context, 0.2,
+                      [kernels = &context.kernels(), dtype, range = clamp.range(dtype)](
                           const BlockOperands& in, uint8_t* out, int64_t count) {
-                        ElementBlock<int64_t> values;
-                        kernels->load_integers(integers_at(in[0], dtype), 0, 1, values.data(), count);
-                        kernels->store_integers(values.data(), form, out, count);
+                        kernels->clamp_integers(integers_at(in[0], dtype), range.min, range.max, out, count);
                       });
+}
+
+OpKernel integer_cast_kernel(const KernelContext& context) {
+  return block_kernel(
+      "cast", context, 1,
+      [kernels = &context.kernels(), dtype = context.dtype(0), bytes = bytes_of(context.result().dtype)](
+          const BlockOperands& in, uint8_t* out, int64_t count) {
+        ElementBlock<int64_t> values;
+        kernels->load_integers(integers_at(in[0], dtype), 0, 1, values.data(), count);
+        kernels->store_integers(values.data(), {bytes}, out, count);
+      });
 }
 
 /// Whether the type is an integer that fills whole bytes, so that converting to it just keeps the low bytes.
@@ -116,9 +126,8 @@ std::optional<OpKernel> integer_unary_kernel(const KernelContext& context, const
   using enum ops::UnaryFunction;
   const DType dtype = context.dtype(0);
   if (!storage_of(dtype) || !fills_whole_bytes(dtype) || context.type(0).quantization) return std::nullopt;
-  if (op.function == sign) return convert_kernel("integer sign", context, {bytes_of(dtype), 0, -1, 1});
-  if (op.function == abs && !is_signed(dtype))
-    return convert_kernel("integer abs", context, {bytes_of(dtype)});
+  if (op.function == sign) return clamp_kernel("integer sign", context, {-1, 1});
+  if (op.function == abs && !is_signed(dtype)) return clamp_kernel("integer abs", context, {});
   if (op.function != neg && op.function != abs) return std::nullopt;
   return block_kernel("integer " + to_text(op.function), context, 0.5,
                       [kernels = &context.kernels(), dtype, is_abs = op.function == abs](
@@ -141,8 +150,7 @@ std::optional<OpKernel> where_kernel(const KernelContext& context) {
 
 std::optional<OpKernel> integer_clip_kernel(const KernelContext& context) {
   if (!storage_of(context.dtype(0))) return std::nullopt;
-  return convert_kernel("integer clip", context,
-                        integer_form({context.dtype(0)}, context.op<ops::Clip>().clamp));
+  return clamp_kernel("integer clip", context, context.op<ops::Clip>().clamp);
 }
 
 /// A block with a NaN or a huge number is rare, and is left to the definition.
@@ -171,7 +179,7 @@ std::optional<OpKernel> cast_kernel(const KernelContext& context) {
   const DType to = context.result().dtype;
   if (from == DType::f32 && fills_whole_bytes(to) && storage_of(to)) return truncating_kernel(context);
   if (!storage_of(from)) return std::nullopt;
-  if (fills_whole_bytes(to)) return convert_kernel("cast", context, {bytes_of(to)});
+  if (fills_whole_bytes(to)) return integer_cast_kernel(context);
   if (to != DType::f32) return std::nullopt;
   return block_kernel(
       "cast", context, 0.3,

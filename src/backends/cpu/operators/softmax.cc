@@ -83,26 +83,33 @@ OpKernel strided_softmax_kernel(const KernelContext& context, const ops::AxisSpl
 }
 
 OpKernel log_softmax_kernel(const KernelContext& context, int64_t length, float beta) {
-  return row_kernel(
-      "log softmax", context, length, 4 * length,
-      [=, kernels = &context.kernels()](const KernelCall& call, int64_t start, uint8_t* scratch) {
-        const float* in = call.in<float>() + start;
-        float* out = call.out<float>() + start;
-        auto* terms = reinterpret_cast<float*>(scratch);
-        const auto apply = [&](const float* from, FloatOperation operation, float value) {
-          kernels->float_binary({{from}, {&value, 0, false}, out, 1, length}, operation);
-        };
-        float largest = 0;
-        kernels->float_extremes({in, 1, 0, length, 1, 1}, false, &largest);
-        apply(in, FloatOperation::sub, largest);
-        if (beta != 1) apply(out, FloatOperation::mul, beta);
-        kernels->float_unary(out, {kernels::FloatFunction::exp}, terms, length);
-        // This takes the largest input's term, 1, out of the sum. If that input is NaN, so is every result.
-        terms[std::find(in, in + length - 1, largest) - in] -= 1;
-        float excess = 0;
-        kernels->float_sum_rows(terms, 1, length, 1, &excess);
-        apply(out, FloatOperation::sub, float_math::log1p(excess));
-      });
+  const int64_t block = std::max<int64_t>(1024 / length, 1);
+  auto run = [=, kernels = &context.kernels()](const KernelCall& call, int64_t begin, int64_t end,
+                                               uint8_t* scratch) {
+    auto* each_row = reinterpret_cast<float*>(scratch);
+    float* terms = each_row + block;
+    for (; begin < end; begin += block) {
+      const int64_t rows = std::min(block, end - begin);
+      const float* in = call.in<float>() + begin * length;
+      float* out = call.out<float>() + begin * length;
+      const auto apply = [&](const float* from, FloatOperation operation, kernels::RowOperand values) {
+        kernels->float_binary({{from, length}, values, out, rows, length}, operation);
+      };
+      for (int64_t r = 0; r < rows; ++r)
+        kernels->float_extremes({in + r * length, 1, 0, length, 1, 1}, false, each_row + r);
+      apply(in, FloatOperation::sub, {each_row, 1, false});
+      if (beta != 1) apply(out, FloatOperation::mul, {&beta, 0, false});
+      kernels->float_unary(out, {kernels::FloatFunction::exp}, terms, rows * length);
+      // This takes the largest input's term, 1, out of the sum. If that input is NaN, so is every result.
+      for (int64_t r = 0; r < rows; ++r)
+        terms[std::find(in + r * length, in + (r + 1) * length - 1, each_row[r]) - in] -= 1;
+      kernels->float_sum_rows(terms, rows, length, 1, each_row);
+      kernels->float_unary(each_row, {kernels::FloatFunction::log1p}, each_row, rows);
+      apply(out, FloatOperation::sub, {each_row, 1, false});
+    }
+  };
+  return parallel_kernel("log softmax", softmax_lanes(context, length), std::move(run),
+                         4 * block * (1 + length));
 }
 
 OpKernel int16_table_softmax_kernel(const KernelContext& context, int64_t length) {

@@ -4,6 +4,7 @@
 
 #include "ir/type_inference.h"
 #include "tools/quantize/equalization.h"
+#include "tools/quantize/row_scaling.h"
 #include "tools/quantize/widening.h"
 
 namespace rq::quantizing {
@@ -29,13 +30,8 @@ class MethodSearch {
                           request_.pool, part_of(progress, 0, 0.4));
     const auto attempt = [&](const char* method, std::span<const ChannelScaling> some, double least_gain,
                              double from) {
-      auto model = std::make_unique<CalibratedModel>(with_scaled_channels(plain, layers, some),
-                                                     request_.scheme, request_.data, request_.pool);
-      model->observe(part_of(progress, from, from + 0.3));
-      Recipe recipe{all_at(model->layers(), Precision::base), model->ranges(INFINITY)};
-      model->round_weights(recipe);
-      const compression::Difference found = judge_(model->quantized(recipe));
-      if (keeps(method, std::move(recipe), found, least_gain)) best_.model = std::move(model);
+      try_graph(method, with_scaled_channels(plain, layers, some), least_gain,
+                part_of(progress, from, from + 0.3));
     };
     std::vector<ChannelScaling> cheap = scalings;
     std::erase_if(cheap, std::mem_fn(&ChannelScaling::breaks_integers));
@@ -45,8 +41,16 @@ class MethodSearch {
       attempt("equalization in float", scalings, is_poor(difference_) ? 1 : 2, 0.7);
   }
 
+  void scale_rows(Progress progress) {
+    if (!has_byte_activations() || request_.scheme.is_whole) return;
+    // It costs two passes over the attention's weights in every run.
+    constexpr double least_gain = 1.1;
+    if (std::optional<Graph> graph = with_scaled_rows(best_.model->graph(), best_.model->layers()))
+      try_graph("attention scaled by row", std::move(*graph), least_gain, progress);
+  }
+
   void search_ranges() {
-    if (!request_.scheme.has_fixed_scales() || request_.scheme.base_activation_bits != 8) return;
+    if (!has_byte_activations()) return;
     std::optional<Recipe> chosen;
     std::optional<compression::Difference> least;
     for (const double caution : {1.0, 8.0, 1.0 / 8, 1.0 / 64}) {
@@ -84,6 +88,19 @@ class MethodSearch {
   }
 
  private:
+  bool has_byte_activations() const { return request_.scheme.activation_bits(Precision::base) == 8; }
+
+  /// `graph` gives the outputs of the best one so far.
+  void try_graph(std::string method, Graph graph, double least_gain, Progress progress) {
+    auto model =
+        std::make_unique<CalibratedModel>(std::move(graph), request_.scheme, request_.data, request_.pool);
+    model->observe(progress);
+    Recipe recipe{all_at(model->layers(), Precision::base), model->ranges(INFINITY)};
+    model->round_weights(recipe);
+    const compression::Difference found = judge_(model->quantized(recipe));
+    if (keeps(std::move(method), std::move(recipe), found, least_gain)) best_.model = std::move(model);
+  }
+
   Recipe fitted(Recipe recipe, Progress progress) const {
     best_.model->fit_weights(recipe, within_budget(request_.data->kept(), work_, 2e11, 32, 256), progress);
     return recipe;
@@ -142,7 +159,8 @@ SearchResult search(Graph graph, const SearchRequest& request, Progress progress
   if (request.data == nullptr) return best;
 
   MethodSearch methods(request, best);
-  methods.equalize(part_of(progress, 0.1, 0.3));
+  methods.equalize(part_of(progress, 0.1, 0.25));
+  methods.scale_rows(part_of(progress, 0.25, 0.3));
   methods.search_ranges();
   const double fitted = request.min_snr ? 0.55 : 1;
   methods.fit(part_of(progress, 0.35, fitted));

@@ -150,6 +150,16 @@ def test_each_mode_on_sentences_of_any_length(quantize, weights, activations, le
     assert {entry.domain for entry in onnx.load(path).opset_import} == {""}
 
 
+def test_long_rows_of_attention_are_scaled_by_their_peaks(quantize):
+    net = FloatNet()
+    query, key, value = (net.dense("x", 16, 16) for _ in range(3))
+    scores = net("Mul", net("MatMul", query, net("Transpose", key, perm=[0, 2, 1])), 0.4)
+    model = net.model({"x": [1, 200, 16]}, net("MatMul", net("Softmax", scores), value))
+    path, report = quantize(model, ".onnx", noise(32, 1, 200, 16))
+    assert kept(report)["attention scaled by row"] > 3
+    assert snr_of(own_runtime(path), model, noise(4, 1, 200, 16, seed=1)) > 28
+
+
 @pytest.mark.parametrize("has_samples", [False, True])
 @pytest.mark.parametrize(("weights", "least"), [(8, 30), (4, 12)])
 def test_dynamic_activations_in_tflite_are_hybrid_operators(quantize, has_samples, weights, least):

@@ -13,6 +13,10 @@
 namespace rq::compression {
 namespace {
 
+/// The share of the drift that the weights undo, which leaves the rest to later layers. A few huge
+/// activations can make the whole correction fit only them, and push weights past their grid.
+constexpr double drift_share = 0.5;
+
 constexpr size_t rows_at_once = 32;
 /// One number for each of those rows.
 using RowLanes = std::array<float, rows_at_once>;
@@ -49,7 +53,8 @@ struct BlockRounder {
     for (size_t k = 0; k < terms.size(); ++k) {
       const RowLanes earlier = weighted_sum(factor[k].first(k), terms);
       for (size_t lane = 0; lane < count; ++lane) {
-        const auto covariance = static_cast<float>(objective.drift_covariance(first + lane, k, patches));
+        const auto covariance =
+            static_cast<float>(drift_share * objective.drift_covariance(first + lane, k, patches));
         terms[k][lane] = (covariance - earlier[lane]) / factor[k][k];
       }
     }

@@ -92,18 +92,22 @@ TUNING = {
     "captcha_lstm_dynamic": Published("ddddocr==1.6.1", "ddddocr/common_old.onnx", (1, 1, 64, 160)),
     "str_ww_ref_model": Published(None, "tflite/str_ww_ref_model"),
     "qoperator_ppocr_cls": Published(None, "onnx/qoperator_ppocr_cls_u8s8_perchannel"),
+    "yolox_nncf": _YOLOX.quantized(_by_nncf),
+    "iris_landmarks_int8": _IRIS_LANDMARKS.quantized(_by_requant(8)),
+    "ppocr_cls_16x8": Published(None, "onnx/qdq_ppocr_cls_u16s8_perchannel"),
 }
 UNSEEN = {
-    "yolox_nncf": _YOLOX.quantized(_by_nncf),
+    "yolov8n_nncf": _YOLOV8.quantized(_by_nncf),
+    "pose_detector_int8": _mediapipe("pose_detection/pose_detection").quantized(_by_requant(8)),
+    "speech_embedding_16x8": _SPEECH_EMBEDDING.quantized(_by_requant(16)),
+    "palm_detector_hybrid": _PALM_DETECTOR.quantized(_by_requant("dynamic")),
     "text_reader_qdq": _TEXT_READER.quantized(_by_onnxruntime),
     "speech_embedding_qdq": _SPEECH_EMBEDDING.quantized(_by_onnxruntime),
     "palm_detector_int8": _PALM_DETECTOR.quantized(_by_requant(8)),
-    "iris_landmarks_int8": _IRIS_LANDMARKS.quantized(_by_requant(8)),
     "hand_landmarks_int8": _HAND_LANDMARKS.quantized(_by_requant(8)),
     "wake_word_okay_nabu": _wake_word("okay_nabu"),
     "dtln_noise_suppression": Published(None, "tflite/dtln_noise_suppression"),
     "mobilenet_v1_uint8": Published(None, "tflite/mobilenet_v1_0.25_128_quant"),
-    "ppocr_cls_16x8": Published(None, "onnx/qdq_ppocr_cls_u16s8_perchannel"),
     "magika_dynamic": Published(None, "onnx/dynamic_magika_u8u8"),
 }
 FLOAT = {

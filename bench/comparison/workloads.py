@@ -81,14 +81,17 @@ LOADERS: Mapping[str, Callable[[Path], Run]] = {OURS: load_in_requant, PEER: loa
 class _Round:
     load_seconds: float
     run_seconds: list[float]
+    called_models: list[int]
     results: list[NDArray[Any]]
 
 
 def _play(workload: Workload, runtime: str, repeats: int = 1) -> _Round:
     """Only the calls of the models are timed. Each is made `repeats` times in a row."""
     seconds = []
+    called = []
 
-    def timed(run: Run, feeds: Arrays) -> Arrays:
+    def timed(model: int, run: Run, feeds: Arrays) -> Arrays:
+        called.append(model)
         for _ in range(repeats):
             start = time.perf_counter()
             outputs = run(feeds)
@@ -96,8 +99,8 @@ def _play(workload: Workload, runtime: str, repeats: int = 1) -> _Round:
         return outputs
 
     start = time.perf_counter()
-    runs = [partial(timed, LOADERS[runtime](path)) for path in workload.models]
-    return _Round(time.perf_counter() - start, seconds, workload.play(*runs))
+    runs = [partial(timed, i, LOADERS[runtime](path)) for i, path in enumerate(workload.models)]
+    return _Round(time.perf_counter() - start, seconds, called, workload.play(*runs))
 
 
 def _agreement(found: list[NDArray[Any]], wanted: list[NDArray[Any]]) -> str:
@@ -118,9 +121,11 @@ def _new_shape_ratios(workload: Workload, rounds: int) -> tuple[float, float] | 
     The first two calls for each model are left out: they lower it and pack its weights, and a merged decoder
     does so for each of its two branches.
     """
-    times = np.min([_play(workload, OURS, repeats=2).run_seconds for _ in range(rounds)], axis=0)
-    first, again = times.reshape(-1, 2)[2 * len(workload.models) :].T
-    ratios = (first / again)[again >= SHORTEST_JUDGED_RUN]
+    played = [_play(workload, OURS, repeats=2) for _ in range(rounds)]
+    first, again = np.min([each.run_seconds for each in played], axis=0).reshape(-1, 2).T
+    called = played[0].called_models
+    is_later = np.array([called[:i].count(model) >= 2 for i, model in enumerate(called)])
+    ratios = (first / again)[is_later & (again >= SHORTEST_JUDGED_RUN)]
     return (float(np.median(ratios)), float(ratios.max())) if ratios.size else None
 
 

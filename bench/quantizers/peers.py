@@ -23,11 +23,16 @@ def eight_bit_peers(case: Case) -> dict[str, Quantizer]:
     peers: dict[str, Quantizer] = {
         "ort-minmax": partial(_ort_static, method="MinMax"),
         "ort-percentile": partial(_ort_static, method="Percentile"),
+        # Its manual advises this for a processor without VNNI, where it saturates.
+        "ort-reduced": partial(_ort_static, method="Percentile", reduce_range=True),
         "ort-products": partial(_ort_static, method="MinMax", operators=["Conv", "Gemm", "MatMul"]),
         "nncf": partial(_nncf, fast_bias_correction=True),
     }
     if case.is_transformer:
-        return peers | {"ort-dynamic": _ort_dynamic}
+        return peers | {
+            "ort-dynamic": _ort_dynamic,
+            "ort-dynamic-reduced": partial(_ort_dynamic, reduce_range=True),
+        }
     return peers | {"nncf-full-bias": partial(_nncf, fast_bias_correction=False)}
 
 
@@ -38,7 +43,9 @@ def four_bit_peers(_: Case) -> dict[str, Quantizer]:
     }
 
 
-def _ort_static(case: Case, output: Path, method: str, operators: list[str] | None = None) -> None:
+def _ort_static(
+    case: Case, output: Path, method: str, operators: list[str] | None = None, reduce_range: bool = False
+) -> None:
     import_onnxruntime()
     from onnxruntime import quantization
 
@@ -62,6 +69,7 @@ def _ort_static(case: Case, output: Path, method: str, operators: list[str] | No
             output,
             Reader(),
             per_channel=True,
+            reduce_range=reduce_range,
             activation_type=quantization.QuantType.QUInt8,
             op_types_to_quantize=operators,
             calibrate_method=quantization.CalibrationMethod[method],
@@ -77,11 +85,13 @@ def _from_opset_13(path: Path) -> Any:
     return model if opset >= 13 else onnx.version_converter.convert_version(model, 13)
 
 
-def _ort_dynamic(case: Case, output: Path) -> None:
+def _ort_dynamic(case: Case, output: Path, reduce_range: bool = False) -> None:
     import_onnxruntime()
     from onnxruntime import quantization
 
-    quantization.quantize_dynamic(case.model, output, ["MatMul", "Gemm", "Gather"], per_channel=True)
+    quantization.quantize_dynamic(
+        case.model, output, ["MatMul", "Gemm", "Gather"], per_channel=True, reduce_range=reduce_range
+    )
 
 
 def _ort_blocks(case: Case, output: Path, k_quant: bool) -> None:

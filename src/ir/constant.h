@@ -1,9 +1,9 @@
 // A tensor known at load time, in the form in which the file stored it.
 #pragma once
 
+#include <functional>
 #include <memory>
 
-#include <functional>
 #include "ir/tensor.h"
 
 namespace rq {

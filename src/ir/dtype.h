@@ -1,10 +1,10 @@
 // What one element of a tensor is.
 #pragma once
 
-#include <cstdint>
-
 #include <bit>
+#include <cstdint>
 #include <type_traits>
+
 #include "base/enum_names.h"
 
 namespace rq {

@@ -8,12 +8,12 @@
 // (cmake/registry.cmake). So there is no list to keep, and no static initializer.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
-#include <algorithm>
-#include <functional>
 #include "ir/op.h"
 
 namespace rq {

@@ -1,7 +1,7 @@
+#include <algorithm>
 #include <cctype>
 #include <unordered_map>
 
-#include <algorithm>
 #include "ir/text_form.h"
 
 namespace rq {

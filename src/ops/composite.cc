@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+
 #include "base/checked.h"
 #include "ir/builder.h"
 #include "ir/interpreter.h"

@@ -1,10 +1,10 @@
 // A pass is a named rewrite of a whole graph.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string_view>
 
-#include <functional>
 #include "ir/graph.h"
 
 namespace rq {

@@ -1,6 +1,7 @@
 #include "runtime/normalized_model.h"
 
 #include <set>
+
 #include "base/files.h"
 #include "ir/type_inference.h"
 #include "passes/decoder/int8_activations.h"

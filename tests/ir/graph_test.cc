@@ -1,12 +1,12 @@
 // Editing, type inference and the verifier.
 #include <random>
+
 #include "ir/builder.h"
 #include "ir/type_inference.h"
 #include "ir/verifier.h"
 #include "ops/math/unary.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/transpose.h"
-
 #include "support/graphs.h"
 
 namespace rq::test {

@@ -1,10 +1,11 @@
+#include "text/parser.h"
+
 #include <cctype>
 #include <unordered_map>
 #include <utility>
 
 #include "ir/type_inference.h"
 #include "text/lexer.h"
-#include "text/parser.h"
 
 namespace rq {
 namespace {

@@ -1,6 +1,7 @@
 #include "backends/cpu/bound_moves.h"
 
 #include <algorithm>
+
 #include "ops/layout/as_strided_copy.h"
 #include "ops/quant/quantize.h"
 #include "ops/tensor/reshape.h"

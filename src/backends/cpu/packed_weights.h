@@ -2,9 +2,9 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <mutex>
 
-#include <map>
 #include "backends/cpu/packing/panel_memory.h"
 #include "ir/graph.h"
 

@@ -1,11 +1,12 @@
 // A resize is matched by the positions that it samples, not by its attributes. It uses whichever of NNAPI's
 // three modes samples the same positions at these sizes.
+#include "ops/nn/resize.h"
+
 #include <algorithm>
 #include <cmath>
 #include <optional>
 
 #include "backends/nnapi/model_builder.h"
-#include "ops/nn/resize.h"
 
 namespace rq::nnapi {
 namespace {

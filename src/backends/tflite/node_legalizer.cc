@@ -1,4 +1,5 @@
 #include "backends/tflite/node_legalizer.h"
+
 #include "ops/nn/gemm.h"
 #include "passes/layout/merging.h"
 

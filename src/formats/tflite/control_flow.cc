@@ -1,4 +1,6 @@
 // IF and WHILE. A variable that a subgraph writes becomes a further result of the branch or the loop.
+#include "ops/control/control_flow.h"
+
 #include <algorithm>
 #include <optional>
 #include <set>
@@ -9,7 +11,6 @@
 #include "formats/tflite/sizes.h"
 #include "formats/tflite/tensor_lists.h"
 #include "ops/control/building.h"
-#include "ops/control/control_flow.h"
 #include "ops/tensor/concat.h"
 
 namespace rq::tflite {

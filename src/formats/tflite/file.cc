@@ -1,11 +1,12 @@
 #include "formats/tflite/file.h"
-#include "base/checked.h"
-#include "base/memory.h"
-#include "formats/tflite/sparse.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+
+#include "base/checked.h"
+#include "base/memory.h"
+#include "formats/tflite/sparse.h"
 
 namespace rq::tflite {
 namespace {

@@ -1,6 +1,7 @@
 // Operators that read a shape, give data another one, or move blocks between axes.
 
 #include <optional>
+
 #include "formats/tflite/arithmetic.h"
 #include "formats/tflite/scales.h"
 #include "formats/tflite/sizes.h"

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <optional>
 #include <vector>
 
-#include <map>
 #include "formats/tflite/values.h"
 #include "formats/unsupported.h"
 #include "ir/builder.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+
 #include "ir/op.h"
 
 namespace rq::ops {

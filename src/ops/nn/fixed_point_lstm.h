@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+
 #include "ir/op.h"
 
 namespace rq::ops {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+
 #include "ir/op.h"
 #include "ops/math/unary.h"
 

@@ -1,14 +1,12 @@
 #include "ops/nn/gemm.h"
 
 #include "ir/rewrite.h"
+#include "ops/math/unary.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
-
-#include "ops/tensor/pad.h"
-
-#include "ops/math/unary.h"
 #include "ops/quant/quantize.h"
 #include "ops/tensor/expand.h"
+#include "ops/tensor/pad.h"
 #include "ops/tensor/reshape.h"
 #include "ops/tensor/transpose.h"
 #include "passes/lowering/lowering.h"

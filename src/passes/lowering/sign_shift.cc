@@ -1,8 +1,8 @@
 // An operator that reads only differences from the zero point, or only copies and compares, gives the same
 // result in the other sign once its clamp has moved too.
 #include <algorithm>
-
 #include <unordered_map>
+
 #include "ir/builder.h"
 #include "ir/sign.h"
 #include "ops/nn/matmul.h"

@@ -1,11 +1,12 @@
 // Convolutions and matrix products of dequantized operands become exact integer sums.
 
+#include "ops/nn/gemm.h"
+
 #include <cmath>
 
 #include "numerics/rounding.h"
 #include "ops/math/binary.h"
 #include "ops/nn/conv.h"
-#include "ops/nn/gemm.h"
 #include "ops/nn/matmul.h"
 #include "ops/tensor/reshape.h"
 #include "passes/qdq/float_reasons.h"

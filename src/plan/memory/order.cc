@@ -3,13 +3,13 @@
 //
 // For example, let two branches each expand a small input to 100 bytes and then reduce it to 10. Running both
 // expansions first has a peak of 210 bytes. Finishing one branch before starting the other has a peak of 120.
-#include "plan/memory/timeline.h"
-
 #include <algorithm>
 #include <bitset>
 #include <numeric>
 #include <set>
 #include <tuple>
+
+#include "plan/memory/timeline.h"
 
 namespace rq::memory {
 namespace {

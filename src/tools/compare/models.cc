@@ -1,6 +1,7 @@
 #include "tools/compare/models.h"
 
 #include <set>
+
 #include "base/files.h"
 #include "formats/tflite/reader.h"
 #include "runtime/normalized_model.h"

@@ -1,7 +1,7 @@
 // A conversion, for people and for programs.
 #include <algorithm>
-
 #include <map>
+
 #include "tools/convert/convert.h"
 #include "tools/explain.h"
 #include "tools/text/json_output.h"

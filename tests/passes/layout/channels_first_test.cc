@@ -1,5 +1,3 @@
-#include "passes/layout/layout.h"
-
 #include <random>
 
 #include "ir/builder.h"
@@ -16,6 +14,7 @@
 #include "ops/tensor/reshape.h"
 #include "ops/tensor/slice.h"
 #include "ops/tensor/transpose.h"
+#include "passes/layout/layout.h"
 #include "support/graphs.h"
 
 namespace rq {

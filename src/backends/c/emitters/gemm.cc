@@ -1,4 +1,6 @@
 // Convolutions and fully connected layers on integers, with constant weights.
+#include "ops/nn/gemm.h"
+
 #include <algorithm>
 
 #include "backends/c/emitters/emitters.h"
@@ -7,7 +9,6 @@
 #include "backends/c/emitters/windows.h"
 #include "base/integers.h"
 #include "ops/nn/conv.h"
-#include "ops/nn/gemm.h"
 #include "ops/nn/matmul.h"
 
 namespace rq::c {

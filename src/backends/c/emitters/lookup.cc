@@ -1,4 +1,6 @@
 // LUTs. A 16-bit LUT would take 128 KiB, so it is replaced by a formula that is checked against every entry.
+#include "ops/quant/lookup.h"
+
 #include <bit>
 #include <cmath>
 
@@ -6,7 +8,6 @@
 #include "backends/c/emitters/numbers.h"
 #include "numerics/fixed_point_activations.h"
 #include "numerics/rounding.h"
-#include "ops/quant/lookup.h"
 
 namespace rq::c {
 namespace {

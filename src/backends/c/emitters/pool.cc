@@ -1,4 +1,5 @@
 #include "ops/nn/pool.h"
+
 #include "backends/c/emitters/emitters.h"
 #include "backends/c/emitters/numbers.h"
 #include "backends/c/emitters/windows.h"

@@ -1,10 +1,11 @@
 // Linear resampling, with the taps of each output row and column worked out ahead.
+#include "ops/nn/resize.h"
+
 #include <algorithm>
 
 #include "backends/c/emitters/emitters.h"
 #include "backends/c/emitters/loops.h"
 #include "backends/c/emitters/numbers.h"
-#include "ops/nn/resize.h"
 
 namespace rq::c {
 namespace {

@@ -1,8 +1,9 @@
 // Resampling. A builtin is used where its positions are the node's, and gathering where they are not.
+#include "ops/nn/resize.h"
+
 #include <cmath>
 
 #include "backends/tflite/node_legalizer.h"
-#include "ops/nn/resize.h"
 
 namespace rq::tflite {
 namespace {

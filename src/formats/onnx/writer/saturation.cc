@@ -1,6 +1,7 @@
 #include "formats/onnx/writer/saturation.h"
 
 #include <map>
+
 #include "ir/sign.h"
 
 namespace rq::onnx::writer {

@@ -19,8 +19,7 @@ template <class Key>
 std::vector<size_t> indices_by(size_t count, const Key& key) {
   std::vector<std::pair<int64_t, size_t>> ranks(count);
   for (size_t i = 0; i < count; ++i) ranks[i] = {key(i), i};
-  // Sizes repeat from layer to layer, which a merge sort takes better than a quicksort.
-  if (!std::ranges::is_sorted(ranks)) std::ranges::stable_sort(ranks, {}, &std::pair<int64_t, size_t>::first);
+  if (!std::ranges::is_sorted(ranks)) std::ranges::sort(ranks);
   std::vector<size_t> order(count);
   std::ranges::transform(ranks, order.begin(), &std::pair<int64_t, size_t>::second);
   return order;

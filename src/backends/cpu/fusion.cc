@@ -99,9 +99,9 @@ std::vector<ChainMember> Fusion::chain_at(std::span<const MadeNode> nodes) const
     return chain.size() > 1 && (starts_elementwise || std::ranges::any_of(chain.subspan(1), has_rows));
   };
   for (nodes = nodes.first(length); is_more_than_riders(nodes); nodes = without_last_layer(nodes)) {
-    std::vector<ChainMember> members;
+    std::vector<ChainMember> members(nodes.size());
     for (size_t i = 0; i < nodes.size(); ++i)
-      members.push_back(member_of(nodes[i], i == 0 ? ValueId::none : nodes[i - 1].node->result()));
+      members[i] = member_of(nodes[i], i == 0 ? ValueId::none : nodes[i - 1].node->result());
     if (suits_bands(members, config_)) return members;
   }
   return {};

@@ -85,6 +85,33 @@ REQUANT_INLINE void gather_tile(const int32_t* in, int64_t position_stride, U32 
   }
 }
 
+/// Stores `result(row, column)` for at most `width` columns and `channels` channels of a tile.
+template <int Tile, class Result>
+REQUANT_INLINE void store_winograd_sums(const WinogradOutput& job, const Result& result, uint8_t* out,
+                                        int64_t width, int64_t channels) {
+  for (int y = 0; y < job.rows; ++y, out += job.out_row_bytes) {
+    unroll<Tile>([&](int x) REQUANT_LAMBDA {
+      if (x < width) store_up_to(out + x * job.out_pixel_bytes, result(y, x), 4 * channels);
+    });
+  }
+}
+
+/// The same as bytes, of which four pixels make one vector.
+template <int Tile, class Result>
+REQUANT_INLINE void store_winograd_bytes(const WinogradOutput& job, const Narrower& narrower,
+                                         const Result& result, uint8_t* out, int64_t width,
+                                         int64_t channels) {
+  for (int y = 0; y < job.rows; y += 4 / Tile, out += 4 / Tile * job.out_row_bytes) {
+    const U8 bytes =
+        narrower.of_quarters([&](int i) REQUANT_LAMBDA { return result(y + i / Tile, i % Tile); });
+    unroll<4>([&](auto i) REQUANT_LAMBDA {
+      if (y + i / Tile >= job.rows || i % Tile >= width) return;
+      store_part<lanes, i.value>(out + i / Tile * job.out_row_bytes + i % Tile * job.out_pixel_bytes, bytes,
+                                 channels);
+    });
+  }
+}
+
 template <int Tile, EpilogueKind Kind>
 void transform_outputs(const WinogradOutput job) {
   constexpr uint32_t inverse_of_odd_factor = Tile == 2 ? 1 : 0x38e38e39;
@@ -98,25 +125,11 @@ void transform_outputs(const WinogradOutput job) {
         const I32 acc = as<I32>(accs[row][column] * inverse_of_odd_factor) >> winograd_lost_bits(Tile);
         return apply_epilogue<Kind>(as<I32>(as<U32>(acc) + block_row<U32>(block, epilogue_row::bias)), block);
       };
+      uint8_t* const out = job.out + x * job.out_pixel_bytes + c * result_bytes(Kind);
       if constexpr (Kind == EpilogueKind::accumulators) {
-        for (int y = 0; y < job.rows; ++y) {
-          uint8_t* out = job.out + y * job.out_row_bytes + x * job.out_pixel_bytes + 4 * c;
-          unroll<Tile>([&](int i) REQUANT_LAMBDA {
-            if (x + i < job.width)
-              store_up_to(out + i * job.out_pixel_bytes, result(y, i), 4 * (job.channels - c));
-          });
-        }
-        continue;
-      }
-      for (int y = 0; y < job.rows; y += 4 / Tile) {
-        const U8 bytes =
-            narrower.of_quarters([&](int i) REQUANT_LAMBDA { return result(y + i / Tile, i % Tile); });
-        uint8_t* out = job.out + y * job.out_row_bytes + x * job.out_pixel_bytes + c;
-        unroll<4>([&](auto i) REQUANT_LAMBDA {
-          if (y + i / Tile >= job.rows || x + i % Tile >= job.width) return;
-          store_part<lanes, i.value>(out + i / Tile * job.out_row_bytes + i % Tile * job.out_pixel_bytes,
-                                     bytes, job.channels - c);
-        });
+        store_winograd_sums<Tile>(job, result, out, job.width - x, job.channels - c);
+      } else {
+        store_winograd_bytes<Tile>(job, narrower, result, out, job.width - x, job.channels - c);
       }
     }
   }

@@ -53,7 +53,9 @@ void require_own_variables(Document& document) {
 WrittenDocument to_tflite_document(const Bytes& original, const ModelFile& model, bool graph_was_repaired,
                                    const tflite::LegalizeOptions& options) {
   if (!is_tflite(original)) return written_anew(model, options);
-  WrittenDocument written{tflite::read_document(original, model.signature ? model.signature->name : "")};
+  WrittenDocument written{tflite::read_document(
+      original, model.signature ? model.signature->name : "",
+      graph_was_repaired ? tflite::MainSubgraph::replaced : tflite::MainSubgraph::kept)};
   Document& document = written.document;
   tflite::expand_constants(document);  // which keeps a memory plan true
   const size_t old_operators = document.main().operators.size();

@@ -16,6 +16,8 @@ from support.compared_models import network, network_in_tflite, network_weights,
 from support.float_models import FloatNet, detector, encoder, noise, random_network, sentences, uneven_network
 from support.onnx_models import run_in_onnx_runtime
 from support.suite import SLOW, model_file
+from support.tflite_cases.rare import floats, sparse_constant
+from support.tflite_models import RandomModel
 
 FORMATS = pytest.mark.parametrize("suffix", [".onnx", ".tflite"])
 
@@ -99,6 +101,15 @@ def test_a_float_tflite_file_is_quantized_too(quantize, suffix):
     original, run = requant.load(content), own_runtime(path)
     name = original.inputs[0].name
     assert decibels([original.run([x]) for x in tests], [run({name: x}) for x in tests]) > 30
+
+
+def test_sparse_weights_in_tflite_are_quantized_as_dense_ones(quantize):
+    model = RandomModel(0)
+    weights = sparse_constant(model, floats(8, 16), 4)
+    model.emit("FULLY_CONNECTED", [model.feed(floats(3, 16)), weights, -1], floats(3, 8))
+    path, _ = quantize(model.build(), ".tflite", noise(64, 3, 16))
+    x = noise(1, 3, 16, seed=1)[0]
+    assert decibels(requant.load(model.build()).run([x]), own_runtime(path)({"x": x})) > 30
 
 
 @FORMATS

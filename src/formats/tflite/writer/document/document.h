@@ -121,9 +121,13 @@ struct Document {
   void replace_main_subgraph(Document fresh);
 };
 
+/// One that the caller will replace may have sparse weights, which a `Document` cannot hold.
+enum class MainSubgraph : uint8_t { kept, replaced };
+
 /// Safe on any bytes. Every index to a tensor, buffer or subgraph in the result is in range, except those
 /// inside options. Fails, naming it, on any part of the file that a `Document` cannot hold.
-Document read_document(const Bytes& file, const std::string& signature = {});
+Document read_document(const Bytes& file, const std::string& signature = {},
+                       MainSubgraph main = MainSubgraph::kept);
 
 /// Buffers start on multiples of 16 bytes. Fails past the 2 GiB that a flatbuffer can have.
 std::string write_document(const Document& document);

@@ -13,7 +13,7 @@ class DocumentReader {
  public:
   explicit DocumentReader(const Bytes& bytes) : file_(bytes), bytes_(file_.bytes()) {}
 
-  Document read(const std::string& chosen) {
+  Document read(const std::string& chosen, MainSubgraph main) {
     const schema::Model& model = file_.model();
     expect_fields(&model, 10, "the model");
     refuse_any(model.external_files(), "weights in another file");
@@ -31,9 +31,12 @@ class DocumentReader {
       expect_fields(&code, 4, "an operator code");
       codes_.push_back({builtin_of(code), code.version(), text(code.custom_name())});
     });
+    document_.chosen_signature = chosen;
+    document_.main_index = subgraph_of_signature(model, chosen);
     each(model.subgraphs(), [&](const schema::Subgraph& stored, size_t index) {
-      document_.subgraphs.push_back(
-          in_context([&] { return rq::format("subgraph {}", index); }, [&] { return subgraph(stored); }));
+      const bool is_kept = main == MainSubgraph::kept || std::cmp_not_equal(index, document_.main_index);
+      document_.subgraphs.push_back(in_context([&] { return rq::format("subgraph {}", index); },
+                                               [&] { return subgraph(stored, is_kept); }));
     });
     each(model.signatures(),
          [&](const schema::Signature& stored, size_t) { document_.signatures.push_back(signature(stored)); });
@@ -46,8 +49,6 @@ class DocumentReader {
     for (const int32_t buffer : document_.unnamed_metadata)
       expect_index(buffer, document_.buffers.size(), "buffer");
     read_trailer();
-    document_.chosen_signature = chosen;
-    document_.main_index = subgraph_of_signature(model, chosen);
     return std::move(document_);
   }
 
@@ -153,12 +154,12 @@ class DocumentReader {
 
   // ---- Tables
 
-  Document::Subgraph subgraph(const schema::Subgraph& stored) {
+  Document::Subgraph subgraph(const schema::Subgraph& stored, bool is_kept) {
     expect_fields(&stored, 6, "it");
     Document::Subgraph graph{.name = text(stored.name()), .debug_index = stored.debug_index()};
     each(stored.tensors(), [&](const schema::Tensor& entry, size_t) {
       std::string name = text(entry.name());
-      graph.add(in_context([&] { return "tensor " + quote(name); }, [&] { return tensor(entry); }));
+      graph.add(in_context([&] { return "tensor " + quote(name); }, [&] { return tensor(entry, is_kept); }));
       graph.tensors.back().name = std::move(name);
     });
     graph.inputs = tensor_indices(stored.inputs(), graph);
@@ -173,9 +174,9 @@ class DocumentReader {
     return graph;
   }
 
-  Document::Tensor tensor(const schema::Tensor& stored) {
+  Document::Tensor tensor(const schema::Tensor& stored, bool is_kept) {
     expect_fields(&stored, 11, "it");
-    require(stored.sparsity() == nullptr, "sparse storage cannot be carried over");
+    require(!is_kept || stored.sparsity() == nullptr, "sparse storage cannot be carried over");
     require(stored.external_buffer() == 0, "weights in another file cannot be carried over");
     refuse_any(stored.variants(), "the types inside a variant");
     expect_index(stored.buffer(), document_.buffers.size(), "buffer");
@@ -278,8 +279,8 @@ class DocumentReader {
 
 }  // namespace
 
-Document read_document(const Bytes& file, const std::string& signature) {
-  return DocumentReader(file).read(signature);
+Document read_document(const Bytes& file, const std::string& signature, MainSubgraph main) {
+  return DocumentReader(file).read(signature, main);
 }
 
 }  // namespace rq::tflite

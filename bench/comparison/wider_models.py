@@ -98,7 +98,7 @@ TUNING = {
 }
 UNSEEN = {
     "yolov8n_nncf": _YOLOV8.quantized(_by_nncf),
-    "pose_detector_int8": _mediapipe("pose_detection/pose_detection").quantized(_by_requant(8)),
+    "pose_landmarks_int8": _mediapipe("pose_landmark/pose_landmark_full").quantized(_by_requant(8)),
     "speech_embedding_16x8": _SPEECH_EMBEDDING.quantized(_by_requant(16)),
     "palm_detector_hybrid": _PALM_DETECTOR.quantized(_by_requant("dynamic")),
     "text_reader_qdq": _TEXT_READER.quantized(_by_onnxruntime),

@@ -69,10 +69,12 @@ class ChainProgram {
       cycles_per_element_ += call.loop == LoopCall::Loop::steps ? 0.15 : 0.5;
     }
     for (size_t i = 0; context.has(i); ++i) scalars_ |= uint64_t{context.type(i).element_count() == 1} << i;
+    for (const LoopCall& call : calls_) {
+      if (call.loop != LoopCall::Loop::steps) scalars_ &= ~(uint64_t{1} << call.a);
+    }
   }
 
-  /// The operands of one element. Every node has the result's shape, so only a block of one element has such
-  /// an operand where a loop other than that of the steps needs a dense one.
+  /// The operands of one element that no loop needs spread over a block.
   uint64_t scalars() const { return scalars_; }
   double cycles_per_element() const { return cycles_per_element_; }
   /// Only the last call writes the result, and only a power reads its operand after it has written.

@@ -15,6 +15,7 @@
 #include "plan/memory/plan.h"
 
 #include <algorithm>
+#include <span>
 
 #include "plan/memory/placement.h"
 
@@ -149,14 +150,27 @@ class PlanSearch {
   std::vector<std::vector<BandChain>> chains_;
 };
 
+/// Past the budget, if nothing fits.
+MemoryPlan plan_within(std::span<const Timeline> timelines, int64_t budget, MemoryPlan best) {
+  // Bands remove the peak that the first order was chosen for, so another order may then be better.
+  for (const Timeline& timeline : timelines) {
+    if (best.bytes > budget) best = PlanSearch(timeline).within(budget, std::move(best));
+  }
+  return best;
+}
+
 }  // namespace
 
 MemoryPlan plan(const Problem& problem, std::optional<int64_t> budget) {
   const std::vector<Timeline> timelines = timelines_of(problem);
-  MemoryPlan best = PlanSearch(timelines[0]).balanced();
-  // Bands remove the peak that the first order was chosen for, so another order may then be better.
-  for (const Timeline& timeline : timelines) {
-    if (budget && best.bytes > *budget) best = PlanSearch(timeline).within(*budget, std::move(best));
+  MemoryPlan usual = PlanSearch(timelines[0]).balanced();
+  if (!budget) return usual;
+  MemoryPlan best = plan_within(timelines, *budget, usual);
+  // A failure reports its size as the least. As a budget, that size tries other limits, and may find less.
+  while (best.bytes > *budget) {
+    MemoryPlan again = plan_within(timelines, best.bytes, usual);
+    if (again.bytes >= best.bytes) break;
+    best = std::move(again);
   }
   return best;
 }

@@ -21,6 +21,8 @@ function(requant_compile_loops name simd)
   target_compile_options(requant_${isa} PRIVATE -fno-math-errno -fno-trapping-math ${copy_FLAGS})
   # GCC would copy a function's tail for each way through a clamp, and then have to blend the copies' results.
   target_compile_options(requant_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps>)
+  # It would also move each operation next to its only use, which undoes the interleaving of independent chains.
+  target_compile_options(requant_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
   set_target_properties(requant_${isa} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 

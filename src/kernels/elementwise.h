@@ -61,6 +61,17 @@ struct BytePrelu {
   Epilogue negative{};
 };
 
+/// A rectifier whose two branches are each round(x * slope + offset) in floats, with x less its zero point.
+struct PreluLines {
+  int32_t x_zero_point = 0;
+  float positive_slope = 0;
+  float positive_offset = 0;
+  /// These have an entry for each element, and for at least `widest_vector` of them.
+  const float* negative_slopes = nullptr;
+  const float* negative_offsets = nullptr;
+  ByteRange range{};
+};
+
 enum class ToInteger : uint8_t {
   ties_even,
   ties_away,

@@ -11,13 +11,15 @@
 #define REQUANT_FLOAT_FUNCTIONS(F) \
   F(abs) F(neg) F(floor) F(ceil) F(round) F(sqrt) F(rsqrt) F(reciprocal) F(exp) F(log) F(erf) F(tanh) \
   F(sigmoid) F(hard_swish) F(gelu) F(gelu_tanh) F(softplus) F(sin) F(cos) F(sign)
+/// And those of numerics/elementary.h.
+#define REQUANT_ELEMENTARY_FUNCTIONS(F) F(asin) F(acos) F(atan) F(sinh) F(cosh) F(asinh) F(acosh) F(atanh)
 // clang-format on
 
 namespace rq::kernels {
 
 #define REQUANT_ENUMERATOR(name) name,
 enum class FloatFunction : uint8_t {
-  REQUANT_FLOAT_FUNCTIONS(REQUANT_ENUMERATOR) hard_sigmoid,
+  REQUANT_FLOAT_FUNCTIONS(REQUANT_ENUMERATOR) REQUANT_ELEMENTARY_FUNCTIONS(REQUANT_ENUMERATOR) hard_sigmoid,
   leaky_relu,
   elu,
   log1p,

@@ -38,9 +38,7 @@
   KERNEL(float_depthwise, const FloatDepthwise&)                                                            \
   KERNEL(max_pool, const ImageBand&, ByteRange)                                                             \
   KERNEL(float_max_pool, const ImageBand&)                                                                  \
-  /* sums[c] = the sum of channel c over rows x columns pixels. */                                          \
-  KERNEL(sum_pixels, const uint8_t* in, int64_t rows, int64_t row_stride, int64_t columns,                  \
-         int64_t column_stride, int64_t channels, int32_t* sums)                                            \
+  KERNEL(sum_bytes, const Cells&, int32_t* sums)                                                            \
   KERNEL(sum_rows, const uint8_t* in, int64_t rows, int64_t columns, int32_t* sums)                         \
   /* round(float(sum + offset) * multiplier / divisor) */                                                   \
   KERNEL(finish_means, const int32_t* sums, int32_t offset, float multiplier, float divisor, ByteRange,     \
@@ -48,6 +46,7 @@
   KERNEL(blend_columns, const BlendColumns&)                                                                \
   KERNEL(blend_rows, const BlendRows&)                                                                      \
   KERNEL(blend_floats, const BlendFloats&)                                                                  \
+  KERNEL(blend_plane, const BlendPlane&)                                                                    \
   KERNEL(float_unary, const float* in, FloatUnary, float* out, int64_t count)                               \
   KERNEL(float_binary, const BinaryRows&, FloatOperation)                                                   \
   /* The exponent must be finite, and `out` must not be `in`. */                                            \
@@ -61,6 +60,8 @@
   KERNEL(float_sum_rows, const float* in, int64_t rows, int64_t columns, float divisor, float* out)         \
   /* Widens the range to hold every input but NaN. */                                                       \
   KERNEL(float_range, const float* in, int64_t count, float* low_and_high)                                  \
+  /* The first position of each row's extreme. A NaN wins only if it comes first. */                        \
+  KERNEL(float_arg_extreme, const float* in, int64_t rows, int64_t columns, bool smallest, int64_t* out)    \
   KERNEL(float_softmax, const float* in, int64_t rows, int64_t columns, float beta, float* out)             \
   KERNEL(layer_norm, const float* in, int64_t rows, LayerNormParams, float* out)                            \
   /* The scratch has a float for each element. */                                                           \
@@ -73,13 +74,14 @@
   KERNEL(shifted_add, const BinaryRows&, ShiftedAdd)                                                        \
   KERNEL(mul, const BinaryRows&, const ByteMul&)                                                            \
   KERNEL(prelu, const BinaryRows&, const BytePrelu&)                                                        \
+  KERNEL(prelu_lines, const uint8_t* in, const PreluLines&, uint8_t* out, int64_t count)                    \
   KERNEL(lookup, const uint8_t* in, const uint8_t* table, uint8_t* out, int64_t count)                      \
   /* clamp(x ^ before) ^ after, which covers a change of signedness and a ReLU. */                          \
   KERNEL(flip_and_clamp, const uint8_t* in, uint8_t before, ByteRange, uint8_t after, uint8_t* out,         \
          int64_t count)                                                                                     \
   KERNEL(quantize, const float* in, const QuantizeFloats&, uint8_t* out, int64_t count)                     \
   KERNEL(dequantize, const uint8_t* in, float scale, int32_t zero_point, float* out, int64_t count)         \
-  /* out[r][c] = in[c * in_stride + r] for elements of 1, 2 or 4 bytes. Strides are in elements. */         \
+  /* out[r][c] = in[c * in_stride + r] for elements of 1 to 8 bytes. Strides are in elements. */            \
   KERNEL(transpose, const void* in, int64_t in_stride, void* out, int64_t out_stride, int64_t rows,         \
          int64_t columns, int64_t element_bytes)                                                            \
   /* `rows` runs of `bytes` bytes. */                                                                       \
@@ -113,6 +115,7 @@
   KERNEL(float_extremes, const Cells&, bool smallest, float* out)                                           \
   /* Adds the cells one after another. */                                                                   \
   KERNEL(float_means, const Cells&, float divisor, float* out)                                              \
+  KERNEL(float_products, const Cells&, float* out)                                                          \
   /* Sums x ^ flip, read as u16, for each channel. */                                                       \
   KERNEL(sum_int16, const Cells&, uint16_t flip, int64_t* sums)                                             \
   /* Of i32 or i64. The operation is `add`, `min` or `max`. */                                              \
@@ -135,6 +138,8 @@
   KERNEL(rescale_integers, int64_t* values, FixedRescale, int64_t count)                                    \
   /* All have the type of a, and `out` may be an operand. */                                                \
   KERNEL(combine_integers, Integers a, const void* b, IntegerOperation, void* out, int64_t count)           \
+  /* Toward zero. `is_done` is false if a divisor is 0 or -1, and then `out` means nothing. */              \
+  KERNEL(divide_int32, const int32_t* a, const int32_t* b, bool& is_done, int32_t* out, int64_t count)      \
   /* The bounds lie in the range of the type, which the result has too. */                                  \
   KERNEL(clamp_integers, Integers, int64_t low, int64_t high, void* out, int64_t count)                     \
   /* A logical operation on booleans. */                                                                    \

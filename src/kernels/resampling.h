@@ -46,4 +46,11 @@ struct BlendFloats {
   float* out = nullptr;
 };
 
+/// The same for one channel, from two rows as they are. Nothing is read or written past its end.
+struct BlendPlane {
+  BlendFloats rows{};
+  float upper_weight = 0;
+  float lower_weight = 0;
+};
+
 }  // namespace rq::kernels

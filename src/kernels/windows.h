@@ -80,8 +80,14 @@ struct Depthwise {
   Epilogue epilogue{};
 };
 
+/// It reads the image in place: `band.in` is the first pixel, and whatever lies outside counts as 0.
 struct FloatDepthwise {
   ImageBand band{};
+  /// Where the band's first window starts, in pixels.
+  int64_t top = 0;
+  int64_t left = 0;
+  int64_t height = 0;
+  int64_t width = 0;
   const float* weights = nullptr;  ///< A row of biases, then [tap][channel].
   float min = 0;
   float max = 0;

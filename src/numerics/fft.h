@@ -8,6 +8,9 @@
 
 namespace rq {
 
+/// e^(2 pi i k / n), for 0 <= k < n <= 2^50. It is exact on the axes, and elsewhere within 1e-15.
+std::complex<double> unit_root(int64_t k, int64_t n);
+
 /// X[k] = the sum of x[j] e^(-2 pi i j k / n), in O(n log n) steps for any n.
 ///
 /// A power of two takes radix-2 butterflies. Any other length takes Bluestein's form: since 2 j k is

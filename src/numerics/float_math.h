@@ -64,17 +64,34 @@ inline constexpr float ln2_low = -2.12194440e-4F;
   return x + x * x * polynomial(x, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836653821F, 0.00138825178F);
 }
 
-/// 2^n e^r, with n the integer nearest x / ln 2.
+/// e^x = factor 2^n, with n the integer nearest x / ln 2.
+struct SplitExp {
+  /// The bias must be even, so that it moves no tie.
+  [[gnu::always_inline]] SplitExp(float x, int bias) {
+    const float shift = 0x1.8p23F + static_cast<float>(bias);
+    const float shifted = x * 1.44269502F + shift;
+    const float n = shifted - shift;
+    factor = 1 + expm1_near_zero((x - n * ln2_high) - n * ln2_low);
+    biased = to_bits(shifted);
+  }
+  /// e^x 2^(bias - 127), where that is a normal number.
+  [[gnu::always_inline]] float scaled() const { return factor * from_bits(biased << 23U); }
+
+  float factor;
+  uint32_t biased;  ///< Has n + bias in its low bits.
+};
+
 [[gnu::always_inline]] inline float exp(float x) {
-  constexpr float shift = 0x1.8p23F + 254;  // leaves n + 254 in the low bits
-  const float bounded = clamp(x, -104, 89);
-  const float shifted = bounded * 1.44269502F + shift;
-  const float n = shifted - shift;
-  const float r = (bounded - n * ln2_high) - n * ln2_low;
+  const SplitExp split(clamp(x, -104, 89), 254);
   // Two factors make up 2^n, so that overflow and gradual underflow happen by themselves.
-  const uint32_t exponents = to_bits(shifted) & 511U;
+  const uint32_t exponents = split.biased & 511U;
   const uint32_t half = exponents >> 1U;
-  return (1 + expm1_near_zero(r)) * from_bits(half << 23U) * from_bits((exponents - half) << 23U);
+  return split.factor * from_bits(half << 23U) * from_bits((exponents - half) << 23U);
+}
+
+/// The bytes of `exp` in fewer steps, unless x > 0.
+[[gnu::always_inline]] inline float exp_of_negative(float x) {
+  return SplitExp(x < -104 ? -104 : x, 192).scaled() * 0x1p-65F;
 }
 
 /// n ln 2 + 2 atanh(f / (2 + f)), where x = 2^n (1 + f) and 1 + f lies in [sqrt(1/2), sqrt(2)).
@@ -126,12 +143,13 @@ inline constexpr float ln2_low = -2.12194440e-4F;
   const float t = a * a;
   const float small =
       a + a * t * polynomial(t, -0.333332837F, 0.133314908F, -0.0537435003F, 0.020650588F, -0.00571704609F);
-  const float large = 1 - 2 / (exp(2 * a) + 1);
+  // 1 - 2 / (e^2a + 1), which rounds to 1 well before a = 10.
+  const float large = 1 - 4 / (SplitExp(2 * (a > 10 ? 10 : a), 128).scaled() + 2);
   return with_sign_of(a < 0.625F ? small : large, x);
 }
 
 [[gnu::always_inline]] inline float sigmoid(float x) {
-  const float e = exp(-abs(x));
+  const float e = exp_of_negative(-abs(x));
   return (x < 0 ? e : 1.0F) / (1 + e);
 }
 
@@ -142,11 +160,13 @@ inline constexpr float ln2_low = -2.12194440e-4F;
 }
 
 /// log(1 + e^x).
-[[gnu::always_inline]] inline float softplus(float x) { return (x > 0 ? x : 0.0F) + log1p(exp(-abs(x))); }
+[[gnu::always_inline]] inline float softplus(float x) {
+  return (x > 0 ? x : 0.0F) + log1p(exp_of_negative(-abs(x)));
+}
 
 [[gnu::always_inline]] inline float elu(float x, float alpha) {
   const float near = expm1_near_zero(x);
-  const float far = exp(x) - 1;
+  const float far = exp_of_negative(x) - 1;
   const float negative = alpha * (x > -0.34F ? near : far);
   return x < 0 ? negative : x;
 }

@@ -56,6 +56,9 @@ int64_t wide_mantissa(Multiplier multiplier) {
 
 int64_t rescale(int64_t x, Multiplier multiplier, Rounding rounding) {
   const auto [m, e] = multiplier;
+  // The usual case fits in 64 bits, and is several times quicker there.
+  if (rounding == Rounding::two_step && e < 31 && e > -63 && x == static_cast<int32_t>(x) && x != INT32_MIN)
+    return shift_ties_away(shift_ties_up(x * m, 31 - std::max(e, 0)), std::max(-e, 0));
   switch (rounding) {
     case Rounding::two_step:
       return bounded(
@@ -68,15 +71,18 @@ int64_t rescale(int64_t x, Multiplier multiplier, Rounding rounding) {
   return round_ties_even(float_product(x, multiplier));
 }
 
+// The mantissa is first shifted left by k bits, to make up for the precision that the division loses.
+Multiplier mean_multiplier(Multiplier multiplier, int64_t count) {
+  const int log2_count = 63 - std::countl_zero(static_cast<uint64_t>(count));
+  const int k = std::max(0, std::min({log2_count, 32, 31 + multiplier.exponent}));
+  return {static_cast<int32_t>(multiplier.mantissa * (int64_t{1} << k) / count), multiplier.exponent - k};
+}
+
 int64_t rescale_mean(int64_t sum, int64_t count, Multiplier multiplier, Rounding rounding) {
   if (rounding == Rounding::float32) {
     return round_ties_even(float_product(sum, multiplier) / static_cast<float>(count));
   }
-  // The mantissa is first shifted left by k bits, to make up for the precision that the division loses.
-  const int log2_count = 63 - std::countl_zero(static_cast<uint64_t>(count));
-  const int k = std::max(0, std::min({log2_count, 32, 31 + multiplier.exponent}));
-  const auto mantissa = static_cast<int32_t>(multiplier.mantissa * (int64_t{1} << k) / count);
-  return rescale(sum, {mantissa, multiplier.exponent - k}, rounding);
+  return rescale(sum, mean_multiplier(multiplier, count), rounding);
 }
 
 }  // namespace rq

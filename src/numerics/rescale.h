@@ -40,8 +40,11 @@ constexpr auto names_of(Rounding /*tag*/) {
 /// The result saturates at +-2^62 and never wraps. It is monotonic in x under every rule.
 int64_t rescale(int64_t x, Multiplier multiplier, Rounding rounding);
 
-/// sum * multiplier / count, for count > 0. The fixed-point rules fold the division into the mantissa, as
-/// TFLite's MEAN does; float32 divides after its multiplication.
+/// multiplier / count, as TFLite's MEAN forms it.
+Multiplier mean_multiplier(Multiplier multiplier, int64_t count);
+
+/// sum * multiplier / count, for count > 0. The fixed-point rules use `mean_multiplier`, and float32 divides
+/// after its multiplication.
 int64_t rescale_mean(int64_t sum, int64_t count, Multiplier multiplier, Rounding rounding);
 
 }  // namespace rq

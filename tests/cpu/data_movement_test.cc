@@ -66,6 +66,22 @@ TEST(CpuMoves, MatrixTransposesMatchTheReference) {
   });
 }
 
+TEST(CpuMoves, ShortRunsOfColumnsAreTransposedInStages) {
+  check_random_graphs(40, {"copy"}, [](Sketch& s) {
+    const Type type{s.pick({DType::u8, DType::i16, DType::f32, DType::i64})};
+    const ValueId x =
+        s.input(type, {s.between(1, 3), s.between(2, 90), 2, s.between(2, 7), s.between(2, 80)});
+    return s.add(ops::Transpose{{4, 0, 2, 1, 3}}, {x});
+  });
+}
+
+TEST(CpuMoves, SignedBytesThatOnlyMoveKeepTheirSign) {
+  Sketch s(0);
+  s.graph().add_output("y", s.add(ops::Transpose{{1, 0}},
+                                  {s.input({DType::i8, {}, Quantization::per_tensor(0.5F, 3)}, {20, 30})}));
+  EXPECT_EQ(expect_same_as_reference(s.graph(), s.inputs()), KernelNames{"copy"});
+}
+
 TEST(CpuMoves, TilesAreOneCopy) {
   check_random_graphs(40, {"copy"}, [](Sketch& s) {
     const Extents extents = random_operands(s, s.pick({1, 6, 24, 70}));

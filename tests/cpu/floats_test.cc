@@ -4,6 +4,7 @@
 #include "base/integers.h"
 #include "cpu/harness.h"
 #include "ops/math/binary.h"
+#include "ops/math/elementary.h"
 #include "ops/math/reduce.h"
 #include "ops/math/softmax.h"
 #include "ops/math/unary.h"
@@ -36,6 +37,32 @@ TEST(CpuFloats, EveryUnaryFunctionMatchesTheReference) {
     s.graph().add_output("clipped", s.add(ops::Clip{{-1, 6}}, {s.graph().inputs()[0].value}));
     EXPECT_THAT(expect_same_as_reference(s.graph(), s.inputs()), Contains("float clip"));
   }
+}
+
+TEST(CpuFloats, InverseAndHyperbolicFunctionsMatchTheReference) {
+  for (uint8_t function = 0; function <= static_cast<uint8_t>(ops::ElementaryFunction::atanh); ++function) {
+    Sketch s(function);
+    s.graph().add_output("y", s.add(ops::Elementary{static_cast<ops::ElementaryFunction>(function)},
+                                    {awkward_floats(s, {1003})}));
+    EXPECT_THAT(expect_same_as_reference(s.graph(), s.inputs()), ElementsAre("float elementary"));
+  }
+}
+
+TEST(CpuFloats, ProductsKeepTheReferenceOrder) {
+  check_random_graphs(30, {"float product"}, [](Sketch& s) {
+    return s.add(ops::Reduce{.function = ops::Reduction::product, .axes = {s.between(0, 2)}},
+                 {s.input({DType::f32}, {s.between(2, 40), s.between(2, 40), s.between(2, 40)})});
+  });
+}
+
+TEST(CpuFloats, ArgExtremesOfLongRowsTreatNaNsAndZerosAsTheReferenceDoes) {
+  check_random_graphs(60, {"arg max"}, [](Sketch& s) {
+    const Extents extents = {s.between(1, 30), s.between(1, 150)};
+    std::vector<float> values(extents.product());
+    for (float& value : values) value = s.pick({0.0F, -0.0F, NAN, -1.0F, -INFINITY});
+    return s.add(ops::ArgExtreme{.axis = 1, .smallest = s.one_in(2)},
+                 {s.one_in(2) ? s.input(Tensor::of(values, extents)) : awkward_floats(s, extents)});
+  });
 }
 
 TEST(CpuFloats, ConstantPowersMatchTheReference) {

@@ -223,15 +223,16 @@ TEST(CpuInt16, SumsAndProductsAsOnnxHasThemStayInRegisters) {
 }
 
 TEST(CpuInt16, OnlyExtremeRectifiersOfBytesLeave32Bits) {
-  check_random_graphs(120, {"prelu", "wide prelu"}, [](Sketch& s) {
+  check_random_graphs(160, {"prelu", "prelu lines", "wide prelu"}, [](Sketch& s) {
     const int64_t channels = s.between(2, 40);
     const Type result = s.byte_encoding();
     const Rounding rounding = s.rounding();
     const ops::QuantizedPrelu usual{s.rescale(s.pick({0.3, 1.0, 3.0}), rounding), s.rescale(0.01, rounding)};
     const ops::QuantizedPrelu any{spreading(s, 0x1p7, result), spreading(s, 0x1p14, result)};
+    const Tensor slopes = s.noise(s.byte_encoding(), {s.one_in(5) ? 1 : channels});
     return s.add(s.one_in(3) ? any : usual,
                  {s.input(s.byte_encoding(), {s.pick({7, 300}), channels}),
-                  s.constant(s.noise(s.byte_encoding(), {s.one_in(5) ? 1 : channels}))},
+                  s.one_in(4) ? s.input(slopes) : s.constant(slopes)},
                  result);
   });
 }

@@ -47,6 +47,22 @@ TEST(CpuPlain, ArithmeticAndComparisonsMatchTheReference) {
   });
 }
 
+TEST(CpuPlain, QuotientsOf32BitsMatchTheReference) {
+  check_random_graphs(40, {"integer div"}, [](Sketch& s) {
+    std::vector<int32_t> dividends(s.between(1, 1200));
+    std::vector<int32_t> divisors(dividends.size());
+    for (size_t i = 0; i < dividends.size(); ++i) {
+      divisors[i] = static_cast<int32_t>((s.between(2, INT32_MAX) >> s.between(0, 30) | 2) * s.pick({1, -1}));
+      const int64_t multiple = s.between(INT32_MIN + 1, INT32_MAX - 1) / divisors[i] * divisors[i];
+      dividends[i] = static_cast<int32_t>(multiple + s.between(-1, 1));
+    }
+    dividends.back() = INT32_MIN;
+    divisors.back() = s.pick({-1, 1, INT32_MIN});
+    return s.add(ops::Binary{ops::BinaryFunction::div},
+                 {s.input(Tensor::list(dividends)), s.input(Tensor::list(divisors))});
+  });
+}
+
 TEST(CpuPlain, SignsAndBitsMatchTheReference) {
   check_random_graphs(60, {"bitwise", "integer neg", "integer abs", "integer sign"}, [](Sketch& s) {
     using enum ops::BitwiseFunction;

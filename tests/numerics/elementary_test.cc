@@ -7,6 +7,8 @@
 #include <numbers>
 #include <vector>
 
+#include "numerics/fft.h"
+
 namespace rq {
 namespace {
 
@@ -43,10 +45,10 @@ TEST(Elementary, EachFunctionAgreesWithTheLibrary) {
 }
 
 TEST(Elementary, UnitRootsAreExactOnTheAxes) {
-  EXPECT_EQ(elementary::unit_root(5, 20), std::complex<double>(0, 1));
-  EXPECT_EQ(elementary::unit_root(10, 20), std::complex<double>(-1, 0));
+  EXPECT_EQ(unit_root(5, 20), std::complex<double>(0, 1));
+  EXPECT_EQ(unit_root(10, 20), std::complex<double>(-1, 0));
   for (int k = 0; k < 97; ++k)
-    EXPECT_LT(std::abs(elementary::unit_root(k, 97) - std::polar(1.0, 2 * std::numbers::pi * k / 97)), 2e-15);
+    EXPECT_LT(std::abs(unit_root(k, 97) - std::polar(1.0, 2 * std::numbers::pi * k / 97)), 2e-15);
 }
 
 }  // namespace

@@ -32,6 +32,15 @@ double worst_ulps(float (*ours)(float), double (*exact)(double), float largest =
   return worst;
 }
 
+TEST(FloatMath, TheShorterExponentialGivesTheSameBytes) {
+  for (uint32_t bits = float_math::to_bits(-0.0F); bits <= float_math::to_bits(-float_math::infinity);
+       bits += 1U << 10U) {
+    const float x = float_math::from_bits(bits);
+    ASSERT_EQ(float_math::to_bits(float_math::exp_of_negative(x)), float_math::to_bits(float_math::exp(x)))
+        << x;
+  }
+}
+
 TEST(FloatMath, RoundingIsExact) {
   EXPECT_EQ(worst_ulps(float_math::round, [](double x) { return std::nearbyint(x); }), 0);
   EXPECT_EQ(worst_ulps(float_math::floor, [](double x) { return std::floor(x); }), 0);

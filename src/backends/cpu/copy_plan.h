@@ -34,10 +34,12 @@ class CopyPlan {
     int64_t in_stride = 0;
     int64_t out_stride = 0;
   };
-  enum class Method : uint8_t { runs, transpose, every_other_byte };
+  enum class Method : uint8_t { runs, transpose, staged_transpose, every_other_byte };
 
   void choose_method(std::vector<CopyLoop> loops);
   void run_rows(const kernels::Kernels& kernels, const uint8_t* in, uint8_t* out, int64_t rows) const;
+  void transpose_in_stages(const kernels::Kernels& kernels, const uint8_t* in, uint8_t* out,
+                           int64_t rows) const;
 
   int64_t in_offset_;
   int64_t out_offset_;
@@ -46,6 +48,8 @@ class CopyPlan {
   Method method_ = Method::runs;
   CopyLoop rows_;
   CopyLoop columns_;
+  /// A staged transpose has so many groups of columns in each row.
+  CopyLoop groups_;
   std::vector<CopyLoop> outer_;
 };
 

@@ -49,7 +49,7 @@ Outputs read_multinomial(NodeReader& node) {
   const int64_t samples = node.integer("sample_size", 1);
   require(samples > 0, "expected a positive sample_size, found {}", samples);
   const ValueId chances = node.add(ops::Softmax{.axis = 1}, {node.cast(node.input(0), DType::f32)});
-  const ValueId cumulative = node.unsqueeze(node.add(ops::CumulativeSum{.axis = 1}, {chances}), {1});
+  const ValueId cumulative = node.unsqueeze(node.add(ops::CumulativeSum{{.axis = 1}}, {chances}), {1});
   const ValueId totals = node.add(ops::Expand{{1, samples, 1}}, {node.slice(cumulative, 2, -1, INT64_MAX)});
   const ValueId drawn = node.times(standard_numbers(node, Distribution::uniform, totals), totals);
   const ValueId passed = node.cast(node.binary(BinaryFunction::less_equal, cumulative, drawn), DType::i32);

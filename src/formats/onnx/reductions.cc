@@ -71,18 +71,18 @@ Outputs read_arg_extreme(NodeReader& node) {
 }
 
 Outputs read_cum_sum(NodeReader& node) {
-  const ops::CumulativeSum op{.exclusive = node.flag("exclusive"), .reverse = node.flag("reverse")};
+  const ops::CumulativeSum op{{.exclusive = node.flag("exclusive"), .reverse = node.flag("reverse")}};
   return {node.add_dynamic(op, {node.input(0)}, {{"axis", node.input(1)}})};
 }
 
 Outputs read_cum_prod(NodeReader& node) {
-  const ops::Cumulative op{.exclusive = node.flag("exclusive"), .reverse = node.flag("reverse")};
+  const ops::Cumulative op{{.exclusive = node.flag("exclusive"), .reverse = node.flag("reverse")}};
   return {node.add_dynamic(op, {node.input(0)}, {{"axis", node.input(1)}})};
 }
 
 Outputs read_log_cum_sum_exp(NodeReader& node) {
   return {
-      node.add(ops::Cumulative{ops::Accumulation::log_sum_exp, node.integer("axis", 0)}, {node.input(0)})};
+      node.add(ops::Cumulative{{node.integer("axis", 0)}, ops::Accumulation::log_sum_exp}, {node.input(0)})};
 }
 
 Outputs read_det(NodeReader& node) { return {node.add(ops::Determinant{}, {node.input(0)})}; }

@@ -22,7 +22,7 @@ ValueId picked(Composer& node, ValueId list, ValueId positions) {
 ValueId sum_of_list(Composer& node, ValueId list) { return node.add(ops::Reduce{.keep_axes = true}, {list}); }
 
 ValueId starts_of(Composer& node, ValueId lengths) {
-  return node.add(ops::CumulativeSum{.exclusive = true}, {lengths});
+  return node.add(ops::CumulativeSum{{.exclusive = true}}, {lengths});
 }
 
 ValueId count_up(Composer& node, ValueId count) {

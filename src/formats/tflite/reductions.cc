@@ -113,7 +113,7 @@ void add_n(Translation& node) {
 void cumulative_sum(Translation& node) {
   const auto& options = node.options<schema::CumsumOptions>();
   const ops::CumulativeSum op{
-      .axis = node.integer(1, "axis"), .exclusive = options.exclusive(), .reverse = options.reverse()};
+      {.axis = node.integer(1, "axis"), .exclusive = options.exclusive(), .reverse = options.reverse()}};
   if (node.dtype_among({DType::f32, DType::i32, DType::i64, DType::i8}) == DType::i8) {
     const Shape& shape = node.input_type().shape;
     const Dim& terms = shape[normalize_axis(op.axis, shape.rank())];

@@ -168,7 +168,8 @@ REQUANT_INLINE float sum_of_span(const float* terms, ScoreSpan span) {
     float* const terms = scores_of(r) + span.first;
     const float shift = shifts[r];
     const int64_t count = (span.last - span.first) / partial_sums * partial_sums;
-    map_interleaved(terms, terms, count, [=](float x) REQUANT_LAMBDA { return float_math::exp(x - shift); });
+    map_interleaved(terms, terms, count,
+                    [=](float x) REQUANT_LAMBDA { return float_math::exp_of_negative(x - shift); });
   }
   for (int64_t r = 0; r < height; ++r) {
     const ScoreSpan span(rows[r]);

@@ -122,6 +122,23 @@ void prelu(const BinaryRows& pairs, const BytePrelu& shared_prelu) {
   });
 }
 
+void prelu_lines(const uint8_t* in, const PreluLines& shared_lines, uint8_t* out, int64_t count) {
+  const PreluLines lines = shared_lines;
+  const Narrower narrower(lines.range);
+  const ByteRow row({in}, 0, count);
+  for_each_run<vector_bytes>(max<int64_t>(count, vector_bytes), [&](int64_t i) REQUANT_LAMBDA {
+    const U8 bytes = narrower.of_quarters([&](int q) REQUANT_LAMBDA {
+      const I32 x = load_bytes_as_i32(row.at(i) + q * lanes) - lines.x_zero_point;
+      const auto of_branch = [&](const float* negative, float positive) REQUANT_LAMBDA {
+        return x < 0 ? load<F32>(negative + i + q * lanes) : splat<F32>(positive);
+      };
+      return round_to_int(to_float(x) * of_branch(lines.negative_slopes, lines.positive_slope) +
+                          of_branch(lines.negative_offsets, lines.positive_offset));
+    });
+    store_up_to(out + i, bytes, count);
+  });
+}
+
 void lookup(const uint8_t* in, const uint8_t* table, uint8_t* out, int64_t count) {
   if (!has_byte_shuffle || count < 2 * vector_bytes) {
     for (int64_t i = 0; i < count; ++i) out[i] = table[in[i]];
@@ -164,12 +181,14 @@ void flip_and_clamp(const uint8_t* in, uint8_t before, ByteRange range, uint8_t 
 void quantize(const float* in, const QuantizeFloats& shared_job, uint8_t* out, int64_t count) {
   const QuantizeFloats job = shared_job;
   const Narrower narrower(job.range);
+  F32 far = splat<F32>(512.0F);
+  pin(far);  // with a constant bound, GCC would compare and blend
   const auto run = [&](const auto& round) REQUANT_LAMBDA {
     map_elements(in, out, count, [&](const float* from, uint8_t* to) REQUANT_LAMBDA {
       store(to, narrower.of_quarters([&](int q) REQUANT_LAMBDA {
         F32 x = load<F32>(from + q * lanes);
         if (job.scale != 1) x /= job.scale;
-        const F32 bounded = min(max(x, splat<F32>(-512.0F)), splat<F32>(512.0F));
+        const F32 bounded = min(max(x, -far), far);
         return round(
             as<F32>(as<I32>(bounded) & (x == x)));  // NOLINT(misc-redundant-expression): NaN becomes 0
       }));

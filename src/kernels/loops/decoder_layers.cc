@@ -19,8 +19,8 @@ void rms_norm(const float* __restrict in, int64_t size, float epsilon, bool by_r
 }
 
 void swish_gate(const float* gate, const float* x, float* __restrict out, int64_t count) {
-  for_each_interleaved(
-      count, [=](int64_t i) REQUANT_LAMBDA { out[i] = gate[i] * float_math::sigmoid(gate[i]) * x[i]; });
+  store_interleaved(gate, out, count,
+                    [=](int64_t i) REQUANT_LAMBDA { return gate[i] * float_math::sigmoid(gate[i]) * x[i]; });
 }
 
 }  // namespace rq::kernels::REQUANT_ISA

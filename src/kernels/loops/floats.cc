@@ -1,6 +1,6 @@
 #include "kernels/loops/plain_loops.h"
+#include "kernels/loops/shuffles.h"
 #include "numerics/float_math.h"
-#include "numerics/float_pow.h"
 
 namespace rq::kernels::REQUANT_ISA {
 namespace {
@@ -135,7 +135,7 @@ REQUANT_INLINE float extreme_of_row(const float* row, int64_t count, float start
   }
   F32 all = pick(pick(best[0], best[1]), pick(best[2], best[3]));
   for (; i + lanes <= count; i += lanes) all = pick(all, load<F32>(row + i));
-  for (int lane = 0; lane < lanes; ++lane) start = pick(start, all[lane]);
+  if (i > 0) return fold_lanes(pick(all, load<F32>(row + count - lanes)), pick)[0];
   for (; i < count; ++i) start = pick(start, row[i]);
   return start;
 }
@@ -189,26 +189,6 @@ REQUANT_INLINE void weigh_bytes(const uint8_t* __restrict in, int64_t count, Tab
 
 }  // namespace
 
-void float_unary(const float* in, FloatUnary unary, float* out, int64_t count) {
-  const float alpha = unary.alpha;
-  const float beta = unary.beta;
-  const auto map = [&](const auto& function) REQUANT_LAMBDA { map_interleaved(in, out, count, function); };
-  switch (unary.function) {
-#define REQUANT_CASE(name) \
-  case FloatFunction::name: return map([](float x) REQUANT_LAMBDA { return float_math::name(x); });
-    REQUANT_FLOAT_FUNCTIONS(REQUANT_CASE)
-#undef REQUANT_CASE
-    case FloatFunction::hard_sigmoid:
-      return map([=](float x) REQUANT_LAMBDA { return float_math::hard_sigmoid(x, alpha, beta); });
-    case FloatFunction::leaky_relu:
-      return map([=](float x) REQUANT_LAMBDA { return float_math::leaky_relu(x, alpha); });
-    case FloatFunction::elu: return map([=](float x) REQUANT_LAMBDA { return float_math::elu(x, alpha); });
-    case FloatFunction::log1p: return map([](float x) REQUANT_LAMBDA { return float_math::log1p(x); });
-    case FloatFunction::clamp:
-      return map([=](float x) REQUANT_LAMBDA { return float_math::clamp(x, alpha, beta); });
-  }
-}
-
 void float_binary(const BinaryRows& pairs, FloatOperation operation) {
   with_operation(operation, [&](const auto& function) REQUANT_LAMBDA { combine_floats(pairs, function); });
 }
@@ -220,38 +200,6 @@ void float_steps(const FloatSteps& shared_job, float* out, int64_t count) {
   for (; at + int64_t{vectors} * lanes <= count; at += int64_t{vectors} * lanes)
     float_steps_tile<vectors>(job, out, at, vector_bytes);
   for (; at < count; at += lanes) float_steps_tile<1>(job, out, at, 4 * (count - at));
-}
-
-void float_power(const float* in, float exponent, float* out, int64_t count) {
-  if (exponent == 2 || exponent == 3) {
-    float_binary({{in}, {in}, out, 1, count}, FloatOperation::mul);
-    if (exponent == 3) float_binary({{out}, {in}, out, 1, count}, FloatOperation::mul);
-    return;
-  }
-  map_interleaved(in, out, count,
-                  [=](float x) REQUANT_LAMBDA { return float_math::positive_pow(x, exponent); });
-  for (int64_t i = 0; i < count; ++i) {
-    if (!(in[i] > 0 && in[i] < float_math::infinity)) out[i] = float_math::pow(in[i], exponent);
-  }
-}
-
-void float_powers(const float* in, const float* exponents, float* __restrict out, int64_t count) {
-  for_each_interleaved(
-      count, [=](int64_t i) REQUANT_LAMBDA { out[i] = float_math::positive_pow(in[i], exponents[i]); });
-  for (int64_t i = 0; i < count; ++i) {
-    const float exponent = exponents[i];
-    if (!(in[i] > 0 && in[i] < float_math::infinity && float_math::abs(exponent) < float_math::infinity) ||
-        exponent == 2 || exponent == 3)
-      out[i] = float_math::pow(in[i], exponent);
-  }
-}
-
-void tanh_gelu(const float* in, TanhGeluParams c, float* out, int64_t count) {
-  map_interleaved(in, out, count, [c](float x) REQUANT_LAMBDA {
-    const float cube = x * (x * (x * c.cube_before)) * c.cube_after;
-    const float gate = float_math::tanh((x + cube) * c.slope) + 1;
-    return (x * c.x_factor) * (gate * c.gate_factor) * c.result_factor;
-  });
 }
 
 void float_sum_rows(const float* in, int64_t rows, int64_t columns, float divisor, float* out) {
@@ -266,6 +214,21 @@ void float_range(const float* in, int64_t count, float* low_and_high) {
   }
 }
 
+void float_arg_extreme(const float* in, int64_t rows, int64_t columns, bool smallest, int64_t* out) {
+  for (int64_t row = 0; row < rows; ++row, in += columns) {
+    const float best =
+        smallest ? extreme_of_row(in, columns, in[0], smaller) : extreme_of_row(in, columns, in[0], larger);
+    // If the first is NaN, so is `best`, and nothing equals it.
+    out[row] = 0;
+    for (int64_t i = 0; i < columns; i += lanes) {
+      const uint64_t found = top_bits(as<U8>(load_up_to<F32>(in + i, 4 * (columns - i)) == best));
+      if (found == 0) continue;
+      out[row] = i + __builtin_ctzll(found) / 4;
+      break;
+    }
+  }
+}
+
 void float_softmax(const float* in, int64_t rows, int64_t columns, float beta, float* out) {
   // Short rows are taken in blocks, so that their exponentials are computed in one long loop.
   const auto block = max<int64_t>(1024 / columns, 1);
@@ -275,7 +238,11 @@ void float_softmax(const float* in, int64_t rows, int64_t columns, float beta, f
       const float largest = extreme_of_row(in + at, columns, -float_math::infinity, larger);
       map_each(in + at, out + at, columns, [=](float x) REQUANT_LAMBDA { return (x - largest) * beta; });
     }
-    float_unary(out, {FloatFunction::exp}, out, count);
+    if (beta >= 0) {
+      map_interleaved(out, out, count, [](float x) REQUANT_LAMBDA { return float_math::exp_of_negative(x); });
+    } else {
+      float_unary(out, {FloatFunction::exp}, out, count);
+    }
     for (int64_t at = 0; at < count; at += columns) {
       const float inverse = 1 / sum_of_row(out + at, columns);
       map_each(out + at, out + at, columns, [=](float x) REQUANT_LAMBDA { return x * inverse; });

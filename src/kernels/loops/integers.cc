@@ -214,6 +214,17 @@ void combine_integers(Integers a, const void* b, IntegerOperation operation, voi
   });
 }
 
+// A quotient that is not whole is at least 2^-31 of itself from one that is, which a double resolves.
+void divide_int32(const int32_t* a, const int32_t* b, bool& is_done, int32_t* __restrict out, int64_t count) {
+  int32_t awkward = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const bool is_awkward = b[i] == 0 || b[i] == -1;
+    awkward |= is_awkward ? 1 : 0;
+    out[i] = static_cast<int32_t>(static_cast<double>(a[i]) / (is_awkward ? 1 : b[i]));
+  }
+  is_done = awkward == 0;
+}
+
 void clamp_integers(Integers in, int64_t low, int64_t high, void* out, int64_t count) {
   with_storage(in, [=]<class T>(const T* from) REQUANT_LAMBDA {
     store_each<T>(out, count, [=](int64_t i) REQUANT_LAMBDA {

@@ -5,6 +5,7 @@ namespace {
 
 using HalfBlock [[gnu::vector_size(16)]] = uint16_t;
 using WordBlock [[gnu::vector_size(16)]] = uint32_t;
+using LongBlock [[gnu::vector_size(16)]] = uint64_t;
 
 REQUANT_INLINE void zip(Bytes16 a, Bytes16 b, Bytes16& low, Bytes16& high) {
   low = __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
@@ -19,6 +20,11 @@ REQUANT_INLINE void zip(HalfBlock a, HalfBlock b, HalfBlock& low, HalfBlock& hig
 REQUANT_INLINE void zip(WordBlock a, WordBlock b, WordBlock& low, WordBlock& high) {
   low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
   high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+}
+
+REQUANT_INLINE void zip(LongBlock a, LongBlock b, LongBlock& low, LongBlock& high) {
+  low = __builtin_shufflevector(a, b, 0, 2);
+  high = __builtin_shufflevector(a, b, 1, 3);
 }
 
 /// Transposes a square whose rows are each one `V`. Each round of zipping the two halves rotates the bits of
@@ -95,10 +101,12 @@ REQUANT_INLINE void with_copier(int64_t bytes, const Body& body) {
 void copy_rows(const void* in, int64_t in_stride, void* out, int64_t out_stride, int64_t rows,
                int64_t bytes) {
   // One element, repeated, as when a value is broadcast over a plane.
-  if (rows > 0 && in_stride == 0 && out_stride == bytes && (bytes == 1 || bytes == 2 || bytes == 4)) {
-    const U32 pattern = splat<U32>(bytes == 4   ? load<uint32_t>(in)
-                                   : bytes == 2 ? load<uint16_t>(in) * 0x10001U
-                                                : load<uint8_t>(in) * 0x1010101U);
+  if (rows > 0 && in_stride == 0 && out_stride == bytes && bytes > 0 && 8 % bytes == 0) {
+    using U64 [[gnu::vector_size(vector_bytes)]] = uint64_t;
+    const U64 pattern = splat<U64>(bytes == 8   ? load<uint64_t>(in)
+                                   : bytes == 4 ? load<uint32_t>(in) * uint64_t{0x1'0000'0001}
+                                   : bytes == 2 ? load<uint16_t>(in) * uint64_t{0x1'0001'0001'0001}
+                                                : load<uint8_t>(in) * uint64_t{0x101'0101'0101'0101});
     for (int64_t at = 0; at < rows * bytes; at += vector_bytes)
       store_up_to(static_cast<uint8_t*>(out) + at, pattern, rows * bytes - at);
     return;
@@ -123,16 +131,14 @@ void widen(const uint8_t* __restrict in, uint8_t flip, int32_t zero_point, int16
 
 void transpose(const void* in, int64_t in_stride, void* out, int64_t out_stride, int64_t rows,
                int64_t columns, int64_t element_bytes) {
-  if (element_bytes == 1) {
-    return transpose_elements<Bytes16>(static_cast<const uint8_t*>(in), in_stride, static_cast<uint8_t*>(out),
-                                       out_stride, rows, columns);
-  }
-  if (element_bytes == 2) {
-    return transpose_elements<HalfBlock>(static_cast<const uint16_t*>(in), in_stride,
-                                         static_cast<uint16_t*>(out), out_stride, rows, columns);
-  }
-  transpose_elements<WordBlock>(static_cast<const uint32_t*>(in), in_stride, static_cast<uint32_t*>(out),
-                                out_stride, rows, columns);
+  const auto in_blocks = [&]<class V, class T>(V, T) REQUANT_LAMBDA {
+    transpose_elements<V>(static_cast<const T*>(in), in_stride, static_cast<T*>(out), out_stride, rows,
+                          columns);
+  };
+  if (element_bytes == 1) return in_blocks(Bytes16{}, uint8_t{});
+  if (element_bytes == 2) return in_blocks(HalfBlock{}, uint16_t{});
+  if (element_bytes == 4) return in_blocks(WordBlock{}, uint32_t{});
+  in_blocks(LongBlock{}, uint64_t{});
 }
 
 void every_other_byte(const uint8_t* __restrict in, uint8_t* __restrict out, int64_t count) {

@@ -11,28 +11,33 @@ REQUANT_INLINE void map_each(const In* in, Out* out, int64_t count, const Functi
   for (int64_t i = 0; i < count; ++i) out[i] = function(in[i]);
 }
 
-/// Calls `step(i)` for each i below `count`, where a step is a long chain of dependent float operations. One
-/// vector at a time would leave the processor waiting, so the instructions of four alternate. GCC has no
-/// pragma for that, but takes as many elements at once as a vector holds of the loop's narrowest type.
-template <class Step>
-REQUANT_INLINE void for_each_interleaved(int64_t count, const Step& step) {
+/// out[i] = value(i), where that is a long chain of dependent float operations on elements i of `in` and
+/// other inputs. One vector at a time would leave the processor waiting, so the instructions of four
+/// alternate. GCC has no pragma for that, but takes as many elements at once as a vector holds of the loop's
+/// narrowest type, so the loop also reads bytes. `out` may be an input.
+template <class Value>
+REQUANT_INLINE void store_interleaved([[maybe_unused]] const float* in, float* out, int64_t count,
+                                      const Value& value) {
   const int64_t whole = count / vector_bytes * vector_bytes;
-  uint8_t narrowest = 0;
 #ifdef __clang__
 #pragma clang loop interleave_count(4)
-#endif
+  for (int64_t i = 0; i < whole; ++i) out[i] = value(i);
+#else
+  uint8_t narrowest = 0;
+#pragma GCC ivdep
   for (int64_t i = 0; i < whole; ++i) {
-    step(i);
-    narrowest ^= static_cast<uint8_t>(i);
+    narrowest |= reinterpret_cast<const uint8_t*>(in)[i];
+    out[i] = value(i);
   }
   asm volatile("" : : "r"(narrowest));
-  for (int64_t i = whole; i < count; ++i) step(i);
+#endif
+  for (int64_t i = whole; i < count; ++i) out[i] = value(i);
 }
 
 /// `map_each` for such a chain.
 template <class Function>
 REQUANT_INLINE void map_interleaved(const float* in, float* out, int64_t count, const Function& function) {
-  for_each_interleaved(count, [&](int64_t i) REQUANT_LAMBDA { out[i] = function(in[i]); });
+  store_interleaved(in, out, count, [&](int64_t i) REQUANT_LAMBDA { return function(in[i]); });
 }
 
 /// Calls `body` with a pointer of the integers' type.

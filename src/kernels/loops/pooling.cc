@@ -38,6 +38,33 @@ void pool_largest_bytes(const ImageBand& band, ByteRange range) {
                [&](V x) REQUANT_LAMBDA { return min(x, splat<V>(range.max)); });
 }
 
+REQUANT_INLINE void sum_window(const Cells& cells, const uint8_t* in, int32_t* sums) {
+  const auto for_each_pixel = [&](const auto& body) REQUANT_LAMBDA {
+    for (int64_t y = 0; y < cells.rows; ++y) {
+      for (int64_t x = 0; x < cells.columns; ++x) body(in + y * cells.row_stride + x * cells.column_stride);
+    }
+  };
+  int64_t c = 0;
+  const auto take = [&](auto vectors) REQUANT_LAMBDA {
+    for (; cells.channels - c >= vectors * lanes; c += vectors * lanes) {
+      I32 totals[vectors.value] = {};
+      for_each_pixel([&](const uint8_t* pixel) REQUANT_LAMBDA {
+        unroll<vectors.value>([&](int v)
+                                  REQUANT_LAMBDA { totals[v] += load_bytes_as_i32(pixel + c + v * lanes); });
+      });
+      unroll<vectors.value>([&](int v) REQUANT_LAMBDA { store(sums + c + v * lanes, totals[v]); });
+    }
+  };
+  take(Fixed<8>());
+  take(Fixed<2>());
+  take(Fixed<1>());
+  for (; c < cells.channels; ++c) {
+    int32_t total = 0;
+    for_each_pixel([&](const uint8_t* pixel) REQUANT_LAMBDA { total += pixel[c]; });
+    sums[c] = total;
+  }
+}
+
 }  // namespace
 
 void max_pool(const ImageBand& band, ByteRange range) {
@@ -50,32 +77,13 @@ void float_max_pool(const ImageBand& band) {
                [](F32 x) REQUANT_LAMBDA { return x; });
 }
 
-void sum_pixels(const uint8_t* in, int64_t rows, int64_t row_stride, int64_t columns, int64_t column_stride,
-                int64_t channels, int32_t* sums) {
-  const auto for_each_pixel = [&](const auto& body) REQUANT_LAMBDA {
-    for (int64_t y = 0; y < rows; ++y) {
-      for (int64_t x = 0; x < columns; ++x) body(in + y * row_stride + x * column_stride);
-    }
-  };
-  int64_t c = 0;
-  const auto take = [&](auto vectors) REQUANT_LAMBDA {
-    for (; channels - c >= vectors * lanes; c += vectors * lanes) {
-      I32 totals[vectors.value] = {};
-      for_each_pixel([&](const uint8_t* pixel) REQUANT_LAMBDA {
-        unroll<vectors.value>([&](int v)
-                                  REQUANT_LAMBDA { totals[v] += load_bytes_as_i32(pixel + c + v * lanes); });
-      });
-      unroll<vectors.value>([&](int v) REQUANT_LAMBDA { store(sums + c + v * lanes, totals[v]); });
-    }
-  };
-  take(Fixed<8>());
-  take(Fixed<2>());
-  take(Fixed<1>());
-  for (; c < channels; ++c) {
-    int32_t total = 0;
-    for_each_pixel([&](const uint8_t* pixel) REQUANT_LAMBDA { total += pixel[c]; });
-    sums[c] = total;
-  }
+void sum_bytes(const Cells& given, int32_t* sums) {
+  const Cells cells = with_windows_joined(given);
+  const auto* in = static_cast<const uint8_t*>(cells.in);
+  if (is_one_run(cells) && cells.window_stride == cells.columns)
+    return sum_rows(in, cells.windows, cells.columns, sums);
+  for (int64_t w = 0; w < cells.windows; ++w)
+    sum_window(cells, in + w * cells.window_stride, sums + w * cells.channels);
 }
 
 void sum_rows(const uint8_t* in, int64_t rows, int64_t columns, int32_t* sums) {

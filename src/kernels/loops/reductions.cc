@@ -4,28 +4,32 @@
 namespace rq::kernels::REQUANT_ISA {
 namespace {
 
-REQUANT_INLINE bool is_one_run(const Cells& cells) {
-  return cells.rows == 1 && cells.channels == 1 && cells.column_stride == 1;
-}
-
 /// out[c] = finish(fold(... fold(start, the first cell) ..., the last cell))
 template <class T, class Total, class Fold, class Finish>
-REQUANT_INLINE void fold_cells(const Cells cells, Total start, Total* __restrict out, const Fold& fold,
+REQUANT_INLINE void fold_cells(const Cells& given, Total start, Total* __restrict out, const Fold& fold,
                                const Finish& finish) {
+  const Cells cells = with_windows_joined(given);
+  const int64_t results = cells.windows * cells.channels;
   const auto* in = static_cast<const T*>(cells.in);
   if (is_one_run(cells)) {
-    for (int64_t i = 0; i < cells.columns; ++i) start = fold(start, in[i]);
-    *out = finish(start);
+    for (int64_t w = 0; w < cells.windows; ++w) {
+      Total total = start;
+      for (int64_t i = 0; i < cells.columns; ++i) total = fold(total, in[w * cells.window_stride + i]);
+      out[w] = finish(total);
+    }
     return;
   }
-  for (int64_t c = 0; c < cells.channels; ++c) out[c] = start;
+  for (int64_t i = 0; i < results; ++i) out[i] = start;
   for (int64_t y = 0; y < cells.rows; ++y) {
     for (int64_t x = 0; x < cells.columns; ++x) {
-      const T* pixel = in + y * cells.row_stride + x * cells.column_stride;
-      for (int64_t c = 0; c < cells.channels; ++c) out[c] = fold(out[c], pixel[c]);
+      for (int64_t w = 0; w < cells.windows; ++w) {
+        const T* pixel = in + w * cells.window_stride + y * cells.row_stride + x * cells.column_stride;
+        Total* totals = out + w * cells.channels;
+        for (int64_t c = 0; c < cells.channels; ++c) totals[c] = fold(totals[c], pixel[c]);
+      }
     }
   }
-  for (int64_t c = 0; c < cells.channels; ++c) out[c] = finish(out[c]);
+  for (int64_t i = 0; i < results; ++i) out[i] = finish(out[i]);
 }
 
 template <class T>
@@ -69,8 +73,11 @@ void integer_extremes(const Cells& cells, IntegerExtreme extreme, void* out) {
 
 void float_extremes(const Cells& cells, bool smallest, float* out) {
   const int32_t flip = smallest ? INT32_MIN : 0;
-  if (is_one_run(cells) && find_largest(static_cast<const float*>(cells.in), cells.columns, flip, *out))
-    return;
+  bool is_done = is_one_run(cells);
+  for (int64_t w = 0; is_done && w < cells.windows; ++w)
+    is_done = find_largest(static_cast<const float*>(cells.in) + w * cells.window_stride, cells.columns, flip,
+                           out[w]);
+  if (is_done) return;
   fold_cells<float>(
       cells, -__builtin_inff(), out,
       [=](float best, float stored) REQUANT_LAMBDA {
@@ -84,6 +91,12 @@ void float_means(const Cells& cells, float divisor, float* out) {
   fold_cells<float>(
       cells, 0.0F, out, [](float sum, float x) REQUANT_LAMBDA { return sum + x; },
       [=](float sum) REQUANT_LAMBDA { return sum / divisor; });
+}
+
+void float_products(const Cells& cells, float* out) {
+  fold_cells<float>(
+      cells, 1.0F, out, [](float product, float x) REQUANT_LAMBDA { return product * x; },
+      [](float product) REQUANT_LAMBDA { return product; });
 }
 
 void fold_integers(const Cells& cells, IntegerType storage, IntegerOperation operation, int64_t* totals) {

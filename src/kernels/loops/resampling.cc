@@ -33,6 +33,19 @@ void blend_floats(const BlendFloats& shared_job) {
   }
 }
 
+void blend_plane(const BlendPlane& shared_job) {
+  const auto [job, upper_weight, lower_weight] = shared_job;
+  for (int64_t x = 0; x < job.width; ++x) {
+    const BlendTap tap = job.taps[x];
+    float sum = 0;
+    sum += job.upper[tap.low] * upper_weight * (1 - tap.fraction);
+    sum += job.lower[tap.low] * lower_weight * (1 - tap.fraction);
+    sum += job.upper[tap.high] * upper_weight * tap.fraction;
+    sum += job.lower[tap.high] * lower_weight * tap.fraction;
+    job.out[x] = sum;
+  }
+}
+
 void blend_rows(const BlendRows& shared_job) {
   const BlendRows job = shared_job;
   const Narrower narrower(job.range);

@@ -28,7 +28,11 @@ struct Division {
       quotient = a / b;
       remainder = a % b;
     }
-    rounded_up = remainder != 0 && (remainder > 0) != (b > 0);
+    if constexpr (std::floating_point<T>) {
+      rounded_up = remainder != 0 && (remainder > 0) != (b > 0);
+    } else {  // The signs come first, since they are the easier to predict.
+      rounded_up = std::cmp_less(a ^ b, 0) && remainder != 0;
+    }
   }
 
   T quotient{};
@@ -125,9 +129,11 @@ void Binary::evaluate(const Call& call) const {
   const View& out = call.result();
   const std::array strides{strides_into(a, out), strides_into(b, out)};
   with_number_type(a.dtype(), [&]<class T>(T) {
-    for_each_offset(out.extents(), strides, [&](int64_t index, const std::array<int64_t, 2>& at) {
-      store_number(out, index, binary_result(function, load_number<T>(a, at[0]), load_number<T>(b, at[1])));
-    });
+    for_each_offset(out.extents(), strides,
+                    [function = function, left = numbers_of<T>(a), right = numbers_of<T>(b),
+                     results = numbers_of<T>(out)](int64_t index, const std::array<int64_t, 2>& at) {
+                      results.set(index, binary_result(function, left[at[0]], right[at[1]]));
+                    });
   });
 }
 

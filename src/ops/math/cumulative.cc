@@ -11,19 +11,22 @@
 namespace rq::ops {
 namespace {
 
-template <class Running, class T, class Combine>
-void accumulate_lanes(const Running& op, const Call& call, T neutral, const Combine& combine) {
+template <class T, class Combine>
+void accumulate_lanes(const ScanOrder& op, const Call& call, T neutral, const Combine& combine) {
   const ConstView x = call.operand(0);
   const View y = call.result();
   if (x.size() == 0) return;
   const AxisSplit split(x.extents(), normalize_axis(op.axis, x.rank()));
+  const auto terms = numbers_of<T>(x);
+  const auto totals = numbers_of<T>(y);
+  const bool exclusive = op.exclusive;
   const int64_t step = op.reverse ? -split.inner : split.inner;
   for (int64_t lane = 0; lane < split.lanes(); ++lane) {
     T before = neutral;
     int64_t index = split.at(lane, op.reverse ? split.length - 1 : 0);
     for (int64_t i = 0; i < split.length; ++i, index += step) {
-      const T after = combine(before, load_number<T>(x, index));
-      store_number(y, index, op.exclusive ? before : after);
+      const T after = combine(before, terms[index]);
+      totals.set(index, exclusive ? before : after);
       before = after;
     }
   }

@@ -5,13 +5,12 @@
 
 namespace rq::ops {
 
-/// Of plain numbers, added one by one in their own type. Integers wrap.
-struct CumulativeSum {
-  static constexpr Signature signature{.name = "cumulative_sum", .summary = "Running totals along an axis"};
+/// The way along a tensor.
+struct ScanOrder {
   int64_t axis = 0;
-  /// An element is not part of its own total.
+  /// An element is not part of its own result.
   bool exclusive = false;
-  /// Totals run from the end of the axis.
+  /// It runs from the end of the axis.
   bool reverse = false;
 
   void fields(Fields& visit) {
@@ -19,10 +18,16 @@ struct CumulativeSum {
     visit("exclusive", exclusive);
     visit("reverse", reverse);
   }
-  void infer_shape(Relation& relation) const;
-  void evaluate(const Call& call) const;
   AxisMap axis_map(const Relation& relation) const { return AxisMap(relation).same_but(0, {axis}); }
   Permutes permute(const Relation& /*relation*/, const Axes& order) { return permute_axis(axis, order); }
+};
+
+/// Of plain numbers, added one by one in their own type. Integers wrap.
+struct CumulativeSum : ScanOrder {
+  static constexpr Signature signature{.name = "cumulative_sum", .summary = "Running totals along an axis"};
+
+  void infer_shape(Relation& relation) const;
+  void evaluate(const Call& call) const;
 };
 
 enum class Accumulation : uint8_t {
@@ -31,26 +36,17 @@ enum class Accumulation : uint8_t {
 };
 constexpr auto names_of(Accumulation /*tag*/) { return enum_names("product", "log_sum_exp"); }
 
-struct Cumulative {
+struct Cumulative : ScanOrder {
   static constexpr Signature signature{.name = "cumulative",
                                        .summary = "Running products or log-sum-exps along an axis"};
   Accumulation function = Accumulation::product;
-  int64_t axis = 0;
-  /// An element is not part of its own result.
-  bool exclusive = false;
-  /// It runs from the end of the axis.
-  bool reverse = false;
 
   void fields(Fields& visit) {
     visit("function", function);
-    visit("axis", axis);
-    visit("exclusive", exclusive);
-    visit("reverse", reverse);
+    ScanOrder::fields(visit);
   }
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
-  AxisMap axis_map(const Relation& relation) const { return AxisMap(relation).same_but(0, {axis}); }
-  Permutes permute(const Relation& /*relation*/, const Axes& order) { return permute_axis(axis, order); }
 };
 
 }  // namespace rq::ops

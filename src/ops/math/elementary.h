@@ -1,4 +1,4 @@
-// The rarer functions of one float. Unlike those of `Unary`, they have no kernel in any back end.
+// The rarer functions of one float. Unlike those of `Unary`, they have no kernel in generated C.
 #pragma once
 
 #include "ir/op.h"

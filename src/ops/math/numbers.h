@@ -45,6 +45,46 @@ void store_number(const View& view, int64_t index, T value) {
   }
 }
 
+/// `load_number` and `store_number` for a long loop, which need not look at the view's type each time.
+template <class T, class AnyView>
+class Numbers {
+ public:
+  explicit Numbers(const AnyView& view)
+      : view_(view),
+        own_(view.dtype() == dtype_of<T> ? view.template as<T>().data() : nullptr),
+        narrow_(std::integral<T> && view.dtype() == DType::i32 ? view.template as<int32_t>().data()
+                                                               : nullptr) {}
+
+  T operator[](int64_t index) const {
+    if (own_ != nullptr) return own_[index];
+    return std::integral<T> && narrow_ != nullptr ? static_cast<T>(narrow_[index])
+                                                  : load_number<T>(view_, index);
+  }
+  void set(int64_t index, T value) const {
+    if (own_ != nullptr) {
+      own_[index] = value;
+    } else if (std::integral<T> && narrow_ != nullptr) {
+      narrow_[index] = static_cast<int32_t>(value);
+    } else {
+      store_number(view_, index, value);
+    }
+  }
+
+ private:
+  template <class Stored>
+  using Pointer = std::conditional_t<std::same_as<AnyView, View>, Stored, const Stored>*;
+
+  const AnyView& view_;
+  Pointer<T> own_;
+  Pointer<int32_t> narrow_;
+};
+
+/// The view must outlive the result.
+template <class T, class AnyView>
+Numbers<T, AnyView> numbers_of(const AnyView& view) {
+  return Numbers<T, AnyView>(view);
+}
+
 /// The type in which sums and products of T wrap instead of overflowing.
 template <class T>
 using Wrapping = std::conditional_t<std::floating_point<T>, T, uint64_t>;

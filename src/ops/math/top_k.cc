@@ -8,9 +8,20 @@ namespace {
 
 /// The best positions so far, as a heap with the worst on top. It lives in the result, so a run allocates
 /// nothing; the standard heap functions cannot take its stride.
-template <class IsBetter>
+template <class Score>
 struct PositionHeap {
   int64_t& operator[](int64_t slot) const { return positions[slot * stride]; }
+
+  /// NaN is above every number.
+  template <class T>
+  bool beats(T a, T b) const {
+    if (smallest) std::swap(a, b);
+    return !(a <= b) && !std::isnan(b);
+  }
+  /// Of equal scores, the first is the better.
+  bool is_better(int64_t i, int64_t j) const {
+    return i < j ? !beats(score(j), score(i)) : beats(score(i), score(j));
+  }
 
   void sift_down(int64_t slot, int64_t size) const {
     for (int64_t child = 2 * slot + 1; child < size; slot = child, child = 2 * slot + 1) {
@@ -25,8 +36,8 @@ struct PositionHeap {
     for (int64_t slot = 0; slot < k; ++slot) (*this)[slot] = slot;
     for (int64_t slot = k / 2; slot >= 0; --slot) sift_down(slot, k);
     for (int64_t position = k; position < length; ++position) {
-      const int64_t worst = (*this)[0];
-      while (position < length && !is_better(position, worst)) ++position;
+      const auto worst = score((*this)[0]);
+      while (position < length && !beats(score(position), worst)) ++position;
       if (position == length) break;
       (*this)[0] = position;
       sift_down(0, k);
@@ -39,13 +50,9 @@ struct PositionHeap {
 
   int64_t* positions;
   int64_t stride;
-  IsBetter is_better;
+  Score score;
+  bool smallest;
 };
-
-template <class T>
-bool is_above(T a, T b) {
-  return a > b || (std::isnan(a) && !std::isnan(b));
-}
 
 }  // namespace
 
@@ -75,23 +82,15 @@ void TopK::evaluate(const Call& call) const {
   for (int64_t lane = 0; lane < from.lanes(); ++lane) {
     int64_t* positions = &call.result(1).as<int64_t>()[to.at(lane, 0)];
     const int64_t first = from.at(lane, 0);
-    const auto select = [&](const auto& number) {
-      const auto is_better = [&](int64_t i, int64_t j) {
-        const auto a = number(first + (smallest ? j : i) * from.inner);
-        const auto b = number(first + (smallest ? i : j) * from.inner);
-        if (a < b) return false;
-        return is_above(a, b) || (!is_above(b, a) && i < j);
-      };
-      PositionHeap<decltype(is_better)>{positions, to.inner, is_better}.select(k, from.length);
+    const auto select = [&](auto numbers) {
+      const auto score = [numbers, first, step = from.inner](int64_t i) { return numbers[first + i * step]; };
+      PositionHeap<decltype(score)>{positions, to.inner, score, smallest}.select(k, from.length);
     };
-    // Scores are nearly always one of these two, and there may be a million.
-    if (x.dtype() == DType::f32) {
-      select([scores = x.as<float>()](int64_t i) { return scores[i]; });
-    } else if (x.dtype() == DType::u8) {
-      select([scores = x.as<uint8_t>()](int64_t i) { return scores[i]; });
+    // Scores are often bytes, and there may be a million.
+    if (x.dtype() == DType::u8) {
+      select(x.as<uint8_t>());
     } else {
-      with_number_type(x.dtype(),
-                       [&]<class T>(T) { select([&](int64_t i) { return load_number<T>(x, i); }); });
+      with_number_type(x.dtype(), [&]<class T>(T) { select(numbers_of<T>(x)); });
     }
     for (int64_t i = 0; i < k; ++i) values.copy(to.at(lane, i), x, from.at(lane, positions[i * to.inner]));
   }

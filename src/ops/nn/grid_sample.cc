@@ -82,17 +82,20 @@ void sample_grid(const GridSample& op, const ConstView& x, const ConstView& grid
   const int64_t points = grid.extents().slice(1, grid.rank() - 1).product();
   std::array<GridTaps<T>, most_grid_axes + 1> by_axis{};
   by_axis[0].add(0, 1);
+  const auto inputs = numbers_of<T>(x);
+  const auto results = numbers_of<T>(y);
   const GridTaps<T>& taps = by_axis[image.size()];
   for (int64_t point = 0; point < x.extents()[0] * points; ++point) {
     for (int axis = 0; axis < image.size(); ++axis)
       by_axis[axis + 1].combine(by_axis[axis], {op, image[axis]},
                                 load_number<T>(grid, (point + 1) * image.size() - 1 - axis));
     const int64_t first_plane = point / points * channels;
+    const int64_t in_plane = point % points;
+    const int count = taps.count;
     for (int64_t plane = first_plane; plane < first_plane + channels; ++plane) {
       T sum = 0;
-      for (int i = 0; i < taps.count; ++i)
-        sum += taps.weights[i] * load_number<T>(x, plane * pixels + taps.offsets[i]);
-      store_number(y, plane * points + point % points, sum);
+      for (int i = 0; i < count; ++i) sum += taps.weights[i] * inputs[plane * pixels + taps.offsets[i]];
+      results.set(plane * points + in_plane, sum);
     }
   }
 }

@@ -1,5 +1,6 @@
 #include "ops/tensor/scatter.h"
 
+#include <cstring>
 #include <vector>
 
 #include "base/memory.h"
@@ -96,9 +97,18 @@ void ScatterElements::infer_shape(Relation& relation) const {
 
 void ScatterElements::evaluate(const Call& call) const {
   const ConstView& x = call.operand(0);
+  const auto for_each_element = [&](const auto& visit) {
+    for_each_indexed_element(x.extents(), call.operand(1), normalize_axis(axis, x.rank()), visit);
+  };
   scatter(call, combination, [&](VisitRun visit) {
-    for_each_indexed_element(x.extents(), call.operand(1), normalize_axis(axis, x.rank()),
-                             [&](int64_t index, int64_t offset) { visit(index, offset, 1); });
+    if (combination != Combination::none)
+      return for_each_element([&](int64_t index, int64_t offset) { visit(index, offset, 1); });
+    with_element_bits(x.dtype(), [&]<class T>(T) {
+      for_each_element(
+          [from = call.operand(2).data(), to = call.result().data()](int64_t index, int64_t offset) {
+            std::memcpy(to + offset * sizeof(T), from + index * sizeof(T), sizeof(T));
+          });
+    });
   });
 }
 

@@ -1,5 +1,6 @@
 #include "ir/rewrite.h"
 #include "ir/sign.h"
+#include "ops/layout/as_strided_copy.h"
 #include "ops/quant/lookup.h"
 #include "ops/quant/quantize.h"
 #include "ops/tensor/gather.h"
@@ -126,13 +127,33 @@ Rule compose_tables() {
           }};
 }
 
+// Between two tables, as the changes of sign at a model's ends are, a move may as well come first or last.
+Rule compose_tables_across_move() {
+  const Pattern x = any_value();
+  const Pattern inner = constant_value();
+  const Pattern outer = constant_value();
+  const Pattern move = result_of(nullptr, {op<Lookup>(x, inner)});
+  return {"compose-tables-across-move", op<Lookup>(move, outer), {}, [=](const Match& m, Builder& b) {
+            const Node node = m.node(move);
+            const auto type_of = [&](ValueId value) -> const Type& { return m.graph().type(value); };
+            if (node.operands.size() != 1 || node.results.size() != 1 || !node.attribute_inputs.empty() ||
+                !m.type(x).shape.is_static() || !m.type(move).shape.is_static() ||
+                !as_strided_copy(node, m[move], type_of, nullptr))
+              return m.root();
+            const ValueId table = b.constant(looked_up(m.constant(inner), m.constant(outer)));
+            if (m.type(move).element_count() > m.type(x).element_count())
+              return b.add(node.op, {b.add(Lookup{}, {m[x], table})});
+            return b.add(Lookup{}, {b.add(node.op, {m[x]}), table});
+          }};
+}
+
 Rule drop_identity_table() {
   const Pattern x = any_value();
   const Pattern table = constant_value();
   return {"drop-identity-table", op<Lookup>(x, table),
           [=](const Match& m) {
             const ConstView entries = m.constant(table).view();
-            if (entries.dtype() != m.type(x).dtype || !is_8_bit(entries.dtype())) return false;
+            if (entries.dtype() != m.type(x).dtype || bits_of(entries.dtype()) < 8) return false;
             int64_t same = 0;
             while (same < entries.size() && entries.integer(same) == range_of(entries.dtype()).min + same)
               ++same;
@@ -148,8 +169,8 @@ Rule drop_identity_table() {
 }  // namespace
 
 void merge_tables(Graph& graph) {
-  static const Rule rules[] = {look_past_reinterpret(), gather_as_table(), compose_tables(),
-                               drop_identity_table(), tabulate_byte_function()};
+  static const Rule rules[] = {look_past_reinterpret(),      gather_as_table(),     compose_tables(),
+                               compose_tables_across_move(), drop_identity_table(), tabulate_byte_function()};
   apply_rules(graph, rules);
 }
 

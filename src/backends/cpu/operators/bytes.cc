@@ -5,7 +5,6 @@
 #include "backends/cpu/operators/floats.h"
 #include "backends/cpu/operators/kernel_table.h"
 #include "backends/cpu/packing/add_term.h"
-#include "ops/nn/quantized_prelu.h"
 #include "ops/quant/binary.h"
 #include "ops/quant/lookup.h"
 #include "ops/quant/quantize.h"
@@ -99,29 +98,6 @@ std::optional<OpKernel> mul_kernel(const KernelContext& context, const ops::Quan
   return kernel_for(context, {"mul"}, [&] { return mul_loop(context, op); });
 }
 
-std::optional<ByteLoop> prelu_loop(const KernelContext& context, const ops::QuantizedPrelu& op) {
-  const auto branch = [&](const ops::Rescale& rescale, int64_t bound) {
-    return PackedEpilogue::for_term(bounded_accumulator(bound, rescale.at(0)), rescale.rounding,
-                                    context.kernels().lanes, byte_range(context.result(), {}));
-  };
-  std::optional<PackedEpilogue> positive = branch(op.positive, 255);
-  std::optional<PackedEpilogue> negative = branch(op.negative, int64_t{255} * 255);
-  if (!positive || !negative || positive->view().kind != negative->view().kind) return std::nullopt;
-  const kernels::BytePrelu prelu{context.type(0).quantization.zero_point(),
-                                 context.type(1).quantization.zero_point(), positive->view(),
-                                 negative->view()};
-  auto owner = std::make_shared<const std::pair<PackedEpilogue, PackedEpilogue>>(std::move(*positive),
-                                                                                 std::move(*negative));
-  return ByteLoop{"prelu", 0.9,
-                  [kernels = &context.kernels(), prelu, owner](const kernels::BinaryRows& pairs) {
-                    kernels->prelu(pairs, prelu);
-                  }};
-}
-
-std::optional<OpKernel> prelu_kernel(const KernelContext& context, const ops::QuantizedPrelu& op) {
-  return kernel_for(context, {"prelu"}, [&] { return prelu_loop(context, op); });
-}
-
 /// A table that only flips the sign bit, clamps, and flips it again needs no lookups.
 struct FlipAndClamp {
   uint8_t before;
@@ -195,7 +171,6 @@ std::optional<OpKernel> dequantize_kernel(const KernelContext& context) {
 void register_bytes(KernelTable& table) {
   table.add(add_kernel);
   table.add(mul_kernel);
-  table.add(prelu_kernel);
   table.add<ops::Lookup>(lookup_kernel);
   table.add(quantize_kernel);
   table.add<ops::Dequantize>(dequantize_kernel);

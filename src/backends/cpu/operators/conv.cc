@@ -239,13 +239,14 @@ std::optional<OpKernel> dynamic_conv_kernel(const KernelContext& context, const 
 
 OpKernel float_depthwise_kernel(const GemmLayer& layer, const WindowedImage& image) {
   const FloatFilters filters = FloatFilters::for_depthwise(layer);
-  OpKernel kernel =
-      banded_kernel("float depthwise", layer.context, image, /*fill=*/0, float_depthwise_cycles_per_tap,
-                    [kernels = &layer.context.kernels(), filters, clamp = layer.clamp](
-                        const KernelCall& call, const kernels::ImageBand& band) {
-                      kernels->float_depthwise({band, filters.panels(call), static_cast<float>(clamp.min),
-                                                static_cast<float>(clamp.max)});
-                    });
+  OpKernel kernel = banded_kernel(
+      "float depthwise", layer.context, image, /*fill=*/std::nullopt, float_depthwise_cycles_per_tap,
+      [kernels = &layer.context.kernels(), filters, image, clamp = layer.clamp](
+          const KernelCall& call, const kernels::ImageBand& band, int64_t top) {
+        kernels->float_depthwise({band, top, -image.x.before, image.y.input, image.x.input,
+                                  filters.panels(call), static_cast<float>(clamp.min),
+                                  static_cast<float>(clamp.max)});
+      });
   kernel.run = [filters, bands = std::move(kernel.run)](const KernelCall& call) {
     filters.prepare(call);
     bands(call);
@@ -291,7 +292,7 @@ std::optional<OpKernel> depthwise_kernel(const KernelContext& context, const ops
   return banded_kernel("depthwise", context, *image, context.type(0).quantization.zero_point(),
                        depthwise_cycles_per_tap,
                        [kernels, joined, filters = std::move(filters), offsets = std::move(offsets)](
-                           const KernelCall&, const kernels::ImageBand& band) {
+                           const KernelCall&, const kernels::ImageBand& band, int64_t) {
                          kernels->depthwise({.band = band,
                                              .joined = joined,
                                              .weights = filters->weights.as<uint8_t>(),

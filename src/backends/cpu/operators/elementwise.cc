@@ -30,13 +30,19 @@ class ExpandedOperand {
   /// period further.
   const uint8_t* block(const uint8_t* in, int64_t begin, int64_t end, bool is_first, uint8_t* room) const {
     if (is_in_place_) return in + begin * bytes_;
-    if (period_ == 0) return expand(in, begin, end, room);
+    if (period_ == 0) return !is_first && repeats_previous(begin, end) ? room : expand(in, begin, end, room);
     if (is_first) expand(in, 0, std::min(end - begin + period_ - 1, walk_.counts.product()), room);
     return room + begin % period_ * bytes_;
   }
 
  private:
   static constexpr int64_t longest_period = 4096;
+
+  /// Whether one element fills both this block and the one before, as a channel's does over a large plane.
+  bool repeats_previous(int64_t begin, int64_t end) const {
+    const int64_t width = walk_.counts.back();
+    return walk_.strides.back() == 0 && (begin - block_elements) / width == (end - 1) / width;
+  }
 
   const uint8_t* expand(const uint8_t* in, int64_t begin, int64_t end, uint8_t* room) const {
     for (uint8_t* out = room; begin < end;) {

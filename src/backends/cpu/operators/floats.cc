@@ -7,6 +7,7 @@
 #include "backends/cpu/operators/kernel_table.h"
 #include "ops/composite.h"
 #include "ops/math/binary.h"
+#include "ops/math/elementary.h"
 #include "ops/math/unary.h"
 #include "ops/quant/dynamic_quantize.h"
 
@@ -24,6 +25,16 @@ std::optional<FloatFunction> float_function(ops::UnaryFunction function) {
     REQUANT_CASE(hard_sigmoid)
     REQUANT_CASE(leaky_relu)
     REQUANT_CASE(elu)
+#undef REQUANT_CASE
+    default: return std::nullopt;
+  }
+}
+
+std::optional<FloatFunction> float_function(ops::ElementaryFunction function) {
+  switch (function) {
+#define REQUANT_CASE(name) \
+  case ops::ElementaryFunction::name: return FloatFunction::name;
+    REQUANT_ELEMENTARY_FUNCTIONS(REQUANT_CASE)
 #undef REQUANT_CASE
     default: return std::nullopt;
   }
@@ -76,7 +87,8 @@ std::optional<OpKernel> float_unary_kernel(const KernelContext& context) {
   const Op& op = context.node().op;
   const std::optional<kernels::FloatUnary> unary = float_unary_of(op);
   if (context.dtype(0) != DType::f32 || !unary) return std::nullopt;
-  const std::string name = op.is<ops::Clip>() ? "clip" : to_text(op.as<ops::Unary>()->function);
+  const std::string name =
+      op.is<ops::Unary>() ? to_text(op.as<ops::Unary>()->function) : std::string(op.name());
   return float_map_kernel("float " + name, context, context.kernels().float_unary, *unary);
 }
 
@@ -162,6 +174,10 @@ std::optional<OpKernel> dynamic_quantize_kernel(const KernelContext& context) {
 std::optional<kernels::FloatUnary> float_unary_of(const Op& op) {
   if (const auto* clip = op.as<ops::Clip>())
     return {{FloatFunction::clamp, static_cast<float>(clip->clamp.min), static_cast<float>(clip->clamp.max)}};
+  if (const auto* elementary = op.as<ops::Elementary>()) {
+    const std::optional<FloatFunction> function = float_function(elementary->function);
+    return function ? std::optional(kernels::FloatUnary{*function}) : std::nullopt;
+  }
   const auto* unary = op.as<ops::Unary>();
   const std::optional<FloatFunction> function =
       unary != nullptr ? float_function(unary->function) : std::nullopt;
@@ -175,13 +191,11 @@ std::optional<FloatOperation> float_operation_of(const Op& op) {
 }
 
 kernels::QuantizeFloats byte_quantization(const ops::Quantize& op, const Type& bytes) {
-  return {bytes.quantization.scale(),
-          op.ties == ops::Ties::away ? kernels::ToInteger::ties_away : kernels::ToInteger::ties_even,
-          byte_range(bytes, op.clamp)};
+  return {bytes.quantization.scale(), rounding_of(op), byte_range(bytes, op.clamp)};
 }
 
 void register_floats(KernelTable& table) {
-  table.add<ops::Unary, ops::Clip>(float_unary_kernel);
+  table.add<ops::Unary, ops::Elementary, ops::Clip>(float_unary_kernel);
   table.add(half_cast_kernel);
   table.add<ops::Binary>(float_binary_kernel);
   table.add<ops::DynamicQuantize>(dynamic_quantize_kernel);

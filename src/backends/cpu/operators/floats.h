@@ -16,4 +16,8 @@ std::optional<kernels::FloatOperation> float_operation_of(const Op& op);
 /// How the `quantize` loop gives such bytes, which are u8 with one scale.
 kernels::QuantizeFloats byte_quantization(const ops::Quantize& op, const Type& bytes);
 
+inline kernels::ToInteger rounding_of(const ops::Quantize& op) {
+  return op.ties == ops::Ties::away ? kernels::ToInteger::ties_away : kernels::ToInteger::ties_even;
+}
+
 }  // namespace rq::cpu

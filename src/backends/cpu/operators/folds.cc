@@ -39,36 +39,43 @@ bool SumFinisher::takes(const KernelContext& context, int64_t cells) {
          is_narrow_integer(context.result().dtype);
 }
 
-int64_t SumFinisher::result_of(int64_t sum, int64_t divisor) const {
-  return rescale_ ? form_.zero_point + rescale_mean(sum, divisor, rescale_.at(0), rescale_.rounding)
-                  : origin_ + divide_ties_away(sum + divisor * (zero_point_ - origin_), divisor);
-}
-
 void SumFinisher::operator()(const kernels::Cells& cells, int64_t divisor, uint8_t* scratch,
                              uint8_t* out) const {
-  const int64_t count = cells.rows * cells.columns;
-  if (element_ == DType::u8) {
-    auto* sums = reinterpret_cast<int32_t*>(scratch);
-    kernels_->sum_pixels(static_cast<const uint8_t*>(cells.in), cells.rows, cells.row_stride, cells.columns,
-                         cells.column_stride, cells.channels, sums);
-    return finish_bytes(sums, count, divisor, out, cells.channels);
-  }
+  const int64_t terms = cells.rows * cells.columns;
+  const int64_t count = cells.windows * cells.channels;
   auto* sums = reinterpret_cast<int64_t*>(scratch);
   const auto raised = static_cast<uint16_t>(-range_of(element_).min);
-  kernels_->sum_int16(cells, raised, sums);
-  for (int64_t c = 0; c < cells.channels; ++c) sums[c] -= count * (zero_point_ + raised);
-  if (rescale_ && rescale_.rounding == Rounding::float32) {
-    auto* products = reinterpret_cast<float*>(sums + cells.channels);
-    kernels_->dequantize_integers({sums}, static_cast<float>(rescale_.at(0).value()), 0, products,
-                                  cells.channels);
-    return kernels_->quantize_integers(products, static_cast<float>(divisor), kernels::ToInteger::ties_even,
-                                       form_, out, cells.channels);
+  if (element_ == DType::u8) {
+    auto* narrow = reinterpret_cast<int32_t*>(sums + count);
+    kernels_->sum_bytes(cells, narrow);
+    if (finish_bytes(narrow, terms, divisor, out, count)) return;
+    std::copy_n(narrow, count, sums);
+  } else {
+    kernels_->sum_int16(cells, raised, sums);
   }
-  for (int64_t c = 0; c < cells.channels; ++c) sums[c] = result_of(sums[c], divisor) - form_.zero_point;
-  kernels_->store_integers(sums, form_, out, cells.channels);
+  const int64_t excess = terms * (zero_point_ + raised);
+  for (int64_t i = 0; i < count; ++i) sums[i] -= excess;
+  finish(sums, divisor, out, count);
 }
 
-void SumFinisher::finish_bytes(const int32_t* sums, int64_t cells, int64_t divisor, uint8_t* out,
+void SumFinisher::finish(int64_t* sums, int64_t divisor, uint8_t* out, int64_t count) const {
+  if (!rescale_) {
+    for (int64_t i = 0; i < count; ++i)
+      sums[i] =
+          origin_ + divide_ties_away(sums[i] + divisor * (zero_point_ - origin_), divisor) - form_.zero_point;
+  } else if (rescale_.rounding == Rounding::float32) {
+    auto* products = reinterpret_cast<float*>(sums + count);
+    kernels_->dequantize_integers({sums}, static_cast<float>(rescale_.at(0).value()), 0, products, count);
+    return kernels_->quantize_integers(products, static_cast<float>(divisor), kernels::ToInteger::ties_even,
+                                       form_, out, count);
+  } else {
+    const Multiplier multiplier = mean_multiplier(rescale_.at(0), divisor);
+    for (int64_t i = 0; i < count; ++i) sums[i] = rescale(sums[i], multiplier, rescale_.rounding);
+  }
+  kernels_->store_integers(sums, form_, out, count);
+}
+
+bool SumFinisher::finish_bytes(const int32_t* sums, int64_t cells, int64_t divisor, uint8_t* out,
                                int64_t count) const {
   const auto offset = static_cast<int32_t>(-cells * zero_point_);
   // The vector loop rounds correctly up to 2^29, and each term is below 2^8.
@@ -76,16 +83,14 @@ void SumFinisher::finish_bytes(const int32_t* sums, int64_t cells, int64_t divis
       std::abs(rescale_.at(0).value()) * static_cast<double>(cells) < 0x1p21 * static_cast<double>(divisor)) {
     const kernels::ByteRange range{static_cast<uint8_t>(form_.zero_point), static_cast<uint8_t>(form_.min),
                                    static_cast<uint8_t>(form_.max)};
-    return kernels_->finish_means(sums, offset, static_cast<float>(rescale_.at(0).value()),
-                                  static_cast<float>(divisor), range, out, count);
+    kernels_->finish_means(sums, offset, static_cast<float>(rescale_.at(0).value()),
+                           static_cast<float>(divisor), range, out, count);
+    return true;
   }
-  if (!rescale_ && std::max(cells, divisor) <= largest_float_divisor) {
-    const auto shift = static_cast<int32_t>(offset + divisor * (zero_point_ - origin_));
-    return divide_in_floats(sums, shift, static_cast<int32_t>(divisor), origin_, form_, out, count);
-  }
-  const IntegerRange range{form_.min, form_.max};
-  for (int64_t i = 0; i < count; ++i)
-    out[i] = static_cast<uint8_t>(range.clamp(result_of(int64_t{sums[i]} + offset, divisor)));
+  if (rescale_ || std::max(cells, divisor) > largest_float_divisor) return false;
+  const auto shift = static_cast<int32_t>(offset + divisor * (zero_point_ - origin_));
+  divide_in_floats(sums, shift, static_cast<int32_t>(divisor), origin_, form_, out, count);
+  return true;
 }
 
 std::optional<kernels::IntegerExtreme> integer_extreme(DType dtype, bool smallest, const ops::Clamp& clamp) {

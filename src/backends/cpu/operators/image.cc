@@ -77,9 +77,10 @@ void WindowedImage::pad_band(const uint8_t* image, int64_t first, int64_t last, 
   fill_elements(unfilled, band + rows * padded - unfilled, fill, element_bytes);
 }
 
-OpKernel banded_kernel(std::string_view name, const KernelContext& context, const WindowedImage& image,
-                       uint32_t fill, double cycles_per_tap,
-                       std::function<void(const KernelCall&, const kernels::ImageBand&)> compute) {
+OpKernel banded_kernel(
+    std::string_view name, const KernelContext& context, const WindowedImage& image,
+    std::optional<uint32_t> fill, double cycles_per_tap,
+    std::function<void(const KernelCall&, const kernels::ImageBand&, int64_t top)> compute) {
   const auto taps = static_cast<double>(context.result().element_count()) *
                     static_cast<double>(image.y.kernel * image.x.kernel + 6);
   const WorkSplit rows = context.split(image.batch * image.y.output, taps * cycles_per_tap);
@@ -88,25 +89,27 @@ OpKernel banded_kernel(std::string_view name, const KernelContext& context, cons
   auto run = [=, compute = std::move(compute)](const KernelCall& call, int64_t begin, int64_t end,
                                                uint8_t* scratch) {
     const auto& [batch, channels, element_bytes, y, x, z] = image;
-    const kernels::ImageBand shape{.in_row_bytes = image.padded_row_bytes(),
+    const kernels::ImageBand shape{.in_row_bytes = fill ? image.padded_row_bytes() : image.row_bytes(),
                                    .channels = channels,
                                    .y = {y.kernel, y.stride, y.dilation},
                                    .x = {x.kernel, x.stride, x.dilation},
                                    .out_width = x.output};
     for_each_line(begin, end, image.y.output, [&](int64_t item, int64_t first, int64_t last) {
       kernels::ImageBand band = shape;
-      band.in = scratch;
+      const uint8_t* in = call.in() + item * image.image_bytes();
+      band.in = fill ? scratch : in;
       for (; first < last; first += band.out_rows) {
         band.out_rows = std::min(band_rows, last - first);
         band.out = call.out() + (item * image.y.output + first) * band.out_width * out_pixel_bytes;
-        image.pad_band(call.in() + item * image.image_bytes(), first, first + band.out_rows, fill, scratch);
-        compute(call, band);
+        if (fill) image.pad_band(in, first, first + band.out_rows, *fill, scratch);
+        compute(call, band, image.y.position(first, 0));
         const int64_t start = (item * image.y.output + first) * band.out_width * image.channels;
         call.finished(start, start + band.out_rows * band.out_width * image.channels, scratch);
       }
     });
   };
-  OpKernel kernel = range_kernel(name, rows, std::move(run), image.band_bytes(band_rows), /*packed_from=*/1);
+  OpKernel kernel =
+      range_kernel(name, rows, std::move(run), fill ? image.band_bytes(band_rows) : 0, /*packed_from=*/1);
   kernel.takes_rider = true;
   kernel.rows = {.axis = image.y};
   if (!image.is_one_image()) kernel.run_range = nullptr;

@@ -58,9 +58,11 @@ struct WindowedImage {
 /// The input of a `Conv`.
 std::optional<WindowedImage> conv_image(const KernelContext& context);
 
-/// Pads the image one band of rows at a time, and calls `compute` to produce each band's output rows.
-OpKernel banded_kernel(std::string_view name, const KernelContext& context, const WindowedImage& image,
-                       uint32_t fill, double cycles_per_tap,
-                       std::function<void(const KernelCall&, const kernels::ImageBand&)> compute);
+/// Calls `compute` to produce each band of output rows, with the input row at which its first window starts.
+/// The band reads a copy that is padded with `fill`, or without one the image itself.
+OpKernel banded_kernel(
+    std::string_view name, const KernelContext& context, const WindowedImage& image,
+    std::optional<uint32_t> fill, double cycles_per_tap,
+    std::function<void(const KernelCall&, const kernels::ImageBand&, int64_t top)> compute);
 
 }  // namespace rq::cpu

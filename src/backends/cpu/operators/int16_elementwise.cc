@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/operators/elementwise.h"
+#include "backends/cpu/operators/floats.h"
 #include "backends/cpu/operators/kernel_table.h"
 #include "backends/cpu/packing/add_term.h"
 #include "backends/cpu/packing/int64_epilogue.h"
@@ -156,11 +157,9 @@ std::optional<OpKernel> int16_quantize_kernel(const KernelContext& context, cons
   if (context.dtype(0) != DType::f32 || context.node().operands.size() > 1 ||
       !is_narrow_integer(result.dtype) || !result.quantization.is_per_tensor())
     return std::nullopt;
-  const auto rounding =
-      op.ties == ops::Ties::away ? kernels::ToInteger::ties_away : kernels::ToInteger::ties_even;
   return block_kernel(
       "wide quantize", context, 1,
-      [kernels = &context.kernels(), rounding, scale = result.quantization.scale(),
+      [kernels = &context.kernels(), rounding = rounding_of(op), scale = result.quantization.scale(),
        form = integer_form(result, op.clamp)](const BlockOperands& in, uint8_t* out, int64_t count) {
         kernels->quantize_integers(reinterpret_cast<const float*>(in[0]), scale, rounding, form, out, count);
       });

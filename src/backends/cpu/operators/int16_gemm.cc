@@ -29,6 +29,11 @@ struct PaddedVolume {
     return size <= std::min(0x1p29, 0x1p21 + 64 * input_size) ? std::optional(volume) : std::nullopt;
   }
 
+  bool is_unpadded() const {
+    return std::ranges::equal(axes, extents, [](const ops::WindowAxis& axis, int64_t extent) {
+      return axis.before == 0 && axis.input == extent;
+    });
+  }
   int64_t pixel_count() const { return batch * extents[0] * extents[1] * extents[2]; }
   int64_t output_count() const { return batch * axes[0].output * axes[1].output * axes[2].output; }
   int64_t index(int64_t item, int64_t z, int64_t y, int64_t x) const {
@@ -104,13 +109,15 @@ class ComputedFilters {
   int64_t zero_point_count_;
 };
 
-/// The shared scratch holds the padded input and then, for computed filters, their biases and packed weights.
+/// The shared scratch holds the padded input, unless that is read in place, and then, for computed filters,
+/// their biases and packed weights.
 class Int16Conv {
  public:
   Int16Conv(const GemmLayer& layer, const PaddedVolume& volume, int64_t groups,
             const std::vector<int64_t>& biases, double largest_bias)
       : kernels_(&layer.context.kernels()),
         volume_(volume),
+        channels_(layer.channels()),
         gemm_(layer, layer.context.type(Operand::weights).element_count() / layer.channels(),
               layer.channels(), groups, largest_bias),
         pixels_(layer.context.split(volume.pixel_count(),
@@ -118,6 +125,8 @@ class Int16Conv {
         outputs_(layer.context.split(
             volume.output_count(), static_cast<double>(volume.output_count()) * gemm_.cycles_per_row(), 8)) {
     list_runs(groups);
+    copies_ = layer.context.dtype(0) != DType::i16 || !volume.is_unpadded() || !layer.context.has_slack(0) ||
+              gemm_.weights.overread() > arena_slack;
     if (layer.has_constant_filters()) {
       pack(layer, groups, biases);
     } else {
@@ -126,11 +135,11 @@ class Int16Conv {
   }
 
   OpKernel make_op_kernel() const {
-    return {
-        .name = gemm_.weights.is_depthwise() ? "wide depthwise" : "wide gemm",
-        .run = *this,
-        .scratch_bytes = gemm_.scratch_bytes(),
-        .shared_bytes = image_bytes() + (computed_ ? computed_->bias_bytes() + gemm_.weights.bytes() : 0)};
+    return {.name = gemm_.weights.is_depthwise() ? "wide depthwise" : "wide gemm",
+            .run = *this,
+            .scratch_bytes = gemm_.scratch_bytes(),
+            .shared_bytes = image_bytes() + (computed_ ? computed_->bias_bytes() + gemm_.weights.bytes() : 0),
+            .takes_rider = true};
   }
 
   void operator()(const KernelCall& call) const {
@@ -138,20 +147,24 @@ class Int16Conv {
     if (computed_)
       computed_->pack(call, gemm_, reinterpret_cast<int64_t*>(room), room + computed_->bias_bytes());
     const void* packed = computed_ ? room + computed_->bias_bytes() : packed_->as<uint8_t>();
-    call.parallel_for(
-        pixels_, [&](int64_t begin, int64_t end, uint8_t*) { volume_.fill(call, gemm_.left, begin, end); });
+    if (copies_)
+      call.parallel_for(
+          pixels_, [&](int64_t begin, int64_t end, uint8_t*) { volume_.fill(call, gemm_.left, begin, end); });
+    const auto* image = copies_ ? reinterpret_cast<const int16_t*>(call.shared) : call.in<int16_t>();
     call.parallel_for(outputs_, [&](int64_t begin, int64_t end, uint8_t* scratch) {
       for (; begin < end; begin += gemm_.block_rows()) {
         const int64_t count = std::min(gemm_.block_rows(), end - begin);
-        sum_block(packed, reinterpret_cast<const int16_t*>(call.shared), begin, count, scratch);
+        sum_block(packed, image, begin, count, scratch);
         narrow_ ? gemm_.finish(call, *narrow_, begin, count, scratch)
                 : gemm_.finish(call, begin, count, scratch);
+        call.finished(begin * channels_, (begin + count) * channels_, scratch);
       }
     });
   }
 
  private:
   int64_t image_bytes() const {
+    if (!copies_) return 0;
     return round_up(2 * volume_.pixel_count() * volume_.channels + gemm_.weights.overread(),
                     Buffer::alignment);
   }
@@ -219,9 +232,10 @@ class Int16Conv {
     if (!is_pointwise_) {
       const int64_t runs = std::ssize(offsets_);
       for_each_run(image, begin, count, [&](int64_t row, const int16_t* window, int64_t length) {
-        for (int64_t i = 0; i < length; ++i) {
-          kernels_->gather_rows(window + i * window_stride(), offsets_.data(),
-                                gemm_.rows(scratch) + (row + i) * runs * run_size_, runs, 2 * run_size_);
+        for (int64_t run = 0; run < runs; ++run) {
+          kernels_->copy_rows(window + offsets_[run] / 2, 2 * window_stride(),
+                              gemm_.rows(scratch) + (row * runs + run) * run_size_, 2 * runs * run_size_,
+                              length, 2 * run_size_);
         }
       });
     }
@@ -243,12 +257,14 @@ class Int16Conv {
 
   const kernels::Kernels* kernels_;
   PaddedVolume volume_;
+  int64_t channels_;
   Int16RowBlock gemm_;
   WorkSplit pixels_;
   WorkSplit outputs_;
   std::vector<int32_t> offsets_;
   int64_t run_size_ = 0;
   bool is_pointwise_ = false;
+  bool copies_ = true;
   std::shared_ptr<const Buffer> packed_;
   /// Set if 32 bits hold the accumulators.
   std::shared_ptr<const PackedEpilogue> narrow_;

@@ -112,6 +112,29 @@ std::optional<OpKernel> integer_binary_kernel(const KernelContext& context) {
                       });
 }
 
+/// A block with a divisor that can fail or overflow is left to the definition.
+std::optional<OpKernel> int32_division_kernel(const KernelContext& context, const ops::Binary& op) {
+  if (op.function != BinaryFunction::div || context.dtype(0) != DType::i32) return std::nullopt;
+  return block_kernel(
+      "integer div", context, 1.5,
+      [kernels = &context.kernels(), op, place = context.place(), scalar = Type{DType::i32, Shape::scalar()}](
+          const BlockOperands& in, uint8_t* out, int64_t count) {
+        const auto* a = reinterpret_cast<const int32_t*>(in[0]);
+        const auto* b = reinterpret_cast<const int32_t*>(in[1]);
+        auto* quotients = reinterpret_cast<int32_t*>(out);
+        bool is_done = false;
+        kernels->divide_int32(a, b, is_done, quotients, count);
+        for (int64_t i = 0; !is_done && i < count; ++i) {
+          const View result(scalar, quotients + i);
+          in_context(
+              [&] { return *place; },
+              [&] {
+                op.evaluate({std::array{ConstView(scalar, a + i), ConstView(scalar, b + i)}, {&result, 1}});
+              });
+        }
+      });
+}
+
 std::optional<OpKernel> bitwise_kernel(const KernelContext& context, const ops::Bitwise& op) {
   using enum kernels::IntegerOperation;
   if (op.function > ops::BitwiseFunction::bit_xor || !storage_of(context.dtype(0)) ||
@@ -194,6 +217,7 @@ void register_masks_and_indices(KernelTable& table) {
   table.add<ops::Clip>(integer_clip_kernel);
   table.add<ops::Binary>(compare_kernel);
   table.add<ops::Binary>(integer_binary_kernel);
+  table.add(int32_division_kernel);
   table.add(bitwise_kernel);
   table.add(integer_unary_kernel);
   table.add<ops::Where>(where_kernel);

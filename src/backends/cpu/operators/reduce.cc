@@ -13,9 +13,6 @@ namespace {
 
 using ops::Reduction;
 
-/// Results are computed this many at a time, so that their accumulators stay in L1.
-constexpr int64_t most_at_once = 1024;
-
 /// Views the operand as [outer, reduced, inner], if the reduced axes are adjacent.
 std::optional<ops::AxisSplit> reduced_axes(const KernelContext& context) {
   const Extents extents = context.extents(0);
@@ -45,6 +42,14 @@ OpKernel cells_kernel(std::string_view name, const KernelContext& context, const
       name, context,
       [=, in_bytes = bytes_of(context.dtype(0)), out_bytes = bytes_of(context.result().dtype)](
           const uint8_t* in, int64_t begin, int64_t count, uint8_t* scratch, uint8_t* out) {
+        if (split.inner == 1) {
+          return fold({.in = in + begin * split.length * in_bytes,
+                       .columns = split.length,
+                       .column_stride = 1,
+                       .windows = count,
+                       .window_stride = split.length},
+                      scratch, out);
+        }
         for_each_line(begin, begin + count, split.inner, [&](int64_t outer, int64_t first, int64_t last) {
           const kernels::Cells cells{.in = in + (outer * split.length * split.inner + first) * in_bytes,
                                      .columns = split.length,
@@ -79,22 +84,11 @@ std::optional<OpKernel> integer_sum_kernel(const KernelContext& context, const o
   const std::optional<ops::AxisSplit> split = reduced_axes(context);
   if (!reduce.rescale || !split || !SumFinisher::takes(context, split->length)) return std::nullopt;
   const SumFinisher finish(context, reduce.rescale, reduce.clamp, 0);
-  const int64_t length = split->length;
-  const int64_t divisor = reduce.function == Reduction::mean ? length : 1;
-  const bool on_bytes = context.dtype(0) == DType::u8;
-  if (!on_bytes || split->inner != 1) {
-    return cells_kernel(on_bytes ? "byte sum" : "wide sum", context, *split,
-                        [=](const kernels::Cells& cells, uint8_t* scratch, uint8_t* out) {
-                          finish(cells, divisor, scratch, out);
-                        });
-  }
-  return results_kernel("byte sum", context,
-                        [=, kernels = &context.kernels()](const uint8_t* in, int64_t begin, int64_t count,
-                                                          uint8_t* scratch, uint8_t* out) {
-                          auto* sums = reinterpret_cast<int32_t*>(scratch);
-                          kernels->sum_rows(in + begin * length, count, length, sums);
-                          finish.finish_bytes(sums, length, divisor, out, count);
-                        });
+  const int64_t divisor = reduce.function == Reduction::mean ? split->length : 1;
+  return cells_kernel(context.dtype(0) == DType::u8 ? "byte sum" : "wide sum", context, *split,
+                      [=](const kernels::Cells& cells, uint8_t* scratch, uint8_t* out) {
+                        finish(cells, divisor, scratch, out);
+                      });
 }
 
 std::optional<OpKernel> float_sum_kernel(const KernelContext& context, const ops::Reduce& reduce) {
@@ -117,6 +111,17 @@ std::optional<OpKernel> float_sum_kernel(const KernelContext& context, const ops
                           kernels->float_sum_rows(reinterpret_cast<const float*>(in) + begin * length, count,
                                                   length, divisor, reinterpret_cast<float*>(out));
                         });
+}
+
+std::optional<OpKernel> float_product_kernel(const KernelContext& context, const ops::Reduce& reduce) {
+  const std::optional<ops::AxisSplit> split = reduced_axes(context);
+  if (context.dtype(0) != DType::f32 || !reduce.clamp.is_open() || !split ||
+      reduce.function != Reduction::product)
+    return std::nullopt;
+  return cells_kernel("float product", context, *split,
+                      [kernels = &context.kernels()](const kernels::Cells& cells, uint8_t*, uint8_t* out) {
+                        kernels->float_products(cells, reinterpret_cast<float*>(out));
+                      });
 }
 
 std::optional<OpKernel> extreme_kernel(const KernelContext& context, const ops::Reduce& reduce) {
@@ -154,8 +159,9 @@ std::optional<OpKernel> plain_integer_kernel(const KernelContext& context, const
                           const kernels::Cells& cells, uint8_t* scratch, uint8_t* out) {
                         auto* totals = reinterpret_cast<int64_t*>(scratch);
                         kernels->fold_integers(cells, *storage_of(dtype), operation, totals);
-                        for (int64_t c = 0; is_mean && c < cells.channels; ++c) totals[c] /= cells.columns;
-                        kernels->store_integers(totals, {bytes_of(dtype)}, out, cells.channels);
+                        const int64_t count = cells.windows * cells.channels;
+                        for (int64_t i = 0; is_mean && i < count; ++i) totals[i] /= cells.columns;
+                        kernels->store_integers(totals, {bytes_of(dtype)}, out, count);
                       });
 }
 
@@ -163,6 +169,17 @@ std::optional<OpKernel> arg_extreme_kernel(const KernelContext& context, const o
   if (op.last_of_equals) return std::nullopt;
   const Extents extents = context.extents(0);
   const ops::AxisSplit split(extents, normalize_axis(op.axis, extents.size()));
+  if (context.dtype(0) == DType::f32 && split.inner == 1 && split.length >= context.kernels().lanes) {
+    return results_kernel("arg max", context,
+                          [kernels = &context.kernels(), smallest = op.smallest, length = split.length,
+                           index_bytes = bytes_of(op.to)](const uint8_t* in, int64_t begin, int64_t count,
+                                                          uint8_t* scratch, uint8_t* out) {
+                            auto* positions = reinterpret_cast<int64_t*>(scratch);
+                            kernels->float_arg_extreme(reinterpret_cast<const float*>(in) + begin * length,
+                                                       count, length, smallest, positions);
+                            kernels->store_integers(positions, {index_bytes}, out, count);
+                          });
+  }
   if (context.dtype(0) == DType::f32)
     return scanning_arg_kernel<float>(context, split,
                                       [sign = op.smallest ? -1.0F : 1.0F](float x) { return sign * x; });
@@ -190,6 +207,7 @@ void register_reduce(KernelTable& table) {
   table.add(extreme_kernel);
   table.add(arg_extreme_kernel);
   table.add(float_sum_kernel);
+  table.add(float_product_kernel);
   table.add(plain_integer_kernel);
 }
 

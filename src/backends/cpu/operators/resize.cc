@@ -182,6 +182,14 @@ OpKernel float_resize_kernel(const KernelContext& context, ResizedImage found) {
     if (image.has_one_axis()) std::fill_n(lower, in_count, 0.0F);
     for (int64_t row = begin; row < end; ++row) {
       const ops::ResizeTap tap = image.row_tap(row);
+      if (is_float && channels == 1) {
+        const float* below = image.has_one_axis() ? lower : call.in<float>() + tap.high * in_count;
+        kernels->blend_plane({{call.in<float>() + tap.low * in_count, below, taps.data(), out_count, 1,
+                               call.out<float>() + row * out_count},
+                              1 - tap.fraction,
+                              tap.fraction});
+        continue;
+      }
       weigh(tap.low, 1 - tap.fraction, upper);
       if (!image.has_one_axis()) weigh(tap.high, tap.fraction, lower);
       kernels->blend_floats({upper, lower, taps.data(), std::ssize(taps), channels, blended});

@@ -79,14 +79,15 @@ OpKernel strided_softmax_kernel(const KernelContext& context, const ops::AxisSpl
     });
   };
   return parallel_kernel("float softmax", softmax_lanes(context, split.length, 16), std::move(run),
-                         4 * (1 + 2 * split.length) * widest);
+                         4 * (1 + (logarithm ? 2 : 1) * split.length) * widest);
 }
 
 OpKernel log_softmax_kernel(const KernelContext& context, int64_t length, float beta) {
   const int64_t block = std::max<int64_t>(1024 / length, 1);
   auto run = [=, kernels = &context.kernels()](const KernelCall& call, int64_t begin, int64_t end,
                                                uint8_t* scratch) {
-    auto* each_row = reinterpret_cast<float*>(scratch);
+    auto* peaks = reinterpret_cast<int64_t*>(scratch);
+    auto* each_row = reinterpret_cast<float*>(peaks + block);
     float* terms = each_row + block;
     for (; begin < end; begin += block) {
       const int64_t rows = std::min(block, end - begin);
@@ -95,42 +96,40 @@ OpKernel log_softmax_kernel(const KernelContext& context, int64_t length, float 
       const auto apply = [&](const float* from, FloatOperation operation, kernels::RowOperand values) {
         kernels->float_binary({{from, length}, values, out, rows, length}, operation);
       };
-      for (int64_t r = 0; r < rows; ++r)
-        kernels->float_extremes({in + r * length, 1, 0, length, 1, 1}, false, each_row + r);
+      kernels->float_extremes({in, 1, 0, length, 1, 1, rows, length}, false, each_row);
       apply(in, FloatOperation::sub, {each_row, 1, false});
       if (beta != 1) apply(out, FloatOperation::mul, {&beta, 0, false});
       kernels->float_unary(out, {kernels::FloatFunction::exp}, terms, rows * length);
-      // This takes the largest input's term, 1, out of the sum. If that input is NaN, so is every result.
-      for (int64_t r = 0; r < rows; ++r)
-        terms[std::find(in + r * length, in + (r + 1) * length - 1, each_row[r]) - in] -= 1;
+      // This takes the largest input's term, 1, out of the sum. If any input is NaN, so is every result.
+      kernels->float_arg_extreme(in, rows, length, false, peaks);
+      for (int64_t r = 0; r < rows; ++r) terms[r * length + peaks[r]] -= 1;
       kernels->float_sum_rows(terms, rows, length, 1, each_row);
       kernels->float_unary(each_row, {kernels::FloatFunction::log1p}, each_row, rows);
       apply(out, FloatOperation::sub, {each_row, 1, false});
     }
   };
   return parallel_kernel("log softmax", softmax_lanes(context, length), std::move(run),
-                         4 * block * (1 + length));
+                         4 * block * (3 + length));
 }
 
 OpKernel int16_table_softmax_kernel(const KernelContext& context, int64_t length) {
   const auto& op = context.op<ops::TableSoftmax>();
   return row_kernel(
-      "wide table softmax", context, length, 12 * length,
+      "wide table softmax", context, length, 10 * length,
       [=, kernels = &context.kernels(), dtype = context.dtype(0),
        form = integer_form(context.result(), op.clamp)](const KernelCall& call, int64_t start,
                                                         uint8_t* scratch) {
-        const std::span values(reinterpret_cast<int64_t*>(scratch), static_cast<size_t>(length));
-        auto* scaled = reinterpret_cast<float*>(scratch + values.size_bytes());
-        kernels->load_integers(integers_at(call.in() + start * bytes_of(dtype), dtype), 0, 1, values.data(),
-                               length);
-        const int64_t largest = *std::max_element(values.begin(), values.end());
+        auto* weights = reinterpret_cast<int32_t*>(scratch);
+        auto* scaled = reinterpret_cast<float*>(weights + length);
+        auto* values = reinterpret_cast<int16_t*>(scaled + length);
+        kernels->load_int16(integers_at(call.in() + start * bytes_of(dtype), dtype),
+                            dtype == DType::u16 ? 0x8000 : 0, values, length);
+        int16_t largest = 0;
+        kernels->integer_extremes({values, 1, 0, length, 1, 1}, {2, 0x8000, 0, UINT16_MAX}, &largest);
         const auto* table = call.in<int32_t>(1);
         int64_t sum = 0;
-        for (int64_t& value : values) {
-          value = table[largest - value];
-          sum += value;
-        }
-        kernels->dequantize_integers({values.data(), kernels::IntegerType::i64},
+        for (int64_t i = 0; i < length; ++i) sum += weights[i] = table[largest - values[i]];
+        kernels->dequantize_integers({weights, kernels::IntegerType::i32},
                                      op.multiplier / static_cast<float>(sum), 0, scaled, length);
         kernels->quantize_integers(scaled, 1, kernels::ToInteger::ties_even, form,
                                    call.out() + start * form.bytes, length);

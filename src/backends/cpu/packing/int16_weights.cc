@@ -41,7 +41,7 @@ int64_t Int16Weights::bytes() const {
          2 * (is_depthwise_ ? 2 * k_groups_ * partial_stride_ : groups_ * chunks_ * digits_ * part_size());
 }
 
-int64_t Int16Weights::overread() const { return 4 * chunks_ + kernels::widest_vector; }
+int64_t Int16Weights::overread() const { return is_depthwise_ ? kernels::widest_vector : 4 * chunks_; }
 
 const int16_t* Int16Weights::packed_weights(const void* packed) const {
   return static_cast<const int16_t*>(packed) + starts_bytes() / 2;

@@ -63,6 +63,11 @@ TEST(CpuPlain, QuotientsOf32BitsMatchTheReference) {
   });
 }
 
+TEST(CpuPlain, ATinyBoundOnSignedBytesStillExcludesZero) {
+  expect_same_as_reference("input %x: i8[999]\n%y: i8[999] = clip(%x) min=1e-45\noutput %y\n");
+  expect_same_as_reference("input %x: i8[999]\n%y: i8[999] = clip(%x) max=-1e-45\noutput %y\n");
+}
+
 TEST(CpuPlain, SignsAndBitsMatchTheReference) {
   check_random_graphs(60, {"bitwise", "integer neg", "integer abs", "integer sign"}, [](Sketch& s) {
     using enum ops::BitwiseFunction;

@@ -12,7 +12,9 @@ HeadMatrices::HeadMatrices(const Extents& extents, HeadOrder order) {
   if (rank < 2) return;
   const Axes axes = to_heads_first(order, rank);
   const Extents ordered = extents.permuted(axes);
-  const Extents all_strides = strides_of(extents).permuted(axes);
+  // An empty tensor may have no address to move on from.
+  const Extents all_strides =
+      extents.product() == 0 ? Extents::filled(rank, 0) : strides_of(extents).permuted(axes);
   leading = ordered.slice(0, rank - 2);
   strides = all_strides.slice(0, rank - 2);
   rows = ordered[rank - 2];

@@ -1,6 +1,7 @@
 // An operator that reads only differences from the zero point, or only copies and compares, gives the same
 // result in the other sign once its clamp has moved too.
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "ir/builder.h"
@@ -89,8 +90,9 @@ class SignShift {
 
   Op shifted_op(Op op, bool shifts_result) const {
     const int32_t offset = sign_offset(from_, to_);
+    // A bound is made whole first, since the sum could lose a tiny fraction.
     if (shifts_result && op.clamp() != nullptr)
-      op = op.with_clamp({op.clamp()->min + offset, op.clamp()->max + offset});
+      op = op.with_clamp({std::ceil(op.clamp()->min) + offset, std::floor(op.clamp()->max) + offset});
     // An origin counts only where the result keeps its operand's encoding. Elsewhere it becomes 0, which
     // every type holds.
     const Op averaging = op.edited<ops::AveragePool, ops::Resize>(

@@ -1,6 +1,7 @@
 // TFLite's hybrid operators find a zero point for each batch item on every run, and their reader subtracts it
 // in 16 bits. These rules give the product its bytes back, for which it has far quicker kernels.
 #include "ir/rewrite.h"
+#include "ir/sign.h"
 #include "ops/composer.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/gemm.h"
@@ -42,7 +43,7 @@ struct CentredProduct {
 
 /// Adds 128, which leaves the difference of two such values as it is.
 ValueId as_plain_u8(Builder& b, ValueId x) {
-  const Type raised{DType::u8, {}, Quantization::per_tensor(b.type(x).quantization.scale(), 128)};
+  const Type raised = with_sign(b.type(x), DType::u8);
   const Rescale same{Rounding::one_step, {Multiplier::exactly(1)}};
   return b.add(Reinterpret{}, {b.add(Requantize{same}, {x}, raised)}, {DType::u8});
 }

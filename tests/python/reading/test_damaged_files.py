@@ -75,6 +75,12 @@ def wide_convolution(**attributes):
 #: Each once led to a fault that only a sanitizer shows.
 FINDINGS = {
     "mirroring_pad": one_node("Pad", [np.zeros((3, 4), np.int16), np.int64([1, 1, 1, 1])], mode="reflect")[0],
+    "attention_without_keys": make_model(
+        [make_node("Attention", ["q", "k", "k"], ["y"], q_num_heads=3, kv_num_heads=3)],
+        {"q": np.zeros((2, 4, 24), np.float32)},
+        {"k": np.zeros((2, 0, 24), np.float32)},
+        opset=23,
+    ),
     "longest_strides": wide_convolution(strides=[2**31 - 1] * 2),
 }
 

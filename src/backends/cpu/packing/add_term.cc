@@ -30,6 +30,7 @@ std::optional<PackedTerm> PackedTerm::of(const Type& operand, int32_t lowest, co
     packed.term = linear(sign * *gain);
     return packed;
   }
+  // `add_term` has only the fixed-point epilogue.
   if (rescale.rounding == Rounding::float32) return std::nullopt;
   packed.blocks = PackedEpilogue::for_term({0, raised, rescale.at(0)}, rescale.rounding, lanes);
   if (!packed.blocks) return std::nullopt;

@@ -1,4 +1,4 @@
-"""Time whole jobs on inputs of changing shape, in requant and in ONNX Runtime, on one thread.
+"""Time whole jobs on inputs of changing shape, in requant and in ONNX Runtime.
 
 The models are downloaded or exported once, into .cache/models. The table goes to the standard output, and
 with the JSON into the --output folder. Needs Linux.
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import requant
 from comparison import listening_workloads, picture_workloads, speaking_workloads, text_workloads
-from comparison.report import markdown_table, processor_name
+from comparison.report import markdown_table, processor_name, thread_count
 from comparison.runtimes import OURS
 from comparison.shape_memory import ShapeMemory, measure_shape_memory
 from comparison.sources import Sources
@@ -36,13 +36,14 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", action="append", metavar="TEXT", help="keep the jobs with this in their name; repeatable")
     add("--seconds", type=float, default=2, help="a short job is repeated for five times this; default: 2")
+    add("--threads", type=int, default=1, help="default: 1, which also times new shapes")
     add("--pictures", type=Path, default=ROOT.parent / "shared/pictures", help="a folder of photographs")
     add("--cache", type=Path, default=ROOT / ".cache/models", help="default: .cache/models")
     add("--output", type=Path, default=ROOT / "build/comparison", help="default: build/comparison")
     return parser.parse_args()
 
 
-def as_markdown(results: list[WorkloadResult], memory: ShapeMemory | None) -> str:
+def as_markdown(results: list[WorkloadResult], memory: ShapeMemory | None, threads: int) -> str:
     header = ["Job", OURS, PEER, "Ratio", "Results", "New shape", f"Load, {OURS}", f"Load, {PEER}"]
     rows = [
         [
@@ -57,7 +58,7 @@ def as_markdown(results: list[WorkloadResult], memory: ShapeMemory | None) -> st
         if not row.failure
     ]
     parts = [
-        f"{processor_name()}; median milliseconds for the whole job, on one thread.",
+        f"{processor_name()}; median milliseconds for the whole job, on {thread_count(threads)}.",
         markdown_table(header, rows),
         "New shape is the median and the worst ratio of a run of 2 ms or more to the same run repeated.",
         *(f"{row.name} was not run: {row.failure}" for row in results if row.failure),
@@ -83,14 +84,17 @@ def main() -> int:
     for name in filter(WORKLOADS.__contains__, wanted):
         print(name, file=sys.stderr)
         try:
-            results.append(measure_workload(name, WORKLOADS[name](sources), arguments.seconds))
+            results.append(
+                measure_workload(name, WORKLOADS[name](sources), arguments.seconds, arguments.threads)
+            )
         except (OSError, requant.Error) as error:
             results.append(WorkloadResult(name, failure=str(error)))
     memory = measure_shape_memory(text_workloads.minilm(sources)) if MEMORY in wanted else None
-    tables = as_markdown(results, memory)
+    tables = as_markdown(results, memory, arguments.threads)
     print(tables)
     content = {
         "processor": processor_name(),
+        "threads": arguments.threads,
         "workloads": [{**asdict(row), "speedup": row.speedup} for row in results],
         "memory": memory and asdict(memory),
     }

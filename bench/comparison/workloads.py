@@ -1,7 +1,7 @@
 """Whole jobs on inputs of changing shape, such as embedding sentences or decoding a text.
 
-Each runtime loads the models afresh for every round, so the first run of every shape counts. All run on one
-thread, where none leaves a thread spinning, so they can take turns in one process.
+Each runtime loads the models afresh for every round, so the first run of every shape counts. Its threads end
+with the round, so the runtimes can take turns in one process.
 """
 
 from __future__ import annotations
@@ -74,7 +74,7 @@ def load_in_onnxruntime(path: Path, threads: int = 1, exact: bool = False) -> Ru
     )
 
 
-LOADERS: Mapping[str, Callable[[Path], Run]] = {OURS: load_in_requant, PEER: load_in_onnxruntime}
+LOADERS: Mapping[str, Callable[[Path, int], Run]] = {OURS: load_in_requant, PEER: load_in_onnxruntime}
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class _Round:
     results: list[NDArray[Any]]
 
 
-def _play(workload: Workload, runtime: str, repeats: int = 1) -> _Round:
+def _play(workload: Workload, runtime: str, threads: int = 1, repeats: int = 1) -> _Round:
     """Only the calls of the models are timed. Each is made `repeats` times in a row."""
     seconds = []
     called = []
@@ -99,7 +99,7 @@ def _play(workload: Workload, runtime: str, repeats: int = 1) -> _Round:
         return outputs
 
     start = time.perf_counter()
-    runs = [partial(timed, i, LOADERS[runtime](path)) for i, path in enumerate(workload.models)]
+    runs = [partial(timed, i, LOADERS[runtime](path, threads)) for i, path in enumerate(workload.models)]
     return _Round(time.perf_counter() - start, seconds, called, workload.play(*runs))
 
 
@@ -129,16 +129,17 @@ def _new_shape_ratios(workload: Workload, rounds: int) -> tuple[float, float] | 
     return (float(np.median(ratios)), float(ratios.max())) if ratios.size else None
 
 
-def measure_workload(name: str, workload: Workload, seconds: float) -> WorkloadResult:
+def measure_workload(name: str, workload: Workload, seconds: float, threads: int) -> WorkloadResult:
     rounds: dict[str, list[_Round]] = {runtime: [] for runtime in LOADERS}
     end = time.perf_counter() + 5 * seconds
     while len(rounds[OURS]) < (MOST_ROUNDS if time.perf_counter() < end else FEWEST_ROUNDS):
         for runtime, played in rounds.items():
-            played.append(_play(workload, runtime))
+            played.append(_play(workload, runtime, threads))
     wanted = workload.play(*(load_in_onnxruntime(path, exact=True) for path in workload.models))
     result = WorkloadResult(name, agreement=_agreement(rounds[OURS][0].results, wanted))
     for runtime, played in rounds.items():
         result.load_ms[runtime] = 1000 * statistics.median(each.load_seconds for each in played)
         result.run_ms[runtime] = 1000 * statistics.median(sum(each.run_seconds) for each in played)
-    result.new_shape_ratios = _new_shape_ratios(workload, len(rounds[OURS]))
+    if threads == 1:
+        result.new_shape_ratios = _new_shape_ratios(workload, len(rounds[OURS]))
     return result

@@ -48,8 +48,7 @@ void add_compress_command(CLI::App& root) {
   add_reading_options(app, args->options.reading);
   app.callback([args] {
     ProgressBar bar;
-    args->options.progress = [&bar](double done) { bar.show(done); };
-    args->options.warn = print_warning;
+    report_to_terminal(args->options, bar);
     const Compression report = compress(args->path, args->output, args->options);
     print_report(report, args->json);
   });

@@ -47,8 +47,7 @@ void add_convert_command(CLI::App& root) {
   add_reading_options(app, args->options.reading);
   app.callback([args] {
     ProgressBar bar;
-    args->options.progress = [&bar](double done) { bar.show(done); };
-    args->options.warn = print_warning;
+    report_to_terminal(args->options, bar);
     const Conversion conversion = convert(args->path, args->output, args->options);
     print_report(conversion, args->json);
   });

@@ -56,8 +56,7 @@ void add_quantize_command(CLI::App& root) {
   add_reading_options(app, options.reading);
   app.callback([args] {
     ProgressBar bar;
-    args->options.progress = [&bar](double done) { bar.show(done); };
-    args->options.warn = print_warning;
+    report_to_terminal(args->options, bar);
     const QuantizeReport report = quantize(args->path, args->output, args->options);
     print_report(report, args->json);
     if (!args->html.empty() && report.figures)

@@ -71,4 +71,9 @@ void ProgressBar::show(double done) {
   bar_is_showing = true;
 }
 
+void report_to_terminal(RewriteOptions& options, ProgressBar& bar) {
+  options.progress = [&bar](double done) { bar.show(done); };
+  options.warn = print_warning;
+}
+
 }  // namespace rq::cli

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "tools/rewrite_options.h"
 #include "tools/text/table.h"
 
 namespace rq::cli {
@@ -34,5 +35,8 @@ class ProgressBar {
   Clock::time_point start_ = Clock::now();
   Clock::time_point next_drawing_ = start_ + std::chrono::milliseconds(500);
 };
+
+/// The bar must outlive the work.
+void report_to_terminal(RewriteOptions& options, ProgressBar& bar);
 
 }  // namespace rq::cli

@@ -36,12 +36,13 @@ class Job {
     return reading;
   }
 
-  /// What the tools that check their result on samples have in common.
   template <class ToolOptions>
-  ToolOptions options(Path data, const InputOptions& reading, const Options& run) {
+  ToolOptions options(Path data, const InputOptions& reading, const Options& run, bool replace_input) {
     ToolOptions options;
     options.shapes = run.shapes;
     options.signature = run.signature;
+    options.replace_input = replace_input;
+    options.warn = note();
     options.data = path_of(data);
     options.reading = noting(reading);
     options.threads = run.threads;
@@ -95,13 +96,11 @@ Outcome convert_file(Path model, Path output, const std::string& target, Path da
                      const InputOptions& reading, const Options& run, bool signed_weights, bool replace_input,
                      bool accept_difference, bool external_data) {
   Job job;
-  auto options = job.options<ConvertOptions>(data, reading, run);
+  auto options = job.options<ConvertOptions>(data, reading, run, replace_input);
   options.signed_weights = signed_weights;
   options.external_data = external_data;
-  options.replace_input = replace_input;
   options.accept_difference = accept_difference;
   options.target = target;
-  options.warn = job.note();
   return job.run(
       [&, from = path_of(model), to = path_of(output)] { return to_json(convert(from, to, options)); });
 }
@@ -110,12 +109,10 @@ Outcome compress_file(Path model, Path output, std::optional<int64_t> bits, std:
                       const std::string& format, Path data, const InputOptions& reading, const Options& run,
                       bool replace_input) {
   Job job;
-  auto options = job.options<CompressOptions>(data, reading, run);
-  options.replace_input = replace_input;
+  auto options = job.options<CompressOptions>(data, reading, run, replace_input);
   options.bits = bits;
   options.max_size = max_size;
   options.format = format;
-  options.warn = job.note();
   return job.run(
       [&, from = path_of(model), to = path_of(output)] { return to_json(compress(from, to, options)); });
 }
@@ -124,14 +121,12 @@ Outcome quantize_file(Path model, Path output, Path data, const InputOptions& re
                       int64_t weights, const std::string& activations, std::optional<double> min_snr,
                       const std::string& target, bool integer_io, bool replace_input, Path html) {
   Job job;
-  auto options = job.options<QuantizeOptions>(data, reading, run);
+  auto options = job.options<QuantizeOptions>(data, reading, run, replace_input);
   options.weights = weights;
   options.activations = activations;
   options.min_snr = min_snr;
   options.target = target;
   options.integer_io = integer_io;
-  options.replace_input = replace_input;
-  options.warn = job.note();
   return job.run([&, from = path_of(model), to = path_of(output), page = report_path(html)] {
     require(page.empty() || !options.data.empty(), "a report of the layers' errors needs data");
     const QuantizeReport report = quantize(from, to, options);

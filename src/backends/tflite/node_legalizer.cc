@@ -31,12 +31,15 @@ Expr NodeLegalizer::operand(size_t index) const {
   return constant.with_values(evaluated(ops::Cast{DType::f32}, {constant.tensor()}));
 }
 
+bool NodeLegalizer::is_hybrid() const {
+  const ValueId weights = layout::weights_behind(state_.source, node_.operands[ops::gemm::weights]);
+  return state_.options.makes_hybrids && weights != ValueId::none && is_float(source_operand().type.dtype) &&
+         is_integer(state_.source.type(weights).dtype);
+}
+
 Expr NodeLegalizer::hybrid_weights() const {
-  const ValueId id = layout::weights_behind(state_.source, node_.operands[ops::gemm::weights]);
-  if (!state_.options.makes_hybrids || id == ValueId::none || !is_float(source_operand().type.dtype))
-    return {};
-  const Value& weights = state_.source[id];
-  if (!is_integer(weights.type.dtype)) return {};
+  const Value& weights =
+      state_.source[layout::weights_behind(state_.source, node_.operands[ops::gemm::weights])];
   return Expr::of(builder_,
                   weights.constant.retyped({DType::i8, weights.type.shape, weights.type.quantization}),
                   weights.name);

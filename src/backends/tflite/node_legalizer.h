@@ -41,7 +41,8 @@ class NodeLegalizer {
     return *node_.op.as<T>();
   }
   bool must_be_exact() const { return state_.options.is_fragment; }
-  /// The int8 constant that the weights of a hybrid operator are dequantized from, or else nothing.
+  /// Whether it becomes a hybrid operator, and then the int8 constant that its weights are dequantized from.
+  bool is_hybrid() const;
   Expr hybrid_weights() const;
   bool has(size_t index) const { return node_.operand(index) != ValueId::none; }
   const Value& source_operand(size_t index = 0) const { return state_.source[node_.operands[index]]; }

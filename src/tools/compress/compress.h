@@ -1,7 +1,6 @@
 // Making a model smaller by storing its weights as narrow indices into tables.
 #pragma once
 
-#include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
@@ -9,34 +8,20 @@
 
 #include "formats/written_model.h"
 #include "runtime/options.h"
-#include "tools/inputs/input_options.h"
+#include "tools/rewrite_options.h"
 #include "tools/text/table.h"
 
 namespace rq {
 
-/// With neither `bits` nor `max_size`, no value changes.
-struct CompressOptions {
+/// With neither `bits` nor `max_size`, no value changes. Some samples serve to compensate for palettization,
+/// and the others to measure the result.
+struct CompressOptions : RewriteOptions {
   /// Weights are palettized so that indices of this width, from 1 to 7, can hold them.
   std::optional<int64_t> bits{};
   /// Of the whole file. Each tensor of weights gets a width of its own.
   std::optional<int64_t> max_size{};
   /// "decode" or "metadata".
   std::string format = "decode";
-  NamedShapes shapes{};
-  /// Of a TFLite file. Empty for its first subgraph.
-  std::string signature{};
-  /// The output may be a file that the compression reads.
-  bool replace_input = false;
-
-  /// The path of samples. Some serve to compensate for palettization, and the others to measure the result.
-  std::string data{};
-  InputOptions reading{};
-  /// 0 is one for each core. The result does not depend on it.
-  int threads = 0;
-  /// Is told the share of the work that is done. It may throw to give up.
-  std::function<void(double)> progress = [](double /*done*/) {};
-  /// Is told what the model asks for that its user may not expect, and what the samples cannot show.
-  std::function<void(const std::string&)> warn = [](const std::string& /*sentence*/) {};
 };
 
 /// How close a model's outputs are to the original's.

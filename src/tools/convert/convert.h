@@ -1,7 +1,6 @@
 // Converting a model file to ONNX or TFLite without quantizing it again.
 #pragma once
 
-#include <functional>
 #include <limits>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -11,7 +10,7 @@
 #include "formats/written_model.h"
 #include "plan/fit_to_target.h"
 #include "runtime/options.h"
-#include "tools/inputs/input_options.h"
+#include "tools/rewrite_options.h"
 #include "tools/text/table.h"
 
 namespace rq {
@@ -21,34 +20,21 @@ enum class OutputFormat : uint8_t { onnx, tflite };
 /// By how the name ends. Empty if that is neither .onnx nor .tflite.
 std::optional<OutputFormat> output_format_of(std::string_view path);
 
-struct ConvertOptions {
+struct ConvertOptions : RewriteOptions {
   /// The model is first repaired for this target, if there is one.
   std::string target{};
-  NamedShapes shapes{};
-  /// Of a TFLite file. Empty for its first subgraph.
-  std::string signature{};
   /// From TFLite to ONNX, int8 weights stay int8, although ONNX Runtime saturates on them without VNNI.
   bool signed_weights = false;
   /// In TFLite, float layers with integer weights become hybrid operators. Only `quantize` asks for that.
   bool makes_hybrids = false;
   /// ONNX's weights go to a file beside it even if one file could hold them.
   bool external_data = false;
-  /// The output may be a file that the conversion reads.
-  bool replace_input = false;
   /// The output is written even if its check cannot run, or is past the bound.
   bool accept_difference = false;
 
   /// What both models are run on: `[NAME=]FILE` arguments, or else the samples at the path `data`. Inputs
   /// that neither gives are made up.
   std::vector<std::string> inputs{};
-  std::string data{};
-  InputOptions reading{};
-  /// 0 is one for each core.
-  int threads = 0;
-  /// Is told the share of `data` that has been run. It may throw to give up.
-  std::function<void(double)> progress = [](double /*done*/) {};
-  /// Is told what the model asks for that its user may not expect.
-  std::function<void(const std::string&)> warn = [](const std::string& /*sentence*/) {};
 };
 
 /// How far one output of the written model is from the original's, over all runs.

@@ -187,8 +187,10 @@ class Quantizer {
   WrittenModel write(Graph graph) {
     ModelFile model = model_;
     model.graph = std::move(graph);
-    return rewritten(bytes_, std::move(model), target_.get(),
-                     {.signed_weights = true, .makes_hybrids = scheme_.makes_hybrids()}, report_.files,
+    ConvertOptions writing;
+    writing.signed_weights = true;
+    writing.makes_hybrids = scheme_.makes_hybrids();
+    return rewritten(bytes_, std::move(model), target_.get(), writing, report_.files,
                      GraphIs::changed);
   }
 

@@ -3,10 +3,11 @@
 
 #include "tools/compare/compare.h"
 #include "tools/convert/convert.h"
+#include "tools/rewrite_options.h"
 
 namespace rq {
 
-struct QuantizeOptions {
+struct QuantizeOptions : RewriteOptions {
   /// 8 or 4.
   int64_t weights = 8;
   /// "8", "16", "dynamic" or "float". The last two need no samples.
@@ -17,21 +18,6 @@ struct QuantizeOptions {
   std::string target{};
   /// Float inputs and outputs become 8-bit or 16-bit ones.
   bool integer_io = false;
-  NamedShapes shapes{};
-  /// Of a TFLite file. Empty for its first subgraph.
-  std::string signature{};
-  /// The output may be a file that is read.
-  bool replace_input = false;
-
-  /// The path of samples.
-  std::string data{};
-  InputOptions reading{};
-  /// 0 is one for each core. The file does not depend on it.
-  int threads = 0;
-  /// Is told the share of the work that is done. It may throw to give up.
-  std::function<void(double)> progress = [](double /*done*/) {};
-  /// Is told what the model asks for that its user may not expect, and what the samples cannot show.
-  std::function<void(const std::string&)> warn = [](const std::string& /*sentence*/) {};
 };
 
 /// A method, and the outputs' SNR on the samples set aside without it and with it.

@@ -47,7 +47,9 @@ template <OutputFormat Format>
 void convert_file(const std::string& path, const RunResult& run, Dice& dice) {
   const std::string output = scratch_folder() + (Format == OutputFormat::onnx ? "/out.onnx" : "/out.tflite");
   const char* target = dice.one_of({"", "", "", "nnapi:27", "openvino-npu", "ethos-u55"});
-  convert(path, output, {.target = target, .shapes = run.shapes, .accept_difference = true, .threads = 1});
+  ConvertOptions options{{.shapes = run.shapes, .threads = 1}, target};
+  options.accept_difference = true;
+  convert(path, output, options);
 }
 
 /// Returns their path, which is empty if the model has several inputs or is too large to fit. That takes time
@@ -63,13 +65,12 @@ std::string write_samples(const RunResult& run, int count, Dice& dice) {
 }
 
 void quantize_file(const std::string& path, const RunResult& run, Dice& dice) {
-  QuantizeOptions options{.weights = dice.one_of({8, 8, 4}),
-                          .activations = dice.one_of({"8", "8", "16", "dynamic", "float"}),
-                          .target = dice.one_of({"", "", "", "c", "nnapi:29"}),
-                          .integer_io = dice.one_in(4),
-                          .shapes = run.shapes,
-                          .data = write_samples(run, 8, dice),
-                          .threads = 1};
+  QuantizeOptions options{{.shapes = run.shapes, .threads = 1}};
+  options.weights = dice.one_of({8, 8, 4});
+  options.activations = dice.one_of({"8", "8", "16", "dynamic", "float"});
+  options.target = dice.one_of({"", "", "", "c", "nnapi:29"});
+  options.integer_io = dice.one_in(4);
+  options.data = write_samples(run, 8, dice);
   if (dice.one_in(4)) options.min_snr = 40;
   const std::string output = scratch_folder() + dice.one_of({"/out.onnx", "/out.tflite"});
   to_text(quantize(path, output, options), Style{});
@@ -80,8 +81,8 @@ void session_on_file(const std::string& path, const RunResult& /*run*/, Dice& di
 }
 
 void compress_file(const std::string& path, const RunResult& run, Dice& dice) {
-  CompressOptions options{
-      .format = dice.one_of<const char*>({"decode", "metadata"}), .shapes = run.shapes, .threads = 1};
+  CompressOptions options{{.shapes = run.shapes, .threads = 1}};
+  options.format = dice.one_of<const char*>({"decode", "metadata"});
   if (dice.one_in(2)) options.bits = 2;
   if (dice.one_in(4)) options.data = write_samples(run, 2, dice);
   compress(path, scratch_folder() + "/out.tflite", options);

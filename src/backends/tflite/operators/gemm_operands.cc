@@ -55,8 +55,8 @@ GemmOperands::GemmOperands(const NodeLegalizer& node, const GemmForm& form)
       form_(form),
       x_(node.operand(Operand::x)),
       weights_(node.operand(Operand::weights)) {
-  if (const Expr integers = node.hybrid_weights()) {
-    weights_ = integers;
+  if (node.is_hybrid()) {
+    weights_ = node.hybrid_weights();
     is_hybrid_ = true;
     node.depart(departure::runtime, "TFLite Micro has no hybrid operators, so only LiteRT runs the model.");
   }

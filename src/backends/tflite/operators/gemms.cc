@@ -106,7 +106,7 @@ void legalize_matmul(const NodeLegalizer& node) {
   const Value& right = node.source_operand(1);
   const Extents extents = right.type.extents();
   const bool is_one_matrix = extents.size() >= 2 && extents.slice(0, extents.size() - 2).product() == 1;
-  if (is_one_matrix && (right.constant || node.has(2) || node.hybrid_weights()))
+  if (is_one_matrix && (right.constant || node.has(2) || node.is_hybrid()))
     return legalize_fully_connected(node, extents);
   const GemmOperands operands(node, {.channel_axis = -1, .reads_zero_point = true});
   const ops::MatMul op{node.op<ops::MatMul>().transposed_b || extents.size() == 1, operands.rescale()};

@@ -149,14 +149,18 @@ BuiltinForm form_of(const ops::ConvTranspose& op, const LegalNode& n) {
 }
 
 /// One with a bias is a FULLY_CONNECTED, whose weights are [columns, depth].
+/// `is_asymmetric` matters only to the hybrid operator, which then finds a zero point for each row.
+BuiltinOptions fully_connected_options(const LegalNode& n, bool is_asymmetric) {
+  return BuiltinOptions::of(OptionsKind::FullyConnectedOptions, n.activation(), 0,
+                            n.operand().shape.rank() > 2, is_asymmetric);
+}
+
 BuiltinForm form_of(const ops::MatMul& op, const LegalNode& n) {
   if (n.node.operands.size() == 2)
     return n.as({BATCH_MATMUL, BuiltinOptions::of(OptionsKind::BatchMatMulOptions, false, op.transposed_b)});
-  const bool keeps_axes = n.operand().shape.rank() > 2;
-  const int32_t version = keeps_axes ? 5 : 1;
-  return n.as({FULLY_CONNECTED,
-               BuiltinOptions::of(OptionsKind::FullyConnectedOptions, n.activation(), 0, keeps_axes),
-               n.operand(1).dtype == DType::i4 ? 10 : version});
+  const int32_t version = n.operand().shape.rank() > 2 ? 5 : 1;
+  return n.as(
+      {FULLY_CONNECTED, fully_connected_options(n, false), n.operand(1).dtype == DType::i4 ? 10 : version});
 }
 
 template <class Pool>
@@ -311,9 +315,7 @@ BuiltinCall hybrid_call(const Graph& graph, const Node& node) {
   using namespace forms;
   const LegalNode n{graph, node};
   if (const auto* conv = node.op.as<ops::Conv>()) return {CONV_2D, form_of(*conv, n).call.options, 5};
-  const bool keeps_axes = n.operand().shape.rank() > 2;
-  return {FULLY_CONNECTED,
-          BuiltinOptions::of(OptionsKind::FullyConnectedOptions, n.activation(), 0, keeps_axes, true), 12};
+  return {FULLY_CONNECTED, fully_connected_options(n, true), 12};
 }
 
 BuiltinForm builtin_form(const Graph& graph, const Node& node) {

@@ -6,14 +6,17 @@ namespace {
 
 constexpr int float_columns = float_tile_vectors * lanes;
 
-/// `Height` rows by `Vectors` vectors of each panel, for the columns from `first` to `end`.
+/// `Height` rows by `Vectors` vectors of each panel, for the columns from `first` to `end`. A third vector is
+/// the first of the next panel.
 template <int Height, int Vectors>
 [[gnu::noinline]] void float_tile(const FloatGemm& job, RowCursor& cursor, float* out, int64_t first,
                                   int64_t end) {
   const uint8_t* rows[Height];
   cursor.next(rows);
   const float* weights = job.weights + first * (1 + job.k_groups);
-  for (; first < end; first += float_columns) {
+  const int64_t gap =
+      int64_t{float_columns} * job.k_groups;  // from a row's end to that row of the next panel
+  for (; first < end; first += Vectors * lanes) {
     F32 accs[Height][Vectors];
     const auto for_each_acc = [&](const auto& body) REQUANT_LAMBDA {
       unroll<Height>([&](int r) REQUANT_LAMBDA {
@@ -26,7 +29,8 @@ template <int Height, int Vectors>
     const int32_t* const last = job.offsets + job.k_groups;
     for (const int32_t* offset = job.offsets; offset != last; ++offset, weights += float_columns) {
       for_each_acc([&](F32& acc, int r, int column) REQUANT_LAMBDA {
-        acc = multiply_add(splat<F32>(load<float>(rows[r] + *offset)), load<F32>(weights + column), acc);
+        acc = multiply_add(splat<F32>(load<float>(rows[r] + *offset)),
+                           load<F32>(weights + column + column / float_columns * gap), acc);
         pin(acc);
       });
     }
@@ -38,7 +42,8 @@ template <int Height, int Vectors>
     for_each_acc([&](const F32& acc, int r, int column) REQUANT_LAMBDA {
       if (column == 0 || column < columns)
         store_up_to(out + r * stride + first + column,
-                    clamp_floats(acc + load<F32>(biases + column), low, high), 4 * (columns - column));
+                    clamp_floats(acc + load<F32>(biases + column + column / float_columns * gap), low, high),
+                    4 * (columns - column));
     });
   }
 }
@@ -52,8 +57,8 @@ void float_columns_of(const FloatGemm& job, int64_t first, int64_t end) {
     for (; job.rows.count - done >= height; done += height)
       float_tile<height.value, Vectors>(job, cursor, job.out + done * job.out_stride, first, end);
   };
-  take(Fixed<Vectors == 1 ? 8 : 6>());
-  if constexpr (unrolls_shapes) take(Fixed<4>());
+  take(Fixed<Vectors == 1 ? 8 : 12 / Vectors>());
+  if constexpr (unrolls_shapes && Vectors < 3) take(Fixed<4>());
   take(Fixed<2>());
   take(Fixed<1>());
 }
@@ -62,9 +67,12 @@ void float_columns_of(const FloatGemm& job, int64_t first, int64_t end) {
 
 void float_gemm(const FloatGemm& job) {
   const int64_t rest = job.columns % float_columns;
-  const int64_t wide = rest <= lanes ? job.columns - rest : job.columns;
-  if (wide > 0) float_columns_of<float_tile_vectors>(job, 0, wide);
-  if (wide < job.columns) float_columns_of<1>(job, wide, job.columns);
+  if (rest == 0 || rest > lanes) return float_columns_of<float_tile_vectors>(job, 0, job.columns);
+  if (rest == job.columns) return float_columns_of<1>(job, 0, job.columns);
+  // A last vector by itself would load as much as it multiplies, so it joins the panel before it.
+  const int64_t last = job.columns - rest - float_columns;
+  if (last > 0) float_columns_of<float_tile_vectors>(job, 0, last);
+  float_columns_of<float_tile_vectors + 1>(job, last, job.columns);
 }
 
 }  // namespace rq::kernels::REQUANT_ISA

@@ -126,6 +126,13 @@ void compute_halves_in_f32(Graph& graph) {
   }
 }
 
+void settle_half_roundings(Graph& graph) {
+  for (const NodeId id : graph.nodes()) {
+    const auto* cast = graph[id].op.as<ops::Cast>();
+    if (cast != nullptr && cast->is_implicit) graph.set_op(id, ops::Cast{cast->to});
+  }
+}
+
 DType half_type_of_qdq_groups(const Graph& graph) {
   for (const NodeId id : graph.nodes()) {
     const Node* cast = graph[id].op.is<ops::Quantize>() ? graph.producer(graph[id].operands[0]) : nullptr;

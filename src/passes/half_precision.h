@@ -9,6 +9,8 @@ namespace rq {
 /// still round. Halves that are only copied, such as the rows of a table of embeddings, are widened
 /// afterwards.
 void compute_halves_in_f32(Graph& graph);
+/// Makes the roundings that remain explicit, so that they outlast the unrolling of a loop.
+void settle_half_roundings(Graph& graph);
 
 /// The half type that the graph quantizes from, or `unknown`.
 DType half_type_of_qdq_groups(const Graph& graph);

@@ -58,6 +58,7 @@ void normalize_inside(Graph& graph, FloatWeights weights) {
       {"fold-around-weights", fold_constants_except_dequantize},
       {"inline-branches", inline_known_branches},
       {"compute-inlined-halves-in-f32", widen_inlined},
+      {"settle-half-roundings", settle_half_roundings},
       {"enter-regions", [=](Graph& outer) { enter_regions(outer, normalize_region); }},
       {"resolve-control-flow", resolve_control_flow},
       {"move-parameters-into-types", apply_rule_groups<parameter_rules, carrying_rules, padding_rules>},

@@ -82,7 +82,8 @@ struct KernelCall {
       if (split.is_long) check_interrupt();
       body(split.start_of(task), split.start_of(task + 1), scratch + thread * scratch_stride);
     };
-    if (split.tasks == 1 || (threads == nullptr && !split.is_long)) return body(int64_t{0}, split.units, scratch);
+    if (split.tasks == 1 || (threads == nullptr && !split.is_long))
+      return body(int64_t{0}, split.units, scratch);
     if (threads != nullptr) return threads->run(split.tasks, run_task);
     for (int64_t task = 0; task < split.tasks; ++task) run_task(task, 0);
   }

@@ -134,16 +134,17 @@ Rule compose_tables_across_move() {
   const Pattern outer = constant_value();
   const Pattern move = result_of(nullptr, {op<Lookup>(x, inner)});
   return {"compose-tables-across-move", op<Lookup>(move, outer), {}, [=](const Match& m, Builder& b) {
-            const Node node = m.node(move);
+            const Node& node = m.node(move);
             const auto type_of = [&](ValueId value) -> const Type& { return m.graph().type(value); };
             if (node.operands.size() != 1 || node.results.size() != 1 || !node.attribute_inputs.empty() ||
                 !m.type(x).shape.is_static() || !m.type(move).shape.is_static() ||
                 !as_strided_copy(node, m[move], type_of, nullptr))
               return m.root();
+            const Op moving = node.op;
+            const bool expands = m.type(move).element_count() > m.type(x).element_count();
             const ValueId table = b.constant(looked_up(m.constant(inner), m.constant(outer)));
-            if (m.type(move).element_count() > m.type(x).element_count())
-              return b.add(node.op, {b.add(Lookup{}, {m[x], table})});
-            return b.add(Lookup{}, {b.add(node.op, {m[x]}), table});
+            if (expands) return b.add(moving, {b.add(Lookup{}, {m[x], table})});
+            return b.add(Lookup{}, {b.add(moving, {m[x]}), table});
           }};
 }
 

@@ -190,8 +190,7 @@ class Quantizer {
     ConvertOptions writing;
     writing.signed_weights = true;
     writing.makes_hybrids = scheme_.makes_hybrids();
-    return rewritten(bytes_, std::move(model), target_.get(), writing, report_.files,
-                     GraphIs::changed);
+    return rewritten(bytes_, std::move(model), target_.get(), writing, report_.files, GraphIs::changed);
   }
 
   ModelFile normalized(const WrittenModel& written) const {

@@ -72,7 +72,15 @@ def wide_convolution(**attributes):
     return make_model(nodes, {"x": np.zeros((1, 1, 2, 2), np.int16)}, constants)
 
 
-#: Each once led to a fault that only a sanitizer shows.
+def running_sum_of_halves():
+    """It is unrolled, and must still round after each step if it is normalized again."""
+    step = make_model([make_node("Add", ["a", "b"], ["y"])], dict.fromkeys("ab", np.zeros(64, np.float16)))
+    scan = make_node("Scan", ["x", "terms"], ["y"], body=step.graph, num_scan_inputs=1)
+    terms = np.linspace(1, 3, 3 * 64).reshape(3, 64).astype(np.float16)
+    return make_model([scan], {"x": np.zeros(64, np.float16)}, {"terms": terms})
+
+
+#: Each once led to a fault that only a sanitizer or a trial shows.
 FINDINGS = {
     "mirroring_pad": one_node("Pad", [np.zeros((3, 4), np.int16), np.int64([1, 1, 1, 1])], mode="reflect")[0],
     "attention_without_keys": make_model(
@@ -81,6 +89,7 @@ FINDINGS = {
         {"k": np.zeros((2, 0, 24), np.float32)},
         opset=23,
     ),
+    "running_sum_of_halves": running_sum_of_halves(),
     "longest_strides": wide_convolution(strides=[2**31 - 1] * 2),
 }
 

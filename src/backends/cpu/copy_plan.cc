@@ -84,9 +84,10 @@ double CopyPlan::cycles() const {
 void CopyPlan::transpose_in_stages(const kernels::Kernels& kernels, const uint8_t* in, uint8_t* out,
                                    int64_t rows) const {
   constexpr int64_t run_bytes = 64;
-  alignas(run_bytes) std::array<uint8_t, 8 << 10> stage;
+  constexpr int64_t runs = 128;
+  alignas(run_bytes) std::array<uint8_t, runs * run_bytes> stage;
   const int64_t most_rows = run_bytes / element_bytes_;
-  const int64_t most_groups = std::ssize(stage) / run_bytes / columns_.count;
+  const int64_t most_groups = runs / columns_.count;
   for (int64_t group = 0; group < groups_.count; group += most_groups) {
     const int64_t groups = std::min(most_groups, groups_.count - group);
     for (int64_t row = 0; row < rows; row += most_rows) {

@@ -1,5 +1,6 @@
 // Operators that combine many elements: reductions, and normalizations along the last axis.
 #include <bit>
+#include <cmath>
 
 #include "formats/tflite/arithmetic.h"
 #include "formats/tflite/scales.h"

@@ -7,6 +7,7 @@
 #include "ops/nn/gemm.h"
 #include "ops/nn/matmul.h"
 #include "ops/quant/quantize.h"
+#include "ops/tensor/reshape.h"
 #include "passes/composites/formulas.h"
 #include "passes/lowering/lowering.h"
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ir/op.h"
+#include "kernels/elementwise.h"
 #include "kernels/floats.h"
 #include "ops/quant/quantize.h"
 

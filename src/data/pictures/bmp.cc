@@ -1,5 +1,7 @@
 #include <stb/stb_image.h>
 
+#include <algorithm>
+
 #include "base/checked.h"
 #include "data/little_endian.h"
 #include "data/pictures/decoders.h"

@@ -1,6 +1,7 @@
 // Functions of two or more elements, with broadcasting.
 #include "ops/quant/binary.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "formats/tflite/arithmetic.h"

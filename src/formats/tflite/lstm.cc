@@ -1,5 +1,7 @@
 // The LSTM operators. The integer form is one node; the float and hybrid forms are unrolled in
 // time.
+#include <cmath>
+
 #include "formats/tflite/arithmetic.h"
 #include "formats/tflite/hybrid.h"
 #include "formats/tflite/scales.h"

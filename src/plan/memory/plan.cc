@@ -16,6 +16,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 
 #include "plan/memory/placement.h"
 

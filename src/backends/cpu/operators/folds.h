@@ -24,7 +24,7 @@ class SumFinisher {
   void operator()(const kernels::Cells& cells, int64_t divisor, uint8_t* scratch, uint8_t* out) const;
 
  private:
-  /// Requantizes `count` sums, each of `cells` bytes. Returns false if that takes more than 32 bits.
+  /// Requantizes `count` sums, each of `cells` bytes. Returns false if no vector loop is exact.
   bool finish_bytes(const int32_t* sums, int64_t cells, int64_t divisor, uint8_t* out, int64_t count) const;
   /// The same for any sums, which are over the values less their zero point. It overwrites them and their
   /// scratch.

@@ -148,13 +148,13 @@ BuiltinForm form_of(const ops::ConvTranspose& op, const LegalNode& n) {
           {int32_list(n.result().extents()), n.node.operands[1], n.node.operands[0], n.node.operands[2]}};
 }
 
-/// One with a bias is a FULLY_CONNECTED, whose weights are [columns, depth].
 /// `is_asymmetric` matters only to the hybrid operator, which then finds a zero point for each row.
 BuiltinOptions fully_connected_options(const LegalNode& n, bool is_asymmetric) {
   return BuiltinOptions::of(OptionsKind::FullyConnectedOptions, n.activation(), 0,
                             n.operand().shape.rank() > 2, is_asymmetric);
 }
 
+/// One with a bias is a FULLY_CONNECTED, whose weights are [columns, depth].
 BuiltinForm form_of(const ops::MatMul& op, const LegalNode& n) {
   if (n.node.operands.size() == 2)
     return n.as({BATCH_MATMUL, BuiltinOptions::of(OptionsKind::BatchMatMulOptions, false, op.transposed_b)});

@@ -14,7 +14,22 @@ _Port: TypeAlias = tuple[bytes, np.dtype[Any], _Shape, list[float], list[int], i
 _Outcome: TypeAlias = tuple[str, list[str]]
 
 class Error(Exception): ...
-class Options: ...
+
+class Options:
+    threads: int
+    backend: str
+    isa: str
+    no_fallback: bool
+    last_logits: bool
+    int8_activations: bool
+    def doubt_dimension_names(self) -> None: ...
+    def add_shape(self, name: bytes, sizes: list[int], /) -> None: ...
+    def add_setting(self, text: bytes, /) -> None: ...
+    def map_file(self) -> None: ...
+    def set_signature(self, name: bytes, /) -> None: ...
+    def set_min_partition_macs(self, macs: int, /) -> None: ...
+    def set_cache(self, capacity: int, pairs: list[tuple[bytes, bytes]], /) -> None: ...
+
 class Reading: ...
 
 class Model:
@@ -46,26 +61,6 @@ class TfliteFile:
     def kinds_of_state(self) -> tuple[bool, bool]: ...
     def with_open_axes(self) -> bytes: ...
 
-def options(
-    threads: int,
-    backend: str,
-    isa: str,
-    shapes: Sequence[tuple[bytes, Sequence[int]]],
-    min_partition_macs: int | None,
-    no_fallback: bool,
-    settings: Sequence[bytes],
-    map_file: bool,
-    signature: bytes,
-    /,
-) -> Options: ...
-def for_decoding(
-    options: Options,
-    capacity: int | None,
-    pairs: Sequence[tuple[bytes, bytes]],
-    last_logits: bool,
-    int8_activations: bool,
-    /,
-) -> Options: ...
 def reading(
     mean: Sequence[float], scale: Sequence[float], bgr: bool, values: str, normalize: str, /
 ) -> Reading: ...

@@ -262,31 +262,33 @@ def load(
             output.
         kv_capacity: The most tokens that the cache holds.
         last_logits: Give the logits of the last position alone.
-        int8_activations: Round the activations to 8 bits where they meet quantized weights, as a file's
+        int8_activations: Round the activations to 8 bits in products with quantized weights, as a file's
             `accuracy_level` of 4 does. It is much faster, and a little less exact.
 
     Raises:
         Error: The file cannot be read, is damaged, or has operators that are not supported.
     """
-    fixed = {name: sizes_of(shape) for name, shape in (shapes or {}).items()}
     settings = Settings(
-        threads,
-        backend,
-        isa,
-        fixed,
-        min_partition_macs,
-        no_fallback,
-        dict(options or {}),
-        map_file,
-        signature,
-        dict(kv_cache) if isinstance(kv_cache, Mapping) else kv_cache,
-        kv_capacity,
-        last_logits,
-        int8_activations,
+        threads=threads,
+        backend=backend,
+        isa=isa,
+        shapes={name: sizes_of(shape) for name, shape in (shapes or {}).items()},
+        min_partition_macs=min_partition_macs,
+        no_fallback=no_fallback,
+        options=dict(options or {}),
+        map_file=map_file,
+        signature=signature,
+        kv_cache=dict(kv_cache) if isinstance(kv_cache, Mapping) else kv_cache,
+        kv_capacity=kv_capacity,
+        last_logits=last_logits,
+        int8_activations=int8_activations,
     )
+    return load_with(path_or_bytes, settings)
+
+
+def load_with(source: str | os.PathLike[str] | bytes | bytearray | memoryview, settings: Settings) -> Model:
     model = Model.__new__(Model)
-    if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-        model._open(bytes(path_or_bytes), settings)
-    else:
-        model._open(Path(path_or_bytes), settings)
+    model._open(
+        bytes(source) if isinstance(source, bytes | bytearray | memoryview) else Path(source), settings
+    )
     return model

@@ -70,27 +70,27 @@ class Settings:
     int8_activations: bool = False
 
     def native(self) -> _core.Options:
-        shapes = [(encoded(name), list(sizes_of(shape))) for name, shape in (self.shapes or {}).items()]
-        options = [encoded(f"{key}={_word(value)}") for key, value in (self.options or {}).items()]
-        plain = _core.options(
-            operator.index(self.threads),
-            self.backend,
-            self.isa or "",
-            shapes,
-            self.min_partition_macs,
-            bool(self.no_fallback),
-            options,
-            bool(self.map_file),
-            encoded(self.signature or ""),
-        )
-        named = self.kv_cache if isinstance(self.kv_cache, Mapping) else {}
-        return _core.for_decoding(
-            plain,
-            operator.index(self.kv_capacity) if self.kv_cache else None,
-            [(encoded(past), encoded(present)) for past, present in named.items()],
-            bool(self.last_logits),
-            bool(self.int8_activations),
-        )
+        native = _core.Options()
+        native.threads = operator.index(self.threads)
+        native.backend = self.backend
+        native.isa = self.isa or ""
+        native.no_fallback = bool(self.no_fallback)
+        native.last_logits = bool(self.last_logits)
+        native.int8_activations = bool(self.int8_activations)
+        native.set_signature(encoded(self.signature or ""))
+        for name, shape in (self.shapes or {}).items():
+            native.add_shape(encoded(name), list(sizes_of(shape)))
+        for key, value in (self.options or {}).items():
+            native.add_setting(encoded(f"{key}={_word(value)}"))
+        if self.map_file:
+            native.map_file()
+        if self.min_partition_macs is not None:
+            native.set_min_partition_macs(self.min_partition_macs)
+        if self.kv_cache:
+            named = self.kv_cache if isinstance(self.kv_cache, Mapping) else {}
+            pairs = [(encoded(past), encoded(present)) for past, present in named.items()]
+            native.set_cache(operator.index(self.kv_capacity), pairs)
+        return native
 
 
 def encoded(text: str) -> bytes:

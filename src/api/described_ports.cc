@@ -26,7 +26,7 @@ requant_type public_type(DType dtype) {
   return REQUANT_UNKNOWN;
 }
 
-DType element_of_public_type(int type) {
+DType dtype_of_public_type(int type) {
   for (const auto& [inside, outside] : public_types) {
     if (static_cast<int>(outside) == type) return inside;
   }

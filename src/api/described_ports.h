@@ -9,7 +9,7 @@ namespace rq::api {
 
 requant_type public_type(DType dtype);
 /// `DType::unknown` for a number that names no type.
-DType element_of_public_type(int type);
+DType dtype_of_public_type(int type);
 
 class DescribedPorts {
  public:

@@ -173,7 +173,7 @@ void check_buffer(const void* data, size_t bytes, DType dtype) {
 }
 
 Input checked_input(const requant_input& given, const Type& declared) {
-  Input input{element_of_public_type(given.type), {}, given.data};
+  Input input{dtype_of_public_type(given.type), {}, given.data};
   if (input.dtype == DType::unknown) fail("{} is not a type", static_cast<int>(given.type));
   if (declared.dtype != DType::unknown && input.dtype != declared.dtype) {
     fail("expected {} data, found {}", declared.dtype, input.dtype);
@@ -190,6 +190,13 @@ Input checked_input(const requant_input& given, const Type& declared) {
     fail("{}{} takes {} bytes, found {}", input.dtype, input.extents, needed, given.bytes);
   }
   check_buffer(given.data, given.bytes, input.dtype);
+  if (input.dtype == DType::boolean || bits_of(input.dtype) == 4) {
+    const IntegerRange range = range_of(input.dtype);
+    for (const int8_t value : std::span(static_cast<const int8_t*>(given.data), given.bytes)) {
+      if (!range.contains(value))
+        fail("expected {} values from {} to {}, found {}", input.dtype, range.min, range.max, int{value});
+    }
+  }
   return input;
 }
 

@@ -20,10 +20,6 @@ enum class FileAccess : uint8_t {
 /// Only a regular file can be mapped. Anything else, such as a pipe, is read to its end.
 Bytes read_file(const std::string& path, FileAccess access = FileAccess::copy);
 
-/// Writes the file whole or not at all: a failure leaves an existing one as it was. A device or a
-/// pipe is written in place, and a symbolic link is followed.
-void write_file(const std::string& path, std::string_view content);
-
 /// Writes several files, so that either all of them are new or all are as they were.
 class FileSet {
  public:
@@ -37,10 +33,18 @@ class FileSet {
   void commit();
 
  private:
-  class ModelDraft;
+  class Draft;
   class HeldSignals;
   std::unique_ptr<HeldSignals> signals_;
-  std::vector<std::unique_ptr<ModelDraft>> drafts_;
+  std::vector<std::unique_ptr<Draft>> drafts_;
 };
+
+/// Writes the file whole or not at all: a failure leaves an existing one as it was. A device or a pipe is
+/// written in place, and a symbolic link is followed.
+inline void write_file(const std::string& path, std::string_view content) {
+  FileSet files;
+  files.add(path, content);
+  files.commit();
+}
 
 }  // namespace rq

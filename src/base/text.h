@@ -48,6 +48,13 @@ std::string format(FormatString<Args...> pattern, const Args&... arguments) {
   return detail::format_plain({view.data(), view.size()}, detail::formattable(arguments)...);
 }
 
+/// Only ASCII letters change.
+inline std::string in_lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
 template <class Range, class Show>
 std::string join(const Range& items, std::string_view separator, const Show& show) {
   std::string text;

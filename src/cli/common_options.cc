@@ -132,7 +132,7 @@ void add_backend_options(CLI::App& app, Options& options) {
 void add_decoder_options(CLI::App& app, Options& options) {
   app.option_defaults()->group("Language models");
   app.add_flag("--int8-activations", options.int8_activations,
-               "Quantized weights meet activations that are rounded to 8 bits");
+               "Rounds activations to 8 bits in products with quantized weights");
   app.add_flag("--last-logits", options.last_logits, "Gives the logits of the last position alone");
 }
 

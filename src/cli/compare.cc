@@ -33,7 +33,7 @@ void add_compare_command(CLI::App& root) {
     ProgressBar bar;
     const Comparison comparison = compare(args->options, [&](double done) { bar.show(done); });
     print_report(comparison, args->json);
-    if (!args->html.empty()) write_file(args->html, html_report(comparison, print_note));
+    if (!args->html.empty()) write_report(args->html, html_report(comparison, print_note));
   });
 }
 

@@ -31,14 +31,15 @@ void add_compress_command(CLI::App& root) {
       ->required()
       ->check(checked_by(check_compress_output));
   app.add_flag("--replace-input", args->options.replace_input, "Lets the output replace a file that is read");
-  CLI::Option* const bits =
-      app.add_option("--bits", args->options.bits, "Bins the weights to indices of this width, from 1 to 7")
-          ->type_name("N")
-          ->transform(whole_number(1, 7));
+  CLI::Option* const bits = app.add_option("--bits", args->options.bits,
+                                           "Palettizes the weights to indices of this width, from 1 to 7")
+                                ->type_name("N")
+                                ->transform(whole_number(1, 7));
   add_size(app, "--max-size", "Picks each tensor's width so that the file is no larger",
            args->options.max_size)
       ->excludes(bits);
-  add_text(app, "--data", "PATH", "Samples, to compensate for binning and to measure it", args->options.data);
+  add_text(app, "--data", "PATH", "Samples, to compensate for palettizing and to measure it",
+           args->options.data);
   app.add_option("--format", args->options.format, "TFLite Micro's container; the default is decode")
       ->type_name("decode|metadata")
       ->check(one_of({"decode", "metadata"}));

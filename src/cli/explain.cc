@@ -35,7 +35,7 @@ void add_explain_command(CLI::App& root) {
     const Explanation explanation = explain(args->path, args->target, args->options,
                                             [](const std::string& sentence) { print_warning(sentence); });
     print_report(explanation, args->json);
-    if (!args->html.empty()) write_file(args->html, html_report(args->path, explanation, print_note));
+    if (!args->html.empty()) write_report(args->html, html_report(args->path, explanation, print_note));
     if (args->options.no_fallback)
       require_no_fallback(explanation.graph, explanation.partitioning, explanation.target);
   });

@@ -41,7 +41,7 @@ void add_inspect_command(CLI::App& root) {
     const Inspection inspection = inspect(model.get());
     print_report(inspection, args->json);
     if (!args->html.empty())
-      write_file(args->html, html_report(args->path, model.get(), inspection, print_note));
+      write_report(args->html, html_report(args->path, model.get(), inspection, print_note));
     if (args->integers_only) require_integers(inspection.coverage);
   });
 }

@@ -46,6 +46,8 @@ void add_quantize_command(CLI::App& root) {
       ->check(one_of({"8", "16", "dynamic", "float"}));
   app.add_option("--min-snr", options.min_snr, "Gives as few layers as possible more bits, to reach this SNR")
       ->type_name("DB")
+      ->check(checked_by(
+          [](const std::string& text) { require(!text.empty(), "expected a number, found nothing"); }))
       ->needs(data);
   add_target(app, "Keeps to what this target of explain takes whole", options.target);
   app.add_flag("--integer-io", options.integer_io, "Makes the inputs and outputs integers too");
@@ -60,7 +62,7 @@ void add_quantize_command(CLI::App& root) {
     const QuantizeReport report = quantize(args->path, args->output, args->options);
     print_report(report, args->json);
     if (!args->html.empty() && report.figures)
-      write_file(args->html, html_report(report.figures->comparison, print_note));
+      write_report(args->html, html_report(report.figures->comparison, print_note));
   });
 }
 

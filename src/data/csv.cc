@@ -113,8 +113,14 @@ void skip_header(std::span<const CsvRow>& rows, NumberTable& table) {
   require(!rows.empty(), "expected rows of numbers, found none");
   table.dropped_index = names != nullptr && names->cell(0).empty() && !rows.front().cell(0).empty() &&
                         names->cells.size() == rows.front().cells.size();
-  if (names == nullptr && rows.size() > 1 && rows.front().cells.size() > 2 &&
-      numbers_its_columns(rows.front(), 0)) {
+  if (names != nullptr || rows.size() == 1 || !numbers_its_columns(rows.front(), 0)) return;
+  // "0,1" is a likely row among whole numbers, as in a truth table.
+  const auto has_fraction = [](const CsvRow& row) {
+    return std::ranges::any_of(
+        row.cells, [](std::string_view cell) { return cell.find('.') != std::string_view::npos; });
+  };
+  const size_t width = rows.front().cells.size();
+  if (width > 2 || (width == 2 && std::ranges::any_of(rows.subspan(1), has_fraction))) {
     fail("line {} (0, 1, 2, ...) could be a header or data; remove it, or write its 0 as 0.0",
          rows.front().line);
   }

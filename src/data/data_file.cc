@@ -9,8 +9,7 @@ namespace rq {
 namespace {
 
 bool has_extension(std::string_view path, std::initializer_list<std::string_view> extensions) {
-  std::string lower(path);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  const std::string lower = in_lower_case(path);
   return std::any_of(extensions.begin(), extensions.end(),
                      [&](std::string_view end) { return lower.ends_with(end); });
 }
@@ -33,8 +32,7 @@ DataItem read_single_item(const Bytes& bytes, std::string_view path, bool raw) {
   if (has_extension(path, {".csv", ".tsv", ".txt"})) return {"", read_csv(bytes)};
   fail(
       "expected .npy, .npz, PNG, JPEG, WebP, BMP or WAV content, or a name that ends in .csv, .pb or .bin; "
-      "found a file "
-      "that starts with {}",
+      "found a file that starts with {}",
       quote(bytes.text().substr(0, 12)));
 }
 

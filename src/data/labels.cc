@@ -4,6 +4,7 @@
 #include <charconv>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "base/error.h"
 #include "data/text_lines.h"
@@ -61,7 +62,11 @@ std::vector<std::string> read_labels(const Bytes& bytes, int64_t classes) {
   std::erase(filled, "");
 
   const std::map<int64_t, std::string> indexed = indexed_labels(filled);
-  if (!indexed.empty()) {
+  // Where little but the numbers tells the lines apart, as in "4 stars", they belong to the names.
+  std::set<std::string_view> names;
+  for (const auto& [index, name] : indexed) names.insert(name);
+  const bool needs_numbers = std::ssize(filled) == classes && 2 * std::ssize(names) <= classes;
+  if (!indexed.empty() && !needs_numbers) {
     const int64_t first = indexed.begin()->first;
     const int64_t last = indexed.rbegin()->first;
     const int64_t base = first == 1 && last == classes && std::ssize(indexed) == classes ? 1 : 0;

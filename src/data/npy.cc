@@ -19,7 +19,13 @@ std::string_view header_value(std::string_view header, std::string_view key) {
   return header.substr(start);
 }
 
-DType element_of_code(std::string_view code) {
+std::string numpy_code(DType dtype) {
+  if (dtype == DType::boolean) return "b1";
+  if (is_float(dtype)) return rq::format("f{}", bytes_of(dtype));
+  return rq::format("{}{}", is_signed(dtype) ? 'i' : 'u', bytes_of(dtype));
+}
+
+DType dtype_of_code(std::string_view code) {
   using enum DType;
   for (const DType dtype : {boolean, i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64}) {
     if (code == numpy_code(dtype)) return dtype;
@@ -49,8 +55,8 @@ Tensor with_bytes_swapped(const Tensor& tensor) {
   const int64_t width = bytes_of(tensor.type().dtype);
   return Tensor::make(tensor.type(), [&](const View& swapped) {
     for (int64_t index = 0; index < swapped.size(); ++index) {
-      const std::byte* dtype = tensor.bytes().data() + index * width;
-      std::reverse_copy(dtype, dtype + width, swapped.data() + index * width);
+      const std::byte* element = tensor.bytes().data() + index * width;
+      std::reverse_copy(element, element + width, swapped.data() + index * width);
     }
   });
 }
@@ -69,12 +75,6 @@ Tensor from_fortran_order(const Tensor& tensor) {
 }
 
 }  // namespace
-
-std::string numpy_code(DType dtype) {
-  if (dtype == DType::boolean) return "b1";
-  if (is_float(dtype)) return rq::format("f{}", bytes_of(dtype));
-  return rq::format("{}{}", is_signed(dtype) ? 'i' : 'u', bytes_of(dtype));
-}
 
 bool is_npy(const Bytes& bytes) { return bytes.text().starts_with(npy_magic); }
 
@@ -96,7 +96,7 @@ ArraySource read_npy(const ReadBytes& file, uint64_t size) {
   code = code.substr(1, code.find(code[0], 1) - 1);
   const bool big_endian = code.starts_with('>');
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  const Type type = validated({element_of_code(code), extents_of_tuple(header_value(header, "shape"))});
+  const Type type = validated({dtype_of_code(code), extents_of_tuple(header_value(header, "shape"))});
 
   const uint64_t start = header_start + header_size;
   const uint64_t found = size - start;
@@ -106,9 +106,10 @@ ArraySource read_npy(const ReadBytes& file, uint64_t size) {
           counted(found - needed, "byte"));
 
   const bool fortran_order = header_value(header, "fortran_order").starts_with("True");
-  if (!big_endian && !fortran_order)
+  if (!big_endian && !fortran_order && type.dtype != DType::boolean)
     return {type, [file, start](uint64_t offset, uint64_t length) { return file(start + offset, length); }};
   Tensor tensor(type, file(start, needed));
+  if (type.dtype == DType::boolean) tensor = as_flags(tensor);
   if (big_endian) tensor = with_bytes_swapped(tensor);
   return source_of(fortran_order ? from_fortran_order(tensor) : tensor);
 }

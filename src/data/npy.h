@@ -16,7 +16,4 @@ ArraySource read_npy(const ReadBytes& file, uint64_t size);
 /// The stored values. 4-bit ones take a byte each.
 std::string write_npy(const Tensor& tensor);
 
-/// NumPy's code for an element without its byte order: "u1", "f4".
-std::string numpy_code(DType dtype);
-
 }  // namespace rq

@@ -68,11 +68,7 @@ Shape ModelFile::described_output_shape(size_t index) const {
   const Shape& inferred = graph.type(graph.outputs()[index].value).shape;
   if (index >= declared_outputs.size()) return inferred;
   const Shape& declared = declared_outputs[index];
-  const bool agree =
-      !inferred.ranked() ||
-      std::equal(inferred.dims().begin(), inferred.dims().end(), declared.dims().begin(),
-                 declared.dims().end(), [](const Dim& a, const Dim& b) { return a.may_equal(b); });
-  return agree ? unify(declared, inferred) : inferred;
+  return !inferred.ranked() || inferred.may_equal(declared) ? unify(declared, inferred) : inferred;
 }
 
 std::string ModelFile::input_named(const std::string& name) const {
@@ -90,7 +86,7 @@ ModelFile read_model(const Bytes& bytes, const std::optional<DataFolder>& folder
   if (is_onnx(bytes)) {
     require(entry.signature.empty(), "the model has no signature {}; only TFLite files have signatures",
             quote(entry.signature));
-    ModelFile model = read_onnx(bytes, folder);
+    ModelFile model = read_onnx(bytes, folder, entry.opens_inputs);
     model.description = onnx::read_description(bytes.text());
     add_random_state(model);
     return model;

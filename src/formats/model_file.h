@@ -37,12 +37,17 @@ struct SignatureNames {
   std::vector<std::string> outputs{};
 };
 
-/// Which of a TFLite file's graphs is read.
+/// Which of a file's graphs is read, and how.
 struct EntryPoint {
-  /// Empty for the first subgraph.
+  /// Of a TFLite file. Empty for the first subgraph.
   std::string signature{};
   /// The other signatures may run on the same state, so each variable that any of them writes is state here.
   bool shares_state = false;
+  /// A shape that an input's values decide is followed, as in LiteRT. Otherwise it is the one that the file
+  /// declares, as in TFLite Micro.
+  bool follows_given_shapes = false;
+  /// Every extent of an ONNX file's inputs is taken to be unknown.
+  bool opens_inputs = false;
 };
 
 /// A node for which TFLite Micro gives other bytes, because its kernel ignores something that the file says.

@@ -1,4 +1,4 @@
-// The finished arithmetic that a quantized node carries. A reader or the unit pass sets it once; nothing
+// The finished arithmetic that a quantized node carries. A reader or a QDQ rule sets it once; nothing
 // derives it from the scales again, because formats differ in how they form the same ratio.
 #pragma once
 

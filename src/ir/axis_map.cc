@@ -19,7 +19,7 @@ AxisMap& AxisMap::same_but(size_t operand, const Axes& whole) {
   return *this;
 }
 
-AxisMap& AxisMap::same_before(size_t operand, int64_t axis, bool through_last) {
+AxisMap& AxisMap::same_but_for_softmax(size_t operand, int64_t axis, bool through_last) {
   const int rank = static_cast<int>(uses_[operand].size());
   return same_but(operand,
                   through_last ? Axes::iota(rank).slice(normalize_axis(axis, rank), rank) : Axes{axis});

@@ -76,7 +76,8 @@ struct AxisUse {
   bool operator==(const AxisUse&) const = default;
 };
 
-/// It holds for each result that has the first one's rank. `whole` is always safe, and is where a map starts.
+/// An `AxisUse` for each axis of each operand. It describes the first result, and any other of the same rank.
+/// Every use starts as `whole`, which is always safe.
 class AxisMap {
  public:
   explicit AxisMap(const Relation& relation);
@@ -88,7 +89,7 @@ class AxisMap {
   /// The operand's axes are the result's, apart from those listed.
   AxisMap& same_but(size_t operand, const Axes& whole);
   /// The same, apart from `axis` and, if `through_last`, all later ones.
-  AxisMap& same_before(size_t operand, int64_t axis, bool through_last);
+  AxisMap& same_but_for_softmax(size_t operand, int64_t axis, bool through_last);
   /// The same for a result from which those axes are dropped.
   AxisMap& dropping(size_t operand, const Axes& dropped);
   /// NumPy's broadcasting, from the back. It leaves the last `skipped` axes of both aside.

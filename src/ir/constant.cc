@@ -63,7 +63,8 @@ Constant::Constant(Tensor tensor) : state_(std::make_shared<State>()) {
 
 Constant::Constant(Type type, Storage storage, Bytes stored) {
   if (storage == Storage::plain) {
-    *this = Tensor(std::move(type), std::move(stored));
+    const Tensor tensor(std::move(type), std::move(stored));
+    *this = tensor.type().dtype == DType::boolean ? as_flags(tensor) : tensor;
     return;
   }
   type = validated(std::move(type));

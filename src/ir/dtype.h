@@ -37,6 +37,8 @@ constexpr bool is_float(DType dtype) { return dtype >= DType::f16; }
 constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 constexpr bool is_integer(DType dtype) { return dtype >= DType::i4 && dtype <= DType::u64; }
 constexpr bool is_8_bit(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
+/// Of at most 16 bits.
+constexpr bool is_narrow_integer(DType dtype) { return dtype >= DType::i4 && dtype <= DType::u16; }
 
 constexpr int bits_of(DType dtype) {
   constexpr std::array bits = {0, 8, 4, 4, 8, 8, 16, 16, 32, 32, 64, 64, 16, 16, 32, 64};

@@ -123,7 +123,7 @@ class Graph {
   void prune_and_sort();
 
   /// Whether type inference has had the last word, so that running it again would learn nothing. Most passes
-  /// change nothing in a given model, and this and `is_tidy_` keep them from costing a walk each.
+  /// change nothing in a given model, and this and `is_sorted_` keep them from costing a walk each.
   bool is_inferred() const { return is_inferred_; }
   void mark_inferred() { is_inferred_ = true; }
 

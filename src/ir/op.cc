@@ -15,6 +15,12 @@ Attributes Op::attributes() const {
   return Fields::collect([&](Fields& visit) { self_->clone(false)->fields(visit); });
 }
 
+std::string Op::key() const {
+  std::string text(name());
+  for (const Attribute& attribute : attributes()) text += ";" + join(attribute.words);
+  return text;
+}
+
 Attributes Op::set_attributes() const {
   const Attributes defaults = Fields::collect([&](Fields& visit) { self_->clone(true)->fields(visit); });
   Attributes set = attributes();
@@ -75,6 +81,12 @@ std::optional<Op> Op::for_batch_part(const Relation& relation, int64_t parts) co
 }
 
 void Op::Erased::infer_encoding(Relation& relation) const { copy_first_encoding(relation); }
+
+void Op::Erased::infer_shape(Relation& relation) const {
+  Shape shape = relation.shape(0);
+  for (size_t i = 1; i < relation.operand_count(); ++i) shape = broadcast(shape, relation.shape(i));
+  relation.assign_shape(std::move(shape));
+}
 
 AxisMap Op::Erased::axis_map(const Relation& relation) const {
   AxisMap map(relation);

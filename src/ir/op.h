@@ -3,7 +3,7 @@
 // An operator is a struct of attributes. It must have these members:
 //
 //   static constexpr Signature signature;    first, where the build finds it for the catalogue
-//   void infer_shape(Relation&) const;
+//   void infer_shape(Relation&) const;       unless it is elementwise, and broadcasts all its operands
 //   void evaluate(const Call&) const;        the definition of its result
 //
 // It may have these, and `Op` says what each means and what holds without it:
@@ -14,6 +14,7 @@
 //   AxisMap axis_map(const Relation&) const;
 //   Permutes permute(const Relation&, const Axes& order);
 //   bool cut_batch(const Relation&, int64_t parts);
+//   std::vector<StridedRead> strided_reads(const Extents& operand, std::span<const Extents> results) const;
 //   int64_t macs(const Relation&) const;
 //   double inner_work(const Relation&) const;
 //   std::vector<ValueId> expand(const Node&, Builder&) const;
@@ -29,6 +30,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -59,13 +61,21 @@ struct Call {
   const View& result(size_t index = 0) const { return results[index]; }
 };
 
+/// A result's elements are those of operand 0 at offset + position . strides, for each position within
+/// `counts` in row-major order.
+struct StridedRead {
+  int64_t offset = 0;
+  Extents counts{};
+  Extents strides{};
+};
+
 /// Sorted graphs that see no value from outside: what they need is passed as their last inputs, the captures.
 using Regions = std::vector<std::shared_ptr<const Graph>>;
 
 template <class T>
 concept Operator = requires(const T& op, Relation& relation) {
   { T::signature } -> std::convertible_to<Signature>;
-  op.infer_shape(relation);
+  requires requires { op.infer_shape(relation); } || T::signature.kind == Kind::elementwise;
   requires requires { &T::evaluate; } || requires { &T::execute; };
 };
 
@@ -111,13 +121,16 @@ class Op {
   /// For types of known rank. By default an elementwise operator broadcasts, and any other reads every axis
   /// whole.
   AxisMap axis_map(const Relation& relation) const { return self_->axis_map(relation); }
-  /// Where its data operands are transposes by `order`: the operator that does the same work on what they are
-  /// transposes of. One without `permute` is its own answer if its axis map leaves every axis in place.
+  /// If each data operand is transpose(x, order): the operator that does the same work on x itself, and
+  /// whether its bytes are the same. One without `permute` stays as it is if its axis map moves no axis.
   std::pair<Op, Permutes> permuted(const Relation& relation, const Axes& order) const;
-  /// For an operator whose attributes give extents, and which therefore has `cut_batch`: the operator for one
-  /// of `parts` equal runs of axis 0, which is empty if the runs depend on each other. For any other the axis
-  /// map decides, and this gives nothing.
+  /// The operator for one of `parts` equal parts of axis 0. It is an empty `Op` if the parts depend on each
+  /// other, and nullopt if the operator has no `cut_batch`: then ask `axis_map`.
   std::optional<Op> for_batch_part(const Relation& relation, int64_t parts) const;
+  /// One for each result, if the operator only copies evenly spaced elements. Otherwise none.
+  std::vector<StridedRead> strided_reads(const Extents& operand, std::span<const Extents> results) const {
+    return self_->strided_reads(operand, results);
+  }
 
   /// Builds the node's results from other operators, to the same bytes. It gives nothing, and builds nothing,
   /// if there is no such form, or none while shapes are dynamic.
@@ -142,6 +155,8 @@ class Op {
   Op with_regions(std::vector<Graph> regions) const;
 
   Attributes attributes() const;
+  /// Its name and attributes, as text that is the same only for the same operator. It leaves out graphs.
+  std::string key() const;
   /// Those that differ from their defaults.
   Attributes set_attributes() const;
   /// A copy with these attributes changed.
@@ -179,7 +194,7 @@ class Op {
     virtual std::shared_ptr<Erased> clone(bool with_defaults) const = 0;
     virtual void fields(Fields& visit) = 0;
     virtual void infer_encoding(Relation& relation) const;
-    virtual void infer_shape(Relation& relation) const = 0;
+    virtual void infer_shape(Relation& relation) const;
     virtual void evaluate(const Call& call) const = 0;
     virtual std::vector<Tensor> execute(std::span<const Tensor> /*operands*/) const { return {}; }
     virtual ValueUse value_use() const { return signature->value_use; }
@@ -189,6 +204,10 @@ class Op {
     virtual Permutes permute(const Relation& relation, const Axes& order);
     virtual std::optional<bool> cut_batch(const Relation& /*relation*/, int64_t /*parts*/) {
       return std::nullopt;
+    }
+    virtual std::vector<StridedRead> strided_reads(const Extents& /*operand*/,
+                                                   std::span<const Extents> /*results*/) const {
+      return {};
     }
     virtual std::vector<ValueId> expand(const Node& /*node*/, Builder& /*builder*/) const { return {}; }
     const Signature* signature;
@@ -214,7 +233,10 @@ class Op {
       if constexpr (requires { &T::infer_encoding; }) return op.infer_encoding(relation);
       Erased::infer_encoding(relation);
     }
-    void infer_shape(Relation& relation) const override { op.infer_shape(relation); }
+    void infer_shape(Relation& relation) const override {
+      if constexpr (requires { &T::infer_shape; }) return op.infer_shape(relation);
+      Erased::infer_shape(relation);
+    }
     void evaluate(const Call& call) const override {
       if constexpr (requires { &T::evaluate; }) return op.evaluate(call);
       fail("{} has no kernel", T::signature.name);
@@ -246,6 +268,11 @@ class Op {
     std::optional<bool> cut_batch(const Relation& relation, int64_t parts) override {
       if constexpr (requires { &T::cut_batch; }) return op.cut_batch(relation, parts);
       return Erased::cut_batch(relation, parts);
+    }
+    std::vector<StridedRead> strided_reads(const Extents& operand,
+                                           std::span<const Extents> results) const override {
+      if constexpr (requires { &T::strided_reads; }) return op.strided_reads(operand, results);
+      return Erased::strided_reads(operand, results);
     }
     std::vector<ValueId> expand(const Node& node, Builder& builder) const override {
       if constexpr (requires { &T::expand; }) return op.expand(node, builder);

@@ -114,6 +114,14 @@ bool has_control_flow(const Graph& graph) {
   return std::ranges::any_of(graph.nodes(), [&](NodeId id) { return graph[id].op.kind() == Kind::control; });
 }
 
+void rewrite_regions(Graph& graph, FunctionRef<void(Graph&)> rewrite) {
+  for (const NodeId id : graph.nodes()) {
+    std::vector<Graph> regions;
+    for (const auto& region : graph[id].op.regions()) rewrite(regions.emplace_back(*region));
+    if (!regions.empty()) graph.set_op(id, graph[id].op.with_regions(std::move(regions)));
+  }
+}
+
 void for_each_graph(const Graph& graph, FunctionRef<void(const Graph&)> visit) {
   visit(graph);
   for (const NodeId id : graph.nodes()) {

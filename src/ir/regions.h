@@ -56,8 +56,8 @@ class Inliner {
   std::vector<std::pair<ValueId, ValueId>> constants_;
 };
 
-/// The types that a graph's values have as the inputs of another graph. A run insists that inputs agree on
-/// a named dimension, so a name stays only where the outer graph's run has made sure of that.
+/// The type that a value has as an input of a region. Inputs that share a dimension's name must agree at run
+/// time, so a name is kept only on the outer graph's own inputs, where that is checked already.
 class ArgumentTypes {
  public:
   explicit ArgumentTypes(const Graph& graph);
@@ -72,5 +72,7 @@ bool has_control_flow(const Graph& graph);
 
 /// Visits the graph, and then each of its regions in the same way.
 void for_each_graph(const Graph& graph, FunctionRef<void(const Graph&)> visit);
+/// Replaces each region of the graph's own nodes by a copy that `rewrite` has edited.
+void rewrite_regions(Graph& graph, FunctionRef<void(Graph&)> rewrite);
 
 }  // namespace rq

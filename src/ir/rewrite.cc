@@ -22,7 +22,7 @@ const Rule* rewrite_value(Graph& graph, ValueId value, std::span<const Rule> rul
 
 // New nodes are tried as soon as they are made, so a chain collapses in one sweep.
 int64_t apply_rules(Graph& graph, std::span<const Rule> rules) {
-  const auto budget = 1000 + 100 * static_cast<int64_t>(graph.node_count());
+  const auto budget = 1000 + 100 * static_cast<int64_t>(graph.value_count());
   int64_t rewrites = 0;
   const auto visit = [&](NodeId id) {
     for (const ValueId value : graph[id].results) {

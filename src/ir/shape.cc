@@ -1,5 +1,7 @@
 #include "ir/shape.h"
 
+#include <algorithm>
+
 #include "base/checked.h"
 
 namespace rq {
@@ -122,6 +124,19 @@ Shape in_common(const Shape& a, const Shape& b) {
     if (a[axis] != b[axis]) both[axis] = {};
   }
   return both;
+}
+
+Shape Shape::matrix_batch() const { return std::vector(dims_.begin(), dims_.end() - std::min(rank(), 2)); }
+
+bool Shape::may_equal(const Shape& other, int but) const {
+  bool fits = rank() == other.rank();
+  for (int axis = 0; fits && axis < rank(); ++axis) fits = axis == but || dims_[axis].may_equal(other[axis]);
+  return fits;
+}
+
+bool Shape::may_broadcast_to(const Shape& other) const {
+  const auto fits = [](const Dim& own, const Dim& full) { return own.may_equal(1) || own.may_equal(full); };
+  return rank() <= other.rank() && std::equal(dims_.rbegin(), dims_.rend(), other.dims_.rbegin(), fits);
 }
 
 Shape without_names(Shape shape) {

@@ -62,6 +62,13 @@ class Shape {
   Dim element_count() const;
   /// Axis k of the result is axis `order[k]` of this.
   Shape permuted(const Axes& order) const;
+  /// All but the last two axes: the batch of a stack of matrices.
+  Shape matrix_batch() const;
+
+  /// Whether the ranks are equal, and no two known extents differ except on axis `but`.
+  bool may_equal(const Shape& other, int but = -1) const;
+  /// Whether broadcasting against this may leave `other` as it is.
+  bool may_broadcast_to(const Shape& other) const;
 
   bool operator==(const Shape&) const = default;
 

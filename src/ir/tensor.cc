@@ -1,5 +1,6 @@
 #include "ir/tensor.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/memory.h"
@@ -113,6 +114,7 @@ Tensor::Tensor(Type type, Bytes bytes) : type_(validated(std::move(type))), byte
 
 Tensor Tensor::make(const Type& type, FunctionRef<void(const View&)> fill) {
   Type valid = validated(type);
+  require(valid.is_static(), "expected a tensor with a fully known type, found {}", valid);
   Buffer buffer(static_cast<size_t>(valid.byte_count()));
   fill(View(valid, buffer.data()));
   return {std::move(valid), std::move(buffer).freeze()};
@@ -120,6 +122,14 @@ Tensor Tensor::make(const Type& type, FunctionRef<void(const View&)> fill) {
 
 Tensor Tensor::copy_of(const ConstView& view) {
   return {view.type(), Bytes::copy_of(view.data(), view.byte_count())};
+}
+
+Tensor as_flags(const Tensor& bytes) {
+  const std::span<const uint8_t> given = bytes.view().as<uint8_t>();
+  if (std::ranges::all_of(given, [](uint8_t each) { return each <= 1; })) return bytes;
+  return Tensor::make(bytes.type(), [&](const View& out) {
+    std::ranges::transform(given, out.as<uint8_t>().begin(), [](uint8_t each) { return each != 0; });
+  });
 }
 
 }  // namespace rq

@@ -110,4 +110,7 @@ class Tensor {
   Bytes bytes_;
 };
 
+/// For booleans from outside, where any byte but 0 may stand for true.
+Tensor as_flags(const Tensor& bytes);
+
 }  // namespace rq

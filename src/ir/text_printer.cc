@@ -81,7 +81,7 @@ class Printer {
                       t.shape.ranked() ? join(t.shape.dims(), ",", dim) : "...");
   }
 
-  static std::string dtype(const ConstView& view, int64_t index) {
+  static std::string element_text(const ConstView& view, int64_t index) {
     if (view.dtype() == DType::f64) return rq::format("{}", view.number(index));
     if (is_float(view.dtype())) return rq::format("{}", static_cast<float>(view.number(index)));
     return std::to_string(view.integer(index));
@@ -90,9 +90,9 @@ class Printer {
   void declare_if_constant(ValueId id) {
     const Constant& constant = graph_[id].constant;
     if (!constant || !names_[index_of(id)].empty()) return;
-    text_ += rq::format(
-        "const {} = {{{}}}\n", declaration(id),
-        list(constant.type().element_count(), ", ", [&](int64_t i) { return dtype(constant.view(), i); }));
+    text_ += rq::format("const {} = {{{}}}\n", declaration(id),
+                        list(constant.type().element_count(), ", ",
+                             [&](int64_t i) { return element_text(constant.view(), i); }));
   }
 
   std::string attribute(const Attribute& a) const {

@@ -1,5 +1,6 @@
 // Float kernels other than GEMMs. They follow numerics/float_math.h and numerics/float_sum.h operation by
-// operation, so they give the reference kernels' bytes on every instruction set. They may work in place.
+// operation, so they give the reference kernels' bytes on every instruction set.
+// `float_unary`, `float_binary`, `float_steps` and `tanh_gelu` may work in place.
 #pragma once
 
 #include <cstdint>

@@ -23,6 +23,7 @@ struct ImageBand {
   uint8_t* out = nullptr;
   int64_t out_rows = 0;
   int64_t out_width = 0;
+  int64_t top = 0;  ///< The row of the image at which the first window starts.
 };
 
 /// Kernels work on this many pixels at once, so they may read that many windows, and as many vectors, past
@@ -83,8 +84,7 @@ struct Depthwise {
 /// It reads the image in place: `band.in` is the first pixel, and whatever lies outside counts as 0.
 struct FloatDepthwise {
   ImageBand band{};
-  /// Where the band's first window starts, in pixels.
-  int64_t top = 0;
+  /// The column at which the first window starts.
   int64_t left = 0;
   int64_t height = 0;
   int64_t width = 0;

@@ -36,6 +36,15 @@ ValueId Composer::cast(ValueId x, DType to) {
   return dtype(x) == to ? x : add(Cast{.to = to, .is_implicit = is_half(to)}, {x});
 }
 
+ValueId Composer::bounded(ValueId x, ValueId low, ValueId high) {
+  for (const auto& [function, bound] : {std::pair(BinaryFunction::max, low), {BinaryFunction::min, high}}) {
+    if (bound == ValueId::none) continue;
+    const ValueId single = shape(bound) == Shape::scalar() ? bound : reshape(bound, Extents());
+    x = binary(function, x, cast(single, dtype(x)));
+  }
+  return x;
+}
+
 ValueId Composer::reshape(ValueId x, const Extents& shape) { return add(Reshape{shape}, {x}); }
 
 ValueId Composer::reshape(ValueId x, ValueId shape) {

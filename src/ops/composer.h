@@ -43,6 +43,8 @@ class Composer : public Builder {
   /// A half as f32, for intermediate results that would overflow it.
   ValueId widened(ValueId x) { return is_half(dtype(x)) ? cast(x, DType::f32) : x; }
   ValueId scaled(ValueId x, double factor) { return factor == 1 ? x : times(x, like(x, factor)); }
+  /// A clip by tensors of one element, of which either may be omitted.
+  ValueId bounded(ValueId x, ValueId low, ValueId high);
   ValueId plus_optional(ValueId a, ValueId b) { return b == ValueId::none ? a : plus(a, b); }
 
   ValueId reshape(ValueId x, const Extents& shape);

@@ -3,13 +3,20 @@
 namespace rq::ops {
 
 void require_narrow_integer(const Type& type, std::string_view role) {
-  require(is_integer(type.dtype) && bits_of(type.dtype) <= 16,
-          "expected integers of at most 16 bits for {}, found {}", role, type.dtype);
+  require(is_narrow_integer(type.dtype), "expected integers of at most 16 bits for {}, found {}", role,
+          type.dtype);
 }
 
 void require_one_scale(const Type& type, std::string_view role) {
   require(type.quantization.size() <= 1, "expected one scale for {}, found {}", role,
           type.quantization.size());
+}
+
+void require_whole_table(const Relation& relation) {
+  const DType dtype = relation.operand(0).dtype;
+  const Shape whole{int64_t{1} << bits_of(dtype)};
+  require(relation.shape(1).may_equal(whole), "expected a table of shape {} for {}, found {}", whole, dtype,
+          relation.shape(1));
 }
 
 void require_declared_integer_result(const Relation& relation) {

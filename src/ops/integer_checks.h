@@ -14,6 +14,9 @@ void require_narrow_integer(const Type& type, std::string_view role);
 /// One scale and zero point in all, or none.
 void require_one_scale(const Type& type, std::string_view role);
 
+/// Operand 1 has an entry for each value that operand 0 can hold.
+void require_whole_table(const Relation& relation);
+
 /// A node that rescales cannot infer its result's encoding, so that must be declared.
 void require_declared_integer_result(const Relation& relation);
 

@@ -36,6 +36,11 @@ bool Symbols::may_be_negative(const Monomial& monomial) const {
          std::ranges::any_of(monomial.symbols, [&](int each) { return signed_.contains(each); });
 }
 
+Monomial Symbols::bounded(const Monomial& monomial) {
+  if (monomial.symbols.size() <= limits::rank) return monomial;
+  return may_be_negative(monomial) ? signed_symbol(text_of(monomial)) : symbol(text_of(monomial));
+}
+
 std::string Symbols::text_of(const Monomial& monomial) const {
   const std::string product = join(monomial.symbols, "*", [](int each) { return rq::format("d{}", each); });
   return monomial.factor == 1 && !monomial.is_number() ? product
@@ -45,7 +50,8 @@ std::string Symbols::text_of(const Monomial& monomial) const {
 Dim Symbols::dim_of(const Monomial& monomial) {
   if (may_be_negative(monomial)) return {};
   if (monomial.is_number()) return monomial.factor;
-  return Dim::named(named_.try_emplace(text_of(monomial), monomial).first->first);
+  const Monomial kept = bounded(monomial);
+  return Dim::named(named_.try_emplace(text_of(kept), kept).first->first);
 }
 
 Monomial Symbols::monomial_of(const Dim& dim) {

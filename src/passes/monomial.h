@@ -33,6 +33,8 @@ class Symbols {
   /// The same for any integer.
   Monomial signed_symbol(const std::string& key);
   bool may_be_negative(const Monomial& monomial) const;
+  /// A long product becomes one symbol, since squaring it again and again would double its length each time.
+  Monomial bounded(const Monomial& monomial);
 
   std::string text_of(const Monomial& monomial) const;
   /// Unknown if it may be negative.

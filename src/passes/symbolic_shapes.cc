@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "ir/builder.h"
 #include "ir/type_inference.h"
@@ -35,6 +36,19 @@ bool is_short_list(const Type& type) {
          !type.quantization &&
          (type.dtype == DType::i64 || type.dtype == DType::i32 || type.dtype == DType::boolean);
 }
+
+/// What the contents of a list do not say about it.
+struct Provenance {
+  /// The lists that it is computed from, apart from shapes and constants. It may hold nothing of them, but
+  /// is only known once they are.
+  std::set<ValueId> sources{};
+  /// It passed through 32 bits, so its contents hold only for small enough extents.
+  bool may_wrap = false;
+
+  bool can_stand_for(const Provenance& other) const {
+    return !may_wrap && !other.may_wrap && std::ranges::includes(other.sources, sources);
+  }
+};
 
 Type without_names(const Type& type) { return type.with_shape(rq::without_names(type.shape)); }
 
@@ -184,16 +198,39 @@ class DimensionNamer {
     if (!contents) return;
     const ValueId result = node.result();
     const Type type = graph_.type(result);
+    const bool is_constant = std::ranges::all_of(*contents, &Monomial::is_number);
+    const Provenance own = is_constant ? Provenance() : provenance_of(node, *contents);
     ValueId& same = first_with_contents_.try_emplace({to_text(type), *contents}, ValueId::none).first->second;
-    if (same == ValueId::none || !is_alive(same)) {
-      if (std::ranges::all_of(*contents, &Monomial::is_number)) {
+    if (same == ValueId::none || !is_alive(same) || !provenances_.at(same).can_stand_for(own)) {
+      if (is_constant) {
         same = graph_.add_constant(numbers_of(*contents, type));
       } else {
         same = node.op.is<ops::ShapeOf>() ? shape_from_first_uses(node, *contents) : result;
       }
       contents_[same] = *contents;
+      provenances_[same] = own;
     }
     graph_.replace(result, same);
+  }
+
+  Provenance provenance_of(const Node& node, const Contents& contents) const {
+    constexpr size_t most_sources = 8;
+    if (node.op.kind() == Kind::shape_query) return {};
+    const auto is_computed = [](const Monomial& each) {
+      return !each.is_number() && (each.factor != 1 || each.symbols.size() > 1);
+    };
+    Provenance own{.may_wrap = graph_.type(node.result()).dtype == DType::i32 &&
+                               std::ranges::any_of(contents, is_computed)};
+    for (const ValueId operand : node.reads()) {
+      if (const auto known = provenances_.find(operand); known != provenances_.end()) {
+        own.sources.insert(known->second.sources.begin(), known->second.sources.end());
+        own.may_wrap |= known->second.may_wrap;
+      } else if (!graph_[operand].constant) {
+        own.sources.insert(operand);
+      }
+    }
+    if (own.sources.size() > most_sources) own.sources = {node.result()};
+    return own;
   }
 
   bool is_alive(ValueId value) const {
@@ -259,11 +296,11 @@ class DimensionNamer {
 
   Monomial combined(ops::BinaryFunction function, const Monomial& a, const Monomial& b, DType dtype) {
     using enum ops::BinaryFunction;
-    // Products of such numbers cannot wrap, even in 32 bits.
+    // Products of such factors cannot overflow.
     const bool are_small =
         std::max(a.factor, b.factor) < 1 << 15 && std::min(a.factor, b.factor) > -(1 << 15);
     const bool are_extents = !symbols_.may_be_negative(a) && !symbols_.may_be_negative(b);
-    if (function == mul && are_small) return a * b;
+    if (function == mul && are_small) return symbols_.bounded(a * b);
     if (function == div && are_small && b.is_number()) {
       if (const std::optional<Monomial> quotient = exact_quotient(a, b)) return *quotient;
     }
@@ -308,6 +345,7 @@ class DimensionNamer {
   std::span<const Type* const> observed_;
   Symbols symbols_;
   std::map<ValueId, Contents> contents_;
+  std::map<ValueId, Provenance> provenances_;
   std::map<std::pair<std::string, Contents>, ValueId> first_with_contents_;
   /// For each name, the first value and axis that has it.
   std::map<std::string, std::pair<ValueId, int>> first_use_;
@@ -327,10 +365,8 @@ void forget_dimension_names(Graph& graph) {
 std::string shape_key(const Graph& graph, const Node& node) {
   // Multipliers decide no shape, and a list of them is long.
   const bool drops_multipliers = node.op.rescale() != nullptr && node.attribute_inputs.empty();
-  std::string key =
-      rq::format("{} {} {}", node.op.name(), node.results.size(), graph.type(node.result()).dtype);
-  for (const Attribute& attribute : (drops_multipliers ? node.op.with_rescale({}) : node.op).attributes())
-    key += ";" + join(attribute.words);
+  std::string key = rq::format("{} {} {}", (drops_multipliers ? node.op.with_rescale({}) : node.op).key(),
+                               node.results.size(), graph.type(node.result()).dtype);
   for (const auto& [name, value] : node.attribute_inputs) key += rq::format(" {}={}", name, index_of(value));
   for (const ValueId operand : node.operands) {
     if (operand == ValueId::none) {

@@ -8,6 +8,9 @@
 
 namespace rq {
 
+/// A tensor of at most so many elements may be shape arithmetic, which is evaluated when a shape is bound.
+inline constexpr int64_t longest_shape_list = 64;
+
 /// Gives every dynamic dimension a name, of which two are equal only where the extents will be, and finds the
 /// extents that shape arithmetic leaves static. Shape arithmetic that is constant is folded, and of any that
 /// is repeated only the first stays. `observed`, unless empty, has a static type for each value, from which a

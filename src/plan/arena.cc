@@ -44,8 +44,8 @@ struct Conflicts {
 
   std::vector<Link> links;
   std::vector<size_t> first;
-  /// Blocks that begin while very many others are live. Each gets space of its own, which keeps planning
-  /// linear on a wide graph.
+  /// Where very many blocks are live, the smallest get space of their own, which keeps planning linear on a
+  /// wide graph.
   std::vector<bool> unshared;
 };
 
@@ -57,8 +57,13 @@ Conflicts find_conflicts(std::span<const Block> blocks) {
   for (const size_t block : indices_by(blocks.size(), [&](size_t i) { return blocks[i].first; })) {
     std::erase_if(live, [&](size_t other) { return blocks[other].last < blocks[block].first; });
     if (live.size() == most_live) {
-      conflicts.unshared[block] = true;
-      continue;
+      const auto smallest = std::ranges::min_element(live, {}, [&](size_t i) { return blocks[i].bytes; });
+      if (blocks[block].bytes <= blocks[*smallest].bytes) {
+        conflicts.unshared[block] = true;
+        continue;
+      }
+      conflicts.unshared[*smallest] = true;
+      live.erase(smallest);
     }
     for (const size_t other : live) {
       const bool goes_first = placing_order(blocks, block) < placing_order(blocks, other);
@@ -82,6 +87,7 @@ ArenaLayout plan_arena(std::span<const Block> blocks, int64_t alignment) {
     taken.clear();
     for (size_t link = conflicts.first[block]; link != Conflicts::end; link = conflicts.links[link].next) {
       const size_t other = conflicts.links[link].block;
+      if (conflicts.unshared[block] || conflicts.unshared[other]) continue;
       taken.emplace_back(layout.offsets[other], layout.offsets[other] + size(other));
     }
     std::ranges::sort(taken);

@@ -119,9 +119,8 @@ std::vector<bool> ShapeBinder::evaluated_nodes() const {
       std::ranges::for_each(node.operands, need);
     }
   }
-  constexpr int64_t longest_list = 64;
   const auto is_short = [&](ValueId value) {
-    return graph.type(value).is_static() && graph.type(value).element_count() <= longest_list;
+    return graph.type(value).is_static() && graph.type(value).element_count() <= longest_shape_list;
   };
   const auto is_short_and_known = [&](ValueId value) {
     return is_short(value) && (graph[value].constant || (graph.producer(value) != nullptr &&
@@ -192,7 +191,8 @@ std::string ShapeBinder::place_of(const Node& node, std::span<const BoundInput> 
   for (size_t i = 0; i < inputs.size(); ++i) unnamed[graph_->inputs()[i].value] = i;
   std::vector<std::string> nearest;
   nodes_needed(*graph_, node.reads(), [&](ValueId value) {
-    if (const auto input = unnamed.extract(value); input && nearest.size() < most_named)
+    if (const auto input = unnamed.extract(value);
+        input && nearest.size() < most_named && !(*graph_)[value].name.empty())
       nearest.push_back(
           rq::format("input {} of {}", quote((*graph_)[value].name), inputs[input.mapped()].type.shape));
     return false;

@@ -69,7 +69,8 @@ class ShapeBinder {
   std::shared_ptr<const BoundGraph> unbound_;
   std::vector<DynamicNode> nodes_;
   std::map<std::string, Name, std::less<>> names_;
-  /// Of the contents of each value that is known at binding, and of the way that each move's result is made.
+  /// For each value: what its contents depend on, if the binder computes them, or what its offsets and
+  /// strides depend on, if a move makes it.
   std::vector<Causes> value_causes_;
   int cause_count_ = 0;
 };

@@ -1,5 +1,5 @@
 // The reader is the judge of what requant can run. Most graphs pass it whole. Otherwise each node is read by
-// itself, with the types that ONNX Runtime has inferred, and the nodes take turns as in plan/partition.cc.
+// itself, with the types that ONNX Runtime has inferred, and the graph is cut as in plan/partition.cc.
 // That file cuts requant's own graph, which has no place for a node that cannot be read.
 #include "plugin/claims.h"
 
@@ -25,8 +25,11 @@ std::vector<Ort::ConstValueInfo> present(std::vector<Ort::ConstValueInfo> values
 
 class Claimer {
  public:
-  Claimer(const Ort::ConstGraph& graph, const GraphSetting& setting)
-      : setting_(setting), nodes_(graph.GetNodes()), producers_(nodes_.size()), refusals_(nodes_.size()) {
+  Claimer(const Ort::ConstGraph& graph, const GraphInfo& graph_info)
+      : graph_info_(graph_info),
+        nodes_(graph.GetNodes()),
+        producers_(nodes_.size()),
+        refusals_(nodes_.size()) {
     for (const Ort::ConstValueInfo& output : graph.GetOutputs()) uses_[output.GetName()].is_output = true;
     for (size_t index = 0; index < nodes_.size(); ++index) {
       for (const auto& reads : {present(nodes_[index].GetInputs()), nodes_[index].GetImplicitInputs()}) {
@@ -47,7 +50,7 @@ class Claimer {
     if (!refusal_of(all)) return {{nodes_}};
     for (const size_t index : all) refusals_[index] = refusal_of({index});
     Claims claims;
-    for (const auto& [turn, partition] : own_turns()) {
+    for (const auto& [place, partition] : own_partitions()) {
       const std::optional<std::string> refusal = refusal_of(partition);
       for (const size_t index : partition) refusals_[index] = refusal;
       if (!refusal) claims.partitions.push_back(subgraph_of(partition).nodes);
@@ -88,7 +91,7 @@ class Claimer {
       for (const size_t index : set) {
         require(nodes_[index].GetSubgraphs().empty(), "only the nodes inside control flow are offered");
       }
-      const SubgraphFile file = file_of(subgraph_of(set), setting_);
+      const SubgraphFile file = file_of(subgraph_of(set), graph_info_);
       // A session's threads share no state, and ONNX Runtime's users expect its seeds to hold.
       require(read_model(file.model, file.weights).states.empty(), "it draws random numbers");
       return std::nullopt;
@@ -99,15 +102,17 @@ class Claimer {
     }
   }
 
-  static bool is_own(size_t turn) { return turn % 2 == 1; }
+  static bool is_own(size_t place) { return place % 2 == 1; }
 
-  /// ONNX Runtime has the even turns, and each node first takes the earliest turn of its side.
-  std::map<size_t, NodeSet> own_turns() const {
-    std::vector<size_t> turns(nodes_.size());
+  /// Partitions alternate between ONNX Runtime (even) and requant (odd). Each node first goes to the earliest
+  /// one of its runtime that is not before any of its producers.
+  std::map<size_t, NodeSet> own_partitions() const {
+    std::vector<size_t> places(nodes_.size());
     std::vector<bool> is_from_constants(nodes_.size());
     for (size_t index = 0; index < nodes_.size(); ++index) {
-      for (const size_t producer : producers_[index]) turns[index] = std::max(turns[index], turns[producer]);
-      if (is_own(turns[index]) == refusals_[index].has_value()) ++turns[index];
+      for (const size_t producer : producers_[index])
+        places[index] = std::max(places[index], places[producer]);
+      if (is_own(places[index]) == refusals_[index].has_value()) ++places[index];
       is_from_constants[index] =
           std::ranges::all_of(present(nodes_[index].GetInputs()), [&](const Ort::ConstValueInfo& input) {
             const std::optional<size_t> producer = uses_.at(input.GetName()).producer;
@@ -119,13 +124,13 @@ class Claimer {
     std::vector<size_t> first_read(nodes_.size(), SIZE_MAX);
     for (size_t index = nodes_.size(); index-- > 0;) {
       const bool waits = is_from_constants[index] || nodes_[index].GetOperatorType() == "DequantizeLinear";
-      if (waits && !refusals_[index] && first_read[index] != SIZE_MAX) turns[index] = first_read[index];
+      if (waits && !refusals_[index] && first_read[index] != SIZE_MAX) places[index] = first_read[index];
       for (const size_t producer : producers_[index])
-        first_read[producer] = std::min(first_read[producer], turns[index]);
+        first_read[producer] = std::min(first_read[producer], places[index]);
     }
     std::map<size_t, NodeSet> partitions;
     for (size_t index = 0; index < nodes_.size(); ++index) {
-      if (is_own(turns[index])) partitions[turns[index]].push_back(index);
+      if (is_own(places[index])) partitions[places[index]].push_back(index);
     }
     return partitions;
   }
@@ -144,7 +149,7 @@ class Claimer {
     return sentences;
   }
 
-  const GraphSetting& setting_;
+  const GraphInfo& graph_info_;
   std::vector<Ort::ConstNode> nodes_;
   std::vector<NodeSet> producers_;
   std::vector<std::optional<std::string>> refusals_;
@@ -153,8 +158,8 @@ class Claimer {
 
 }  // namespace
 
-Claims claim(const Ort::ConstGraph& graph, const GraphSetting& setting) {
-  return Claimer(graph, setting).claim();
+Claims claim(const Ort::ConstGraph& graph, const GraphInfo& graph_info) {
+  return Claimer(graph, graph_info).claim();
 }
 
 }  // namespace rq::plugin

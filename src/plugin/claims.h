@@ -15,6 +15,6 @@ struct Claims {
   std::vector<std::string> refusals{};
 };
 
-Claims claim(const Ort::ConstGraph& graph, const GraphSetting& setting);
+Claims claim(const Ort::ConstGraph& graph, const GraphInfo& graph_info);
 
 }  // namespace rq::plugin

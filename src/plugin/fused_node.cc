@@ -22,8 +22,8 @@ void* output_of(const Ort::KernelContext& call, size_t index, const Type& type) 
 
 }  // namespace
 
-FusedNode::FusedNode(const Ort::ConstGraph& graph, const Ort::ConstNode& node, const GraphSetting& setting,
-                     const Options& options)
+FusedNode::FusedNode(const Ort::ConstGraph& graph, const Ort::ConstNode& node, const GraphInfo& graph_info,
+                     const Options& options, std::shared_ptr<Callers> callers)
     : OrtNodeComputeInfo{
           .ort_version_supported = ORT_API_VERSION,
           .CreateState = [](OrtNodeComputeInfo* /*self*/, OrtNodeComputeContext* /*context*/,
@@ -35,7 +35,8 @@ FusedNode::FusedNode(const Ort::ConstGraph& graph, const Ort::ConstNode& node, c
               [](OrtNodeComputeInfo* self, void* /*state*/, OrtKernelContext* call) {
                 return as_status([&] { static_cast<FusedNode*>(self)->run(Ort::KernelContext(call)); });
               },
-          .ReleaseState = [](OrtNodeComputeInfo* /*self*/, void* /*state*/) {}} {
+          .ReleaseState = [](OrtNodeComputeInfo* /*self*/, void* /*state*/) {}},
+      callers_(std::move(callers)) {
   Subgraph subgraph{.nodes = graph.GetNodes(), .outputs = node.GetOutputs()};
   const std::vector<Ort::ConstValueInfo> inputs = node.GetInputs();
   for (size_t place = 0; place < inputs.size(); ++place) {
@@ -43,29 +44,22 @@ FusedNode::FusedNode(const Ort::ConstGraph& graph, const Ort::ConstNode& node, c
     subgraph.inputs.push_back(inputs[place]);
     input_places_.push_back(place);
   }
-  const SubgraphFile file = file_of(subgraph, setting);
+  const SubgraphFile file = file_of(subgraph, graph_info);
   model_ = Model::load(file.model, options, file.weights);
 }
 
-std::unique_ptr<FusedNode::Caller> FusedNode::idle_caller() {
-  const std::lock_guard held(lock_);
-  if (idle_.empty()) return std::make_unique<Caller>(model_);
-  std::unique_ptr<Caller> caller = std::move(idle_.back());
-  idle_.pop_back();
-  return caller;
-}
-
 void FusedNode::run(const Ort::KernelContext& call) {
-  std::unique_ptr<Caller> caller = idle_caller();
-  auto& [context, inputs, outputs] = *caller;
+  std::unique_ptr<Caller> caller = callers_->take();
+  Context& context = caller->context_for(model_);
+  std::vector<Input>& inputs = caller->inputs;
+  std::vector<void*>& outputs = caller->outputs;
   inputs.clear();
   outputs.clear();
   for (const PortInfo& port : model_->inputs())
     inputs.push_back(input_of(call.GetInput(input_places_[inputs.size()]), port.type.dtype));
   for (const Type& type : context.bind(inputs)) outputs.push_back(output_of(call, outputs.size(), type));
   context.run(outputs);
-  const std::lock_guard held(lock_);
-  idle_.push_back(std::move(caller));
+  callers_->give_back(std::move(caller));
 }
 
 }  // namespace rq::plugin

@@ -25,7 +25,8 @@ Options options_of(const OrtSessionOptions& session) {
   constexpr std::string_view prefix = "ep.requantexecutionprovider.";
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(&session, &entries));
-  Options options{.threads = 0};
+  // ONNX Runtime takes the shapes of inner values from the file, where they are often stale.
+  Options options{.threads = 0, .doubted = Doubted::extents};
   for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
     if (key.starts_with(prefix)) set_option(options, std::string_view(key).substr(prefix.size()), value);
   }
@@ -51,8 +52,8 @@ Provider::Provider(const OrtSessionOptions& session, const OrtLogger& logger)
 }
 
 void Provider::claim_nodes(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo& answer) {
-  setting_ = {graph.GetOperatorSets(), graph.GetParentNode() == nullptr};
-  const Claims claims = claim(graph, setting_);
+  graph_info_ = {graph.GetOperatorSets(), graph.GetParentNode() == nullptr};
+  const Claims claims = claim(graph, graph_info_);
   const OrtNodeFusionOptions fusion{.ort_version_supported = ORT_API_VERSION,
                                     .drop_constant_initializers = true};
   for (const std::vector<Ort::ConstNode>& partition : claims.partitions) {
@@ -67,8 +68,8 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** nodes, size_t co
                        OrtNodeComputeInfo** results) const {
   std::vector<std::unique_ptr<FusedNode>> fused(count);
   for (size_t i = 0; i < count; ++i) {
-    fused[i] =
-        std::make_unique<FusedNode>(Ort::ConstGraph(graphs[i]), Ort::ConstNode(nodes[i]), setting_, options_);
+    fused[i] = std::make_unique<FusedNode>(Ort::ConstGraph(graphs[i]), Ort::ConstNode(nodes[i]), graph_info_,
+                                           options_, callers_);
     for (const std::string& sentence : fused[i]->model().warnings()) warn(sentence);
   }
   for (size_t i = 0; i < count; ++i) results[i] = fused[i].release();

@@ -1,6 +1,7 @@
 // The execution provider of one session.
 #pragma once
 
+#include "plugin/callers.h"
 #include "plugin/subgraph_file.h"
 #include "runtime/options.h"
 
@@ -20,9 +21,10 @@ class Provider : public OrtEp {
   void warn(const std::string& sentence) const;
 
   Options options_;
+  std::shared_ptr<Callers> callers_ = std::make_shared<Callers>();
   Ort::Logger logger_;
   /// Of the graph that was last offered. Its partitions are compiled next, and do not say where they lie.
-  GraphSetting setting_{};
+  GraphInfo graph_info_{};
 };
 
 }  // namespace rq::plugin

@@ -111,13 +111,13 @@ Ort::ConstTensorTypeAndShapeInfo port_type(const Ort::ConstValueInfo& port) {
   return type;
 }
 
-void put_input(pbf_writer message, const Ort::ConstValueInfo& input, const GraphSetting& setting) {
+void put_input(pbf_writer message, const Ort::ConstValueInfo& input, const GraphInfo& graph_info) {
   const Ort::ConstTensorTypeAndShapeInfo type = port_type(input);
   message.add_string(1, input.GetName());
   pbf_writer any_type(message, 2);
   pbf_writer tensor(any_type, 1);
   tensor.add_int64(1, type.GetElementType());
-  if (type.HasShape()) tensor.add_message(2, shape_message(type, setting.trusts_extents));
+  if (type.HasShape()) tensor.add_message(2, shape_message(type, graph_info.trusts_extents));
 }
 
 void put_entry(pbf_writer message, const std::string& key, const std::string& value) {
@@ -158,9 +158,9 @@ Bytes put_constants(pbf_writer& graph, std::span<const Ort::ConstNode> nodes) {
   return std::move(weights).freeze();
 }
 
-Bytes put_graph(pbf_writer graph, const Subgraph& subgraph, const GraphSetting& setting) {
+Bytes put_graph(pbf_writer graph, const Subgraph& subgraph, const GraphInfo& graph_info) {
   for (const Ort::ConstNode& node : subgraph.nodes) put_node({graph, 1}, node);
-  for (const Ort::ConstValueInfo& input : subgraph.inputs) put_input({graph, 11}, input, setting);
+  for (const Ort::ConstValueInfo& input : subgraph.inputs) put_input({graph, 11}, input, graph_info);
   for (const Ort::ConstValueInfo& output : subgraph.outputs) {
     port_type(output);
     pbf_writer(graph, 12).add_string(1, output.GetName());
@@ -170,13 +170,13 @@ Bytes put_graph(pbf_writer graph, const Subgraph& subgraph, const GraphSetting& 
 
 }  // namespace
 
-SubgraphFile file_of(const Subgraph& subgraph, const GraphSetting& setting) {
+SubgraphFile file_of(const Subgraph& subgraph, const GraphInfo& graph_info) {
   constexpr int64_t ir_version = 10;
   std::string bytes;
   pbf_writer model(bytes);
   model.add_int64(1, ir_version);
-  Bytes weights = put_graph({model, 7}, subgraph, setting);
-  for (const auto& [domain, version] : setting.opsets) {
+  Bytes weights = put_graph({model, 7}, subgraph, graph_info);
+  for (const auto& [domain, version] : graph_info.opsets) {
     pbf_writer opset(model, 8);
     opset.add_string(1, domain);
     opset.add_int64(2, version);

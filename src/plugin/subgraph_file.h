@@ -24,13 +24,13 @@ struct SubgraphFile {
 };
 
 /// What all subgraphs of one graph share.
-struct GraphSetting {
+struct GraphInfo {
   std::vector<Ort::OperatorSet> opsets;
   /// The body of a loop may get other extents than it declares.
   bool trusts_extents = false;
 };
 
 /// Fails on control flow, and on an input or output that the two runtimes do not hold alike.
-SubgraphFile file_of(const Subgraph& subgraph, const GraphSetting& setting);
+SubgraphFile file_of(const Subgraph& subgraph, const GraphInfo& graph_info);
 
 }  // namespace rq::plugin

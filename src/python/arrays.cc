@@ -49,7 +49,7 @@ int type_number(DType dtype) {
   return NPY_NOTYPE;
 }
 
-DType element_of_array(const nb::object& array) {
+DType dtype_of_array(const nb::object& array) {
   using enum DType;
   const int number = PyArray_TYPE(as_numpy(array));
   if (number == NPY_LONGLONG) return i64;
@@ -74,7 +74,7 @@ InputArray dense_array(nb::handle source) {
                          : checked(PyArray_FROM_OF(source.ptr(), NPY_ARRAY_IN_ARRAY | NPY_ARRAY_NOTSWAPPED)),
                    {}};
   PyArrayObject* array = as_numpy(dense.array);
-  dense.input.dtype = element_of_array(dense.array);
+  dense.input.dtype = dtype_of_array(dense.array);
   for (int axis = 0; axis < PyArray_NDIM(array); ++axis)
     dense.input.extents.push_back(PyArray_DIM(array, axis));
   dense.input.data = PyArray_DATA(array);

@@ -16,7 +16,10 @@ unsigned fork_count() {
 }  // namespace
 
 void ContextPool::Return::operator()(SignatureContexts* contexts) const {
-  if (has_state) return pool->turn_->unlock();
+  if (has_state) {
+    pool->borrower_ = {};
+    return pool->turn_->unlock();
+  }
   pool->idle_.emplace_back(contexts);
 }
 
@@ -31,14 +34,18 @@ ContextPool::Loan ContextPool::borrow(bool has_state) {
     abandon();
     stateful_ = std::make_unique<SignatureContexts>();
     turn_ = std::make_unique<std::mutex>();
+    borrower_ = {};
     forks_seen_ = fork_count();
   }
   if (has_state) {
+    require(borrower_ != std::this_thread::get_id(),
+            "the model is running on this thread, so a signal handler cannot use it");
     if (!turn_->try_lock()) {
       // The borrower needs the GIL to give the contexts back.
       const nanobind::gil_scoped_release released;
       turn_->lock();
     }
+    borrower_ = std::this_thread::get_id();
     return {stateful_.get(), Return{this, true}};
   }
   if (idle_.empty()) idle_.push_back(std::make_unique<SignatureContexts>());

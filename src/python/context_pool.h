@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "runtime/signature_contexts.h"
@@ -36,6 +37,7 @@ class ContextPool {
   std::unique_ptr<SignatureContexts> stateful_ = std::make_unique<SignatureContexts>();
   /// Held for the length of a loan of `stateful_`.
   std::unique_ptr<std::mutex> turn_ = std::make_unique<std::mutex>();
+  std::thread::id borrower_;
   unsigned forks_seen_;
 };
 

@@ -157,7 +157,7 @@ class NativeModel {
   /// The shapes that a run on these arrays would give. The state stays as it is.
   nb::list output_shapes(const nb::list& arrays) {
     const Arguments arguments(model().inputs(), arrays, Values::by_type);
-    const ContextPool::Loan loan = file_->contexts.borrow(!model().states().empty());
+    const ContextPool::Loan loan = file_->contexts.borrow(model().has_state());
     Context& context = loan->of(model_);
     nb::list shapes;
     for (const Type& type : without_gil([&] { return context.bind(arguments.inputs()); }))

@@ -1,6 +1,5 @@
 #include "python/options.h"
 
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -13,32 +12,19 @@ namespace {
 
 std::string string_of(const nanobind::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-Options options_of(int threads, std::string backend, std::string isa,
-                   const std::vector<std::pair<nanobind::bytes, std::vector<int64_t>>>& shapes,
-                   std::optional<int64_t> min_partition_macs, bool no_fallback,
-                   const std::vector<nanobind::bytes>& settings, bool map_file,
-                   const nanobind::bytes& signature) {
-  require(min_partition_macs.value_or(0) >= 0, "expected min_partition_macs of 0 or more, found {}",
-          min_partition_macs.value_or(0));
-  Options options{std::move(backend), threads, std::move(isa), {}, min_partition_macs, no_fallback};
-  for (const auto& [name, extents] : shapes) options.shapes.emplace_back(string_of(name), Extents(extents));
-  for (const nanobind::bytes& setting : settings) options.settings.add(path_of(setting));
-  options.file_access = map_file ? FileAccess::map : FileAccess::copy;
-  options.signature = string_of(signature);
-  return options;
+void add_shape(Options& options, const nanobind::bytes& name, const std::vector<int64_t>& extents) {
+  options.shapes.emplace_back(string_of(name), Extents(extents));
 }
 
-/// Without a capacity there is no cache.
-Options for_decoding(Options options, std::optional<int64_t> capacity,
-                     const std::vector<std::pair<nanobind::bytes, nanobind::bytes>>& pairs, bool last_logits,
-                     bool int8_activations) {
-  if (capacity) {
-    CacheOptions& cache = options.kv_cache.emplace(CacheOptions{*capacity});
-    for (const auto& [past, present] : pairs) cache.pairs.emplace_back(string_of(past), string_of(present));
-  }
-  options.last_logits = last_logits;
-  options.int8_activations = int8_activations;
-  return options;
+void set_min_partition_macs(Options& options, int64_t macs) {
+  require(macs >= 0, "expected min_partition_macs of 0 or more, found {}", macs);
+  options.min_partition_macs = macs;
+}
+
+void set_cache(Options& options, int64_t capacity,
+               const std::vector<std::pair<nanobind::bytes, nanobind::bytes>>& pairs) {
+  CacheOptions& cache = options.kv_cache.emplace(CacheOptions{capacity});
+  for (const auto& [past, present] : pairs) cache.pairs.emplace_back(string_of(past), string_of(present));
 }
 
 InputOptions reading_of(std::vector<double> mean, std::vector<double> scale, bool bgr,
@@ -68,10 +54,24 @@ std::string path_of(const nanobind::bytes& path) {
 }
 
 void define_options(nanobind::module_& module) {
-  const nanobind::class_<Options> options(module, "Options");
+  nanobind::class_<Options>(module, "Options")
+      .def(nanobind::init())
+      .def_rw("threads", &Options::threads)
+      .def_rw("backend", &Options::backend)
+      .def_rw("isa", &Options::isa)
+      .def_rw("no_fallback", &Options::no_fallback)
+      .def_rw("last_logits", &Options::last_logits)
+      .def_rw("int8_activations", &Options::int8_activations)
+      .def("doubt_dimension_names", [](Options& self) { self.doubted = Doubted::dimension_names; })
+      .def("add_shape", add_shape)
+      .def("add_setting",
+           [](Options& self, const nanobind::bytes& text) { self.settings.add(path_of(text)); })
+      .def("map_file", [](Options& self) { self.file_access = FileAccess::map; })
+      .def("set_signature",
+           [](Options& self, const nanobind::bytes& name) { self.signature = string_of(name); })
+      .def("set_min_partition_macs", set_min_partition_macs)
+      .def("set_cache", set_cache);
   const nanobind::class_<InputOptions> reading(module, "Reading");
-  module.def("options", options_of);
-  module.def("for_decoding", for_decoding);
   module.def("reading", reading_of);
 }
 

@@ -32,15 +32,13 @@ class TfliteFile {
 
   int64_t subgraph_count() const { return length_of(file_.model().subgraphs()); }
 
-  nb::tuple subgraph(int64_t index) {
-    file_.choose(index);
-    const tflite::schema::Subgraph& main = file_.main();
+  nb::tuple subgraph(int64_t index) const {
+    const tflite::schema::Subgraph& main = at(index).main();
     return nb::make_tuple(stored_list(main.inputs()), stored_list(main.outputs()), length_of(main.tensors()));
   }
 
-  nb::tuple tensor(int64_t subgraph, int32_t index) {
-    file_.choose(subgraph);
-    const tflite::schema::Tensor& stored = file_.tensor(index);
+  nb::tuple tensor(int64_t subgraph, int32_t index) const {
+    const tflite::schema::Tensor& stored = at(subgraph).tensor(index);
     const tflite::schema::Quantization* quantization = stored.quantization();
     const bool has_scales = quantization != nullptr;
     return nb::make_tuple(
@@ -51,10 +49,7 @@ class TfliteFile {
   }
 
   nb::object constant(int64_t subgraph, int32_t index) const {
-    // Each read counts against a file's allowance, and a caller may ask any number of times.
-    tflite::File file = file_;
-    file.choose(subgraph);
-    const Constant stored = file.constant_of(index);
+    const Constant stored = at(subgraph).constant_of(index);
     if (!stored) return nb::none();
     const Bytes& bytes = stored.tensor().bytes();
     OutputArray output = new_array(stored.type());
@@ -107,6 +102,13 @@ class TfliteFile {
   }
 
  private:
+  /// A copy, since each read counts against a file's allowance, and a caller may ask any number of times.
+  tflite::File at(int64_t subgraph) const {
+    tflite::File file = file_;
+    file.choose(subgraph);
+    return file;
+  }
+
   static Bytes checked_view(const nb::bytes& content) {
     Bytes bytes({static_cast<const std::byte*>(content.data()), content.size()}, nullptr);
     require(is_tflite(bytes), "expected a TFLite model, but the file lacks the identifier TFL3");

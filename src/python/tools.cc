@@ -70,7 +70,7 @@ Outcome explain_file(Path model, const std::string& target, const Options& optio
   Job job;
   return job.run([&, path = path_of(model), page = report_path(html)] {
     const Explanation explanation = explain(path, target, options, job.note());
-    if (!page.empty()) write_file(page, html_report(path, explanation, job.note()));
+    if (!page.empty()) write_report(page, html_report(path, explanation, job.note()));
     if (options.no_fallback)
       require_no_fallback(explanation.graph, explanation.partitioning, explanation.target);
     return to_json(explanation);
@@ -87,7 +87,7 @@ Outcome compare_files(Path model, Path other, Path data, const InputOptions& rea
   options.against = against;
   return job.run([&, page = report_path(html)] {
     const Comparison comparison = compare(options, [](double /*done*/) { check_interrupt(); });
-    if (!page.empty()) write_file(page, html_report(comparison, job.note()));
+    if (!page.empty()) write_report(page, html_report(comparison, job.note()));
     return to_json(comparison);
   });
 }
@@ -131,7 +131,7 @@ Outcome quantize_file(Path model, Path output, Path data, const InputOptions& re
     require(page.empty() || !options.data.empty(), "a report of the layers' errors needs data");
     const QuantizeReport report = quantize(from, to, options);
     if (!page.empty() && report.figures)
-      write_file(page, html_report(report.figures->comparison, job.note()));
+      write_report(page, html_report(report.figures->comparison, job.note()));
     return to_json(report);
   });
 }

@@ -1,6 +1,7 @@
 #include "runtime/context.h"
 
-#include "base/thread_pool.h"
+#include <utility>
+
 #include "runtime/carried_state.h"
 #include "runtime/kv_cache.h"
 #include "runtime/staged_graph.h"
@@ -9,15 +10,14 @@ namespace rq {
 
 struct Context::Parts {
   struct Shared {
-    explicit Shared(int thread_count) : threads(thread_count) {}
-    ThreadPool threads;
+    explicit Shared(std::shared_ptr<ThreadPool> pool) : threads(std::move(pool)) {}
+    std::shared_ptr<ThreadPool> threads;
     StateStore state;
     CacheStore cache;
   };
 
   Parts(std::shared_ptr<const Model> of, std::shared_ptr<Shared> with)
-      : model(std::move(of)),
-        shared(with ? std::move(with) : std::make_shared<Shared>(model->options().threads)) {}
+      : model(std::move(of)), shared(std::move(with)) {}
 
   void bind(std::span<const Input> callers) {
     const std::span<const Input> inputs = cache.graph_inputs(state.after(callers));
@@ -38,33 +38,24 @@ struct Context::Parts {
     checked.emplace(inputs);
   }
 
-  /// The run before has changed the state, on which the stages that `bind` runs may depend.
-  void bind_again() {
-    sizes.clear();
-    for (const Type& type : results) sizes.push_back(type.byte_count());
-    bind(given);
-    require(std::ranges::equal(results, sizes, {}, &Type::byte_count),
-            "the outputs' sizes have changed since the inputs were bound");
-  }
-
   std::shared_ptr<const Model> model;
   std::shared_ptr<Shared> shared;
   CarriedState state{*model, shared->state};
   KvCache cache{model->cache(), shared->cache};
-  Workspace workspace{&shared->threads};
+  Workspace workspace{shared->threads.get()};
   std::shared_ptr<const StagedGraph> staged;
   std::unique_ptr<Runner> runner;
   /// The shapes that `runner` was last chosen for.
   std::optional<PlanKey> checked;
 
-  enum class Progress : uint8_t { unbound, bound, finished } progress = Progress::unbound;
-  std::vector<Input> given;
+  bool is_bound = false;
   std::span<const Type> results;
-  std::vector<int64_t> sizes;
 };
 
-Context::Context(std::shared_ptr<const Model> model)
-    : parts_(std::make_unique<Parts>(std::move(model), nullptr)) {}
+Context::Context(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> threads) {
+  if (!threads) threads = std::make_shared<ThreadPool>(model->options().threads);
+  parts_ = std::make_unique<Parts>(std::move(model), std::make_shared<Parts::Shared>(std::move(threads)));
+}
 
 Context::Context(std::shared_ptr<const Model> model, Context& sibling)
     : parts_(std::make_unique<Parts>(std::move(model), sibling.parts_->shared)) {}
@@ -74,33 +65,25 @@ Context::~Context() = default;
 const Model& Context::model() const { return *parts_->model; }
 
 std::span<const Type> Context::bind(std::span<const Input> inputs) {
-  parts_->progress = Parts::Progress::unbound;
+  parts_->is_bound = false;
   const std::vector<PortInfo>& ports = model().inputs();
   if (inputs.size() != ports.size()) {
     fail("expected {} ({}), found {}", counted(ports.size(), "input"),
          join(ports, ", ", [](const PortInfo& port) { return quote(port.name); }), inputs.size());
   }
   parts_->bind(inputs);
-  if (model().has_state()) parts_->given.assign(inputs.begin(), inputs.end());
-  parts_->progress = Parts::Progress::bound;
+  parts_->is_bound = true;
   return parts_->results.first(model().outputs().size());
 }
 
 void Context::run(std::span<void* const> outputs) {
-  using enum Parts::Progress;
-  require(parts_->progress != unbound, "no inputs are bound");
+  require(std::exchange(parts_->is_bound, false), "no inputs are bound");
   const size_t expected = model().outputs().size();
   if (outputs.size() != expected)
     fail("expected {}, found {}", counted(expected, "output buffer"), outputs.size());
-  if (parts_->progress == finished && model().has_state()) {
-    parts_->progress = unbound;
-    parts_->bind_again();
-    parts_->progress = bound;
-  }
   parts_->runner->run(parts_->cache.graph_outputs(parts_->state.after(outputs)));
   parts_->cache.advance();
   parts_->state.advance();
-  parts_->progress = finished;
 }
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {
@@ -128,7 +111,7 @@ std::vector<StepTime> Context::profile(std::span<const Tensor> inputs) {
 }
 
 void Context::reset() {
-  parts_->progress = Parts::Progress::unbound;
+  parts_->is_bound = false;
   parts_->state.reset();
   parts_->cache.reset();
 }
@@ -137,7 +120,7 @@ int64_t Context::cached_tokens() const { return parts_->cache.tokens(); }
 
 void Context::rewind(int64_t tokens) {
   parts_->cache.rewind(tokens);
-  parts_->progress = Parts::Progress::unbound;
+  parts_->is_bound = false;
 }
 
 int64_t Context::arena_bytes() const { return parts_->workspace.arena_needed; }

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "runtime/input.h"
 #include "runtime/model.h"
 #include "runtime/runner.h"
@@ -14,7 +15,8 @@ namespace rq {
 /// Owns one arena, the model's state and the worker threads, and serves one calling thread at a time.
 class Context {
  public:
-  explicit Context(std::shared_ptr<const Model> model);
+  /// Contexts that never run at once may share `threads`, which must be as many as the model's options say.
+  explicit Context(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> threads = nullptr);
   /// For another signature of the model that `sibling` runs. The two share their state and their threads, so
   /// only one of them may be between `bind` and the end of `run`.
   Context(std::shared_ptr<const Model> model, Context& sibling);
@@ -28,8 +30,8 @@ class Context {
   /// the next `bind`. The data must stay as it is until `run` returns. Where a shape depends on data, this
   /// already runs the part of the model that decides it. An arena that is far too large for them is freed.
   std::span<const Type> bind(std::span<const Input> inputs);
-  /// Runs on the bound inputs, into buffers of the sizes that `bind` gave. Neither call allocates when the
-  /// shapes are those of the run before. The state advances only if the run succeeds.
+  /// Runs once on the bound inputs, into buffers of the sizes that `bind` gave. Neither call allocates when
+  /// the shapes are those of the run before. The state advances only if the run succeeds.
   void run(std::span<void* const> outputs);
 
   /// Binds and runs, and returns the outputs as new tensors.

@@ -26,7 +26,8 @@ struct CacheEntry {
 using CacheStore = std::map<std::string, CacheEntry>;
 
 /// Stands between a caller's ports and a graph's. A run writes only where no cached token lies, so one that
-/// fails changes nothing. With an empty layout, it passes everything through.
+/// fails changes nothing, unless the model itself scatters into the cache. With an empty layout, it passes
+/// everything through.
 class KvCache {
  public:
   /// Both must outlive it.

@@ -5,12 +5,12 @@
 #include <mutex>
 
 #include "backends/cpu/cpu_backend.h"
-#include "base/cores.h"
 #include "base/files.h"
 #include "ir/type_inference.h"
 #include "passes/control/control.h"
 #include "runtime/backends.h"
 #include "runtime/normalized_model.h"
+#include "runtime/planner.h"
 #include "runtime/resized_model.h"
 #include "runtime/staged_graph.h"
 
@@ -18,9 +18,7 @@ namespace rq {
 namespace {
 
 Options resolved(Options options) {
-  require(options.threads >= 0 && options.threads <= limits::threads,
-          "expected between 0 and {} threads, found {}", limits::threads, options.threads);
-  if (options.threads == 0) options.threads = std::min(available_cores(), limits::threads);
+  options.threads = thread_count_for(options.threads);
   return options;
 }
 
@@ -31,8 +29,21 @@ std::vector<PortInfo> describe_ports(const Graph& graph, std::span<const Port> p
   return infos;
 }
 
-bool admits(const Shape& shape, const Extents& extents) {
-  return std::ranges::equal(shape.dims(), extents, &Dim::may_equal);
+EntryPoint running(const std::string& signature) {
+  return {.signature = signature, .shares_state = true, .follows_given_shapes = true};
+}
+
+bool needs_open_reading(const Graph& graph, std::span<const Input> inputs, Doubted doubted) {
+  for (size_t i = 0; doubted == Doubted::dimension_names && i < inputs.size(); ++i) {
+    const Shape& declared = graph.type(graph.inputs()[i].value).shape;
+    if (declared.ranked() && !declared.may_equal(inputs[i].extents)) return false;
+  }
+  try {
+    checked_inputs(graph, inputs);
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
 }
 
 void add_signatures(std::vector<PortInfo>& ports, std::span<const Shape> signatures) {
@@ -55,6 +66,22 @@ struct Model::OtherSignatures {
   std::map<std::string, std::shared_ptr<const Model>> loaded;
 };
 
+struct Model::OpenReading {
+  /// The first call reads the file.
+  const Model& model_with(Options options) {
+    const std::lock_guard held(lock);
+    options.shapes.clear();
+    if (!model)
+      model = std::make_unique<Model>(read_model(file, folder, {.opens_inputs = true}), std::move(options));
+    return *model;
+  }
+
+  Bytes file;
+  std::optional<DataFolder> folder;
+  std::mutex lock;
+  std::unique_ptr<const Model> model;
+};
+
 std::shared_ptr<const Model> Model::load(const std::string& path, const Options& options) {
   const Bytes bytes = read_file(path, options.file_access);
   return in_context([&] { return escape(path); },
@@ -63,7 +90,7 @@ std::shared_ptr<const Model> Model::load(const std::string& path, const Options&
 
 std::shared_ptr<const Model> Model::load(const Bytes& bytes, const Options& options,
                                          const std::optional<DataFolder>& folder) {
-  ModelFile file = read_model(bytes, folder, {options.signature, true});
+  ModelFile file = read_model(bytes, folder, running(options.signature));
   const bool has_others = file.signatures.size() > (file.signature ? 1 : 0);
   Options own = options;
   own.shared_weights = has_others ? cpu::make_shared_weights() : nullptr;
@@ -71,6 +98,11 @@ std::shared_ptr<const Model> Model::load(const Bytes& bytes, const Options& opti
   if (has_others) {
     model->others_ = std::make_unique<OtherSignatures>();
     model->others_->file = bytes;
+  }
+  if (options.doubted != Doubted::nothing) {
+    model->open_ = std::make_unique<OpenReading>();
+    model->open_->file = bytes;
+    model->open_->folder = folder;
   }
   return model;
 }
@@ -93,7 +125,7 @@ std::shared_ptr<const Model> Model::signature_of(const std::shared_ptr<const Mod
   model = in_context([&] { return "signature " + quote(name); },
                      [&] {
                        return std::make_shared<const Model>(
-                           read_model(others.file, std::nullopt, {name, true}), options);
+                           read_model(others.file, std::nullopt, running(name)), options);
                      });
   return model;
 }
@@ -141,17 +173,19 @@ Model::~Model() = default;
 
 bool Model::is_resized_by(std::span<const Input> inputs) const {
   for (size_t i = 0; resized_ && i < std::min(inputs.size(), inputs_.size()); ++i) {
-    if (!admits(inputs_[i].type.shape, inputs[i].extents)) return true;
+    if (!inputs_[i].type.shape.may_equal(inputs[i].extents)) return true;
   }
   return false;
 }
 
 std::shared_ptr<const StagedGraph> Model::staged_for(std::span<const Input> inputs) const {
+  if (open_ && needs_open_reading(graph(), inputs, options_.doubted))
+    return open_->model_with(options_).staged_;
   if (!is_resized_by(inputs)) return staged_;
   for (size_t i = 0; const PortInfo& port : inputs_) {
     const Input& input = inputs[i++];
-    require(admits(port.open_shape(), input.extents), "input {}: expected {}{}, found {}{}", quote(port.name),
-            port.type.dtype, port.open_shape(), input.dtype, input.extents);
+    require(port.open_shape().may_equal(input.extents), "input {}: expected {}{}, found {}{}",
+            quote(port.name), port.type.dtype, port.open_shape(), input.dtype, input.extents);
   }
   return resized_->staged_for(inputs);
 }

@@ -96,6 +96,9 @@ class Model {
   /// Null unless `load` has found signatures.
   struct OtherSignatures;
   std::unique_ptr<OtherSignatures> others_;
+  /// Null unless `load` was told to doubt the shapes of the inputs.
+  struct OpenReading;
+  std::unique_ptr<OpenReading> open_;
   std::unique_ptr<Backend> backend_;
   /// Null unless the inputs have default shapes and open axes.
   std::unique_ptr<ResizedModel> resized_;

@@ -31,6 +31,10 @@ struct CacheOptions {
   std::vector<std::pair<std::string, std::string>> pairs{};
 };
 
+/// What an ONNX file says about its inputs that a run may contradict, as it may under ONNX Runtime. Such a
+/// run uses a second reading of the file, which takes only the inputs' ranks from it.
+enum class Doubted : uint8_t { nothing, dimension_names, extents };
+
 struct Options {
   /// "cpu", "reference", "openvino" or "nnapi". The last two may be followed by ":DEVICE".
   std::string backend = "cpu";
@@ -39,6 +43,7 @@ struct Options {
   /// The instruction set. Empty means the best that this processor has.
   std::string isa{};
   NamedShapes shapes{};
+  Doubted doubted = Doubted::nothing;
 
   /// This and the next two are for accelerators. A smaller partition stays on `cpu`; empty means the default.
   std::optional<int64_t> min_partition_macs{};
@@ -60,5 +65,8 @@ struct Options {
   /// Loading sets it, so that the signatures of one model pack each weight once.
   std::shared_ptr<cpu::SharedWeights> shared_weights{};
 };
+
+/// Checks an option of threads, and gives the count that it stands for.
+int thread_count_for(int threads);
 
 }  // namespace rq

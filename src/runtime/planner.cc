@@ -36,10 +36,7 @@ class NamedDimensions {
 
 bool accepts(const Type& declared, const Input& input) {
   if (declared.dtype != DType::unknown && declared.dtype != input.dtype) return false;
-  const std::vector<Dim>& dims = declared.shape.dims();
-  return !declared.shape.ranked() ||
-         std::equal(dims.begin(), dims.end(), input.extents.begin(), input.extents.end(),
-                    [](const Dim& dim, int64_t extent) { return dim.may_equal(extent); });
+  return !declared.shape.ranked() || declared.shape.may_equal(input.extents);
 }
 
 Bytes copy_value(const Input& input) {

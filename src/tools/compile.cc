@@ -1,8 +1,11 @@
 #include "tools/compile.h"
 
+#include <array>
+
 #include "base/files.h"
 #include "plan/node_names.h"
 #include "runtime/normalized_model.h"
+#include "tools/own_inputs.h"
 #include "tools/run/results.h"
 #include "tools/text/json_output.h"
 
@@ -22,12 +25,12 @@ Compilation compile(const std::string& path, const std::string& folder, const Co
   for (const std::string& port : compilation.generated.float_ports)
     compilation.warnings.push_back(
         rq::format("{} stays a float, since it has no integer form with one scale", quote(port)));
+  if (options.code.separate_weights) compilation.weights_path = stem + ".bin";
+  require_inputs_kept(std::array{compilation.header_path, compilation.source_path, compilation.weights_path},
+                      {.model = path, .can_be_replaced = false});
   create_folder(folder);
   FileSet files;
-  if (options.code.separate_weights) {
-    compilation.weights_path = stem + ".bin";
-    files.add(compilation.weights_path, compilation.generated.weights);
-  }
+  if (options.code.separate_weights) files.add(compilation.weights_path, compilation.generated.weights);
   files.add(compilation.source_path, compilation.generated.source);
   files.add(compilation.header_path, compilation.generated.header);
   files.commit();

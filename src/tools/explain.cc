@@ -93,9 +93,7 @@ std::string verdict_on(const Explanation& explanation, const Target& target) {
                       repairs == 0 ? "" : " after " + counted(repairs, "repair"),
                       explanation.unchecked.empty() ? "" : ", by the rules that could be checked");
   }
-  const Graph& graph = explanation.graph;
-  const auto is_open = [&](const Port& input) { return !graph.type(input.value).is_static(); };
-  if (std::any_of(graph.inputs().begin(), graph.inputs().end(), is_open))
+  if (explanation.has_open_inputs)
     return rq::format("{} cannot be judged until the inputs' shapes are fixed: give them with --shape.",
                       name);
   if (!target.has_fallback())
@@ -109,7 +107,7 @@ std::string verdict_on(const Explanation& explanation, const Target& target) {
                     counted(refused.size(), "node") + (refused.size() == 1 ? " falls" : " fall"));
 }
 
-/// The file's nodes in a partition, each once. With `all`, also those that a unit has absorbed.
+/// The file's nodes in a partition, each once. With `all`, also those that a QDQ group has absorbed.
 Origins file_nodes(const Graph& graph, const Partition& part, bool all) {
   Origins nodes;
   std::set<Origin> seen;
@@ -161,7 +159,10 @@ Explanation explain(const ModelFile& model, const Target& target, std::optional<
   Explanation explanation{target.name(), target.backend(), model.graph};
   explanation.unchecked = target.unchecked_rules();
   if (!target.needs_fixed_shapes()) assume_shapes(explanation);
-  explanation.graph = with_regions_laid_open(std::move(explanation.graph));
+  explanation.has_open_inputs = std::ranges::any_of(explanation.graph.inputs(), [&](const Port& input) {
+    return !explanation.graph.type(input.value).is_static();
+  });
+  explanation.graph = with_regions_flattened(std::move(explanation.graph));
   std::vector<FloatOperator> in_float = coverage_of(explanation.graph).float_operators;
   explanation.repairs = fit_to_target(explanation.graph, target, min_partition_macs);
   explanation.partitioning = partition(explanation.graph, target, min_partition_macs);
@@ -171,8 +172,7 @@ Explanation explain(const ModelFile& model, const Target& target, std::optional<
   if (target.has_fallback() && std::find(known.begin(), known.end(), false) != known.end()) {
     explanation.unchecked.emplace_back(
         "The nodes with dynamic shapes, which count as refused here. A run judges them for the shapes that "
-        "it "
-        "meets, and compiles again for each.");
+        "it meets, and compiles again for each.");
   }
   explanation.verdict = verdict_on(explanation, target);
   return explanation;

@@ -27,6 +27,8 @@ struct Explanation {
   /// Of the multiply-adds; of the nodes, if there are none. In [0, 1].
   double offloaded_share = 0;
   std::string verdict{};
+  /// Whether the model's own inputs have shapes that are neither given nor assumed.
+  bool has_open_inputs = false;
 };
 
 /// Takes a normalized model.

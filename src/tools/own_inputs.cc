@@ -4,10 +4,10 @@
 #include <set>
 
 #include "base/files.h"
-#include "data/data_file.h"
 #include "formats/onnx/messages.h"
 #include "formats/onnx/reader.h"
 #include "formats/tflite/reader.h"
+#include "tools/inputs/data_folder.h"
 
 namespace rq {
 namespace {
@@ -49,20 +49,16 @@ std::vector<std::filesystem::path> external_data_of(const std::filesystem::path&
 }
 
 std::vector<std::filesystem::path> sample_files_of(const OwnInputs& inputs) {
-  namespace fs = std::filesystem;
-  std::vector<fs::path> files = {inputs.data};
+  std::vector<std::filesystem::path> files;
   for (const std::string& argument : inputs.arguments) {
     files.emplace_back(argument);
     // Both a name and a path may hold '='.
     for (size_t at = argument.find('='); at != std::string::npos; at = argument.find('=', at + 1))
       files.emplace_back(argument.substr(at + 1));
   }
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(inputs.data, fs::directory_options::follow_directory_symlink,
-                                              error);
-       !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
-    if (has_data_extension(entry->path().filename().string())) files.push_back(entry->path());
-  }
+  if (inputs.data.empty()) return files;
+  for (const std::string& file : data_files_at(inputs.data, [](const std::string&) {}))
+    files.emplace_back(file);
   return files;
 }
 
@@ -78,10 +74,10 @@ void require_inputs_kept(std::span<const std::string> outputs, const OwnInputs& 
     for (const std::string& output : replaced) {
       for (const std::filesystem::path& file : files) {
         if (!std::filesystem::equivalent(output, file, ignored)) continue;
-        fail(
-            "the output {} is {} {}, which would be lost; choose another output, or ask for this with "
-            "--replace-input (replace_input=True in Python)",
-            quote(output), role, quote(file.string()));
+        fail("the output {} is {} {}, which would be lost; choose another output{}", quote(output), role,
+             quote(file.string()),
+             inputs.can_be_replaced ? ", or ask for this with --replace-input (replace_input=True in Python)"
+                                    : "");
       }
     }
   };

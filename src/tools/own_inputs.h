@@ -15,6 +15,8 @@ struct OwnInputs {
   std::string data{};
   /// The output is this model with all its values, so it may take the place of the model's own file.
   bool output_equals_model = false;
+  /// Whether the command has --replace-input.
+  bool can_be_replaced = true;
 };
 
 /// Fails if one of `outputs` is one of the inputs, under any spelling or through any kind of link.

@@ -29,16 +29,16 @@ std::optional<Graph> for_inputs(const Graph& region, const Graph& outer, std::sp
   }
 }
 
-/// Takes what the nodes did from the front of `course`.
-void straighten(Graph& graph, std::span<const int64_t>& course) {
+/// Takes what the nodes did from the front of `trace`.
+void straighten(Graph& graph, std::span<const int64_t>& trace) {
   for (const Node* control : control_nodes(graph)) {
     const Node node = *control;
-    const int64_t taken = course.front();
-    course = course.subspan(1);
+    const int64_t taken = trace.front();
+    trace = trace.subspan(1);
     if (taken == closed_loop) continue;
     const auto inlined = [&](std::span<const ValueId> inputs) {
       Graph region = *node.op.regions()[node.op.is<ops::If>() ? taken : 0];
-      straighten(region, course);
+      straighten(region, trace);
       return Inliner(region, graph)(inputs);
     };
     const std::vector<ValueId> results = node.op.is<ops::If>() ? inlined(std::span(node.operands).subspan(1))
@@ -50,7 +50,7 @@ void straighten(Graph& graph, std::span<const int64_t>& course) {
 
 }  // namespace
 
-Graph with_regions_laid_open(Graph graph) {
+Graph with_regions_flattened(Graph graph) {
   for (const Node* control : control_nodes(graph)) {
     std::vector<ValueId> inputs(control->operands.begin() + 1, control->operands.end());
     if (const auto* loop = control->op.as<ops::Loop>()) {
@@ -61,7 +61,7 @@ Graph with_regions_laid_open(Graph graph) {
     for (const auto& region : control->op.regions()) {
       std::optional<Graph> refined = for_inputs(*region, graph, inputs);
       if (!refined) continue;
-      const Graph open = with_regions_laid_open(std::move(*refined));
+      const Graph open = with_regions_flattened(std::move(*refined));
       std::vector<ValueId> all = inputs;
       for (const Port& more : std::span(open.inputs()).subspan(inputs.size()))
         all.push_back(graph.add_input({}, open.type(more.value)));
@@ -72,21 +72,21 @@ Graph with_regions_laid_open(Graph graph) {
   return graph;
 }
 
-Course CourseFinder::course_for(std::span<const Tensor> inputs) {
-  Course course;
-  follow(graph_, inputs, course);
-  return course;
+Trace Tracer::trace_for(std::span<const Tensor> inputs) {
+  Trace trace;
+  follow(graph_, inputs, trace);
+  return trace;
 }
 
-Graph CourseFinder::along(const Course& course) const {
+Graph Tracer::along(const Trace& trace) const {
   Graph graph = graph_;
-  std::span rest(course);
+  std::span rest(trace);
   straighten(graph, rest);
   fold_constants_except_dequantize(graph);
   return graph;
 }
 
-std::vector<Tensor> CourseFinder::follow(const Graph& graph, std::span<const Tensor> inputs, Course& course) {
+std::vector<Tensor> Tracer::follow(const Graph& graph, std::span<const Tensor> inputs, Trace& trace) {
   const std::vector<const Node*> nodes = control_nodes(graph);
   std::vector<ValueId> shown = port_values(graph.outputs());
   for (const Node* node : nodes) shown.insert(shown.end(), node->operands.begin(), node->operands.end());
@@ -97,10 +97,10 @@ std::vector<Tensor> CourseFinder::follow(const Graph& graph, std::span<const Ten
   for (const Node* node : nodes) {
     if (const auto* branches = node->op.as<ops::If>()) {
       const size_t taken = branches->taken(operands[0].view().integer(0) != 0);
-      course.push_back(static_cast<int64_t>(taken));
-      follow(*branches->regions[taken], operands.subspan(1, node->operands.size() - 1), course);
+      trace.push_back(static_cast<int64_t>(taken));
+      follow(*branches->regions[taken], operands.subspan(1, node->operands.size() - 1), trace);
     } else {
-      follow_loop(*node, operands.first(node->operands.size()), course);
+      follow_loop(*node, operands.first(node->operands.size()), trace);
     }
     operands = operands.subspan(node->operands.size());
   }
@@ -108,19 +108,19 @@ std::vector<Tensor> CourseFinder::follow(const Graph& graph, std::span<const Ten
   return values;
 }
 
-void CourseFinder::follow_loop(const Node& node, std::span<const Tensor> operands, Course& course) {
+void Tracer::follow_loop(const Node& node, std::span<const Tensor> operands, Trace& trace) {
   const ops::Loop& loop = *node.op.as<ops::Loop>();
-  const size_t entry = course.size();
-  course.push_back(0);
+  const size_t entry = trace.size();
+  trace.push_back(0);
   std::vector<Tensor> inputs(operands.begin() + ops::Loop::condition, operands.end());
-  while (inputs[0].view().integer(0) != 0 && course[entry] < operands[ops::Loop::count].view().integer(0)) {
-    if (course[entry] == most_followed_iterations) {
-      course.resize(entry + 1);
-      course[entry] = closed_loop;
+  while (inputs[0].view().integer(0) != 0 && trace[entry] < operands[ops::Loop::count].view().integer(0)) {
+    if (trace[entry] == most_followed_iterations) {
+      trace.resize(entry + 1);
+      trace[entry] = closed_loop;
       return;
     }
-    inputs[0] = Tensor::scalar(course[entry]++);
-    std::ranges::copy_n(follow(loop.region(), inputs, course).begin(), 1 + loop.carried, inputs.begin());
+    inputs[0] = Tensor::scalar(trace[entry]++);
+    std::ranges::copy_n(follow(loop.region(), inputs, trace).begin(), 1 + loop.carried, inputs.begin());
   }
 }
 

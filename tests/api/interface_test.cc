@@ -102,6 +102,16 @@ TEST(Interface, RefusesBadBuffers) {
   EXPECT_EQ(run_shaped(row), "no error");
 }
 
+TEST(Interface, RefusesAByteThatIsNoBoolean) {
+  requant::Context context(negating_model());
+  const std::array<uint8_t, 2> flags = {0, 2};
+  std::array<uint8_t, 2> result{};
+  requant::Input input = requant::input(flags);
+  input.type = REQUANT_BOOL;
+  EXPECT_THAT(failure_of([&] { context.run({input}, {requant::output(result)}); }),
+              HasSubstr("expected bool values from 0 to 1, found 2"));
+}
+
 TEST(Interface, AFailedLoadLeavesNullAndAMessage) {
   auto* model = reinterpret_cast<requant_model*>(this);
   EXPECT_EQ(requant_model_load_file("no such model", nullptr, &model), REQUANT_FAILED);

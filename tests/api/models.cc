@@ -43,6 +43,15 @@ requant::Model doubling_model() {
   return requant::Model::load_memory(std::as_bytes(std::span(model)));
 }
 
+requant::Model negating_model() {
+  const std::string type = field(2, field(1, field(1, REQUANT_BOOL) + field(2, field(1, field(1, 2)))));
+  const std::string node = field(1, "x") + field(2, "y") + field(4, "Not");
+  const std::string graph =
+      field(1, node) + field(11, field(1, "x") + type) + field(12, field(1, "y") + type);
+  const std::string model = field(1, 8) + field(7, graph) + field(8, field(2, 17));
+  return requant::Model::load_memory(std::as_bytes(std::span(model)));
+}
+
 requant::Model appending_model(const requant::Options& options) {
   const auto port = [](uint32_t tag, const std::string& name) {
     const std::string shape = field(1, field(1, 1)) + field(1, field(2, name + " tokens"));

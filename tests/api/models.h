@@ -13,6 +13,9 @@ std::vector<int8_t> picture_of_seven();
 /// y = x + x, for float32[batch,4].
 requant::Model doubling_model();
 
+/// y = not x, for bool[2].
+requant::Model negating_model();
+
 /// present = concat(past, x) and y = abs(present), all of float32[1,tokens].
 requant::Model appending_model(const requant::Options& options);
 

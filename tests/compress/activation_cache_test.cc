@@ -1,4 +1,4 @@
-#include "tools/compress/activation_cache.h"
+#include "tools/fitting/activation_cache.h"
 
 #include "ir/builder.h"
 #include "ops/math/binary.h"

@@ -1,4 +1,4 @@
-#include "tools/compress/fitting/clustering.h"
+#include "tools/fitting/clustering.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "tools/compress/fitting/linear_layer.h"
+#include "tools/fitting/linear_layer.h"
 
 #include "ir/builder.h"
 #include "ir/interpreter.h"

@@ -102,22 +102,22 @@ TEST(NnapiOperations, PoolsAndReductions) {
       {"mean", 29, "MEAN/Q", "%y: i8<0.125:-3> = reduce(%x) function=mean axes=[1,-1] multipliers=[1]"},
       {"softmax", 27, "SOFTMAX/Q", "%y: i8<0.00390625:-128> = fixed_point_softmax(%x) multiplier=2097152"},
       {"inner softmax", 29, "SOFTMAX/Q",
-       "%d = dequantize(%x) opens_unit=true\n%s = softmax(%d) axis=1\n%y: i8<0.00390625:-128> = "
+       "%d = dequantize(%x) opens_group=true\n%s = softmax(%d) axis=1\n%y: i8<0.00390625:-128> = "
        "quantize(%s)"},
       {"softmax of several axes", 27, "RESHAPE/Q SOFTMAX/Q",
-       "%d = dequantize(%x) opens_unit=true\n%s = softmax(%d) axis=2 through_last=true beta=0.3\n"
+       "%d = dequantize(%x) opens_group=true\n%s = softmax(%d) axis=2 through_last=true beta=0.3\n"
        "%y: i8<0.00390625:-128> = quantize(%s)"},
   };
   for (const OperationCase& each : cases) expect_from_level(each);
 }
 
 std::string unit_of(const std::string& float_node, const char* result) {
-  return rq::format("%d = dequantize(%x) opens_unit=true\n%f = {}\n%y: i8<{}> = quantize(%f)", float_node,
+  return rq::format("%d = dequantize(%x) opens_group=true\n%f = {}\n%y: i8<{}> = quantize(%f)", float_node,
                     result);
 }
 
 std::string binary_unit(const char* function, const char* result = "0.25:4") {
-  return "input %z: i8<0.05:11>[5,1]\n%e = dequantize(%z) opens_unit=true\n" +
+  return "input %z: i8<0.05:11>[5,1]\n%e = dequantize(%z) opens_group=true\n" +
          unit_of(rq::format("binary(%d, %e) function={}", function), result);
 }
 

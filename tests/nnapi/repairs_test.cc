@@ -18,7 +18,7 @@ void expect_repaired(const std::string& text, int level, const std::vector<std::
 }
 
 std::string between_units(const std::string& float_nodes, const char* result) {
-  return rq::format("%d = dequantize(%x) opens_unit=true\n{}\n%y: u8<{}> = quantize(%f)", float_nodes,
+  return rq::format("%d = dequantize(%x) opens_group=true\n{}\n%y: u8<{}> = quantize(%f)", float_nodes,
                     result);
 }
 
@@ -80,7 +80,7 @@ TEST(NnapiRepairs, AChannelWithAHugeBiasIsCoarsened) {
 }
 
 TEST(NnapiRepairs, ConcatenationRescalesEachInputFromLevel29) {
-  const std::string text = "input %z: u8<0.3:7>[1,6,8,2]\n%e = dequantize(%z) opens_unit=true\n" +
+  const std::string text = "input %z: u8<0.3:7>[1,6,8,2]\n%e = dequantize(%z) opens_group=true\n" +
                            between_units("%f = concat(%d, %e) axis=3", "0.2:60");
   expect_repaired(text, 29, {"requantize-as-add"}, "ADD/u8 ADD/u8 CONCATENATION/u8", 1);
   const Offloaded below = offload(graph_of_y("input %x: u8<0.125:125>[1,6,8,6]\n" + text), 28);
@@ -118,8 +118,8 @@ TEST(NnapiRepairs, AReinterpretationKeepsItsBytes) {
 TEST(NnapiRepairs, AProductReadAsFloatAlsoKeepsItsQuantizedResult) {
   expect_repaired(R"(const %w: i8<axis=0 0.0078125 0.015625>[2,2,2,6] = random
                      const %b: i32<axis=0 0.0009765625 0.001953125>[2] = {500, -900}
-                     %v = dequantize(%w) opens_unit=true
-                     %c = dequantize(%b) opens_unit=true
+                     %v = dequantize(%w) opens_group=true
+                     %c = dequantize(%b) opens_group=true
                      )" +
                       between_units("%f = conv(%d, %v, %c)", "0.5:99") + "\noutput %f",
                   29, {"open-product-in-float"}, "DEQUANTIZE/u8 CONV_2D/f32 CONV_2D/u8/pc8", 0);

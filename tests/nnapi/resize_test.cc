@@ -13,7 +13,7 @@ using testing::IsEmpty;
 std::string resize_unit(const std::string& attributes, const std::string& result = "u8<0.003:1>",
                         const std::string& from = "x", const std::string& to = "y") {
   return rq::format(
-      "%d{0} = dequantize(%{1}) opens_unit=true\n%r{0} = resize(%d{0}) {2}\n%{0}: {3} = quantize(%r{0})\n",
+      "%d{0} = dequantize(%{1}) opens_group=true\n%r{0} = resize(%d{0}) {2}\n%{0}: {3} = quantize(%r{0})\n",
       to, from, attributes, result);
 }
 
@@ -99,7 +99,7 @@ TEST(NnapiResize, FloatAndQuantizedAreEachBuiltAsThemselves) {
                  "\n%q: u8<0.05:128> = quantize(%f)\n" + resize_unit(attributes, "u8<0.05:128>", "q"));
   const Graph float_last =
       graph_of_y("input %x: u8<0.003:1>[1,2,2,1]\n" + resize_unit(attributes, "u8<0.003:1>", "x", "q") +
-                 "%f = dequantize(%q) opens_unit=true\n%y = resize(%f) " + attributes);
+                 "%f = dequantize(%q) opens_group=true\n%y = resize(%f) " + attributes);
   EXPECT_THAT(offload(float_first, 29).models,
               ElementsAre("RESIZE_BILINEAR/f32 QUANTIZE/f32 RESIZE_BILINEAR/u8"));
   EXPECT_THAT(offload(float_last, 29).models,

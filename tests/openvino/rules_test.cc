@@ -37,6 +37,12 @@ TEST(OpenVinoRules, AcceptAPadWithAConstantValueOrNone) {
               everywhere("ok"));
 }
 
+TEST(OpenVinoRules, RefuseComputedWeightsWithSeveralScales) {
+  EXPECT_THAT(broken_rules("input %x: u8<1:0>[2,2]\ninput %w: i8<axis=1 1:0 2:0>[2,2]\n"
+                           "%y: u8<1:0> = matmul(%x, %w) multipliers=[1, 2]"),
+              everywhere("computed-weight-scales"));
+}
+
 TEST(OpenVinoRules, RefuseAComputedPadValue) {
   EXPECT_THAT(broken_rules("input %x: u8<0.5:3>[4]\ninput %v: u8<0.5:3>[]\n%y = pad(%x, %v) pads=[1, 1]"),
               everywhere("constant-pad-value"));

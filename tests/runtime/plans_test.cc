@@ -47,6 +47,12 @@ TEST(Arena, AChainNeedsOnlyItsLargestPair) {
   EXPECT_EQ(plan_arena(chain, 1).bytes, 350);
 }
 
+TEST(Arena, LargeBlocksShareSpaceBesideVeryManySmallOnes) {
+  std::vector<Block> blocks(1000, {1, 0, 100});
+  for (int64_t step = 1; step < 100; ++step) blocks.push_back({10000, step, step + 1});
+  EXPECT_LE(plan_arena(blocks, 1).bytes, 21000);
+}
+
 constexpr std::string_view open_batch = R"(
   input %x: i8<1:0>[batch,2,?,3]
   const %w: i8[40,2,2,2] = {3}

@@ -67,14 +67,16 @@ TEST(State, IsUnchangedByAFailedRun) {
   }
 }
 
-TEST(State, AdvancesInEachRunOnInputsThatWereBoundOnce) {
+TEST(State, AdvancesOnceForEachBinding) {
   Context context(accumulator("cpu"));
   const int32_t x = 50;
   int32_t total = 0;
   int32_t calls = 0;
-  context.bind(std::vector{Input{DType::i32, {1}, &x}});
+  const std::vector<void*> outputs{&total, &calls};
   for (const int32_t expected : {5, 7, 9, 11}) {
-    context.run(std::vector<void*>{&total, &calls});
+    context.bind(std::vector{Input{DType::i32, {1}, &x}});
+    context.run(outputs);
+    EXPECT_THAT(error_of([&] { context.run(outputs); }), HasSubstr("no inputs are bound"));
     EXPECT_EQ(total, expected);
   }
 }

@@ -23,7 +23,7 @@ std::string group(const std::string& node, const std::string& input = "u8<0.5:3>
     input %scale: f32[]
     const %c: f32[2,2] = {1, 2, 3, 4}
     const %s: f32[] = {0.5}
-    %f = dequantize(%x) opens_unit=true
+    %f = dequantize(%x) opens_group=true
     %other = dequantize(%x, %s)
     %computed = dequantize(%x, %scale)
     %literal = dequantize(%x)
@@ -62,8 +62,8 @@ TEST(Coverage, NamesWhatKeepsEachOperatorInFloat) {
   EXPECT_THAT(reason(R"(
     input %a: u8<1:0>[2]
     input %b: u8<2:0>[2]
-    %f = dequantize(%a) opens_unit=true
-    %g = dequantize(%b) opens_unit=true
+    %f = dequantize(%a) opens_group=true
+    %g = dequantize(%b) opens_group=true
     %y = binary(%f, %g) function=less from "layer" Op
     output %y)"),
               HasSubstr("scales or zero points differ"));
@@ -79,7 +79,7 @@ TEST(Coverage, NamesWhatKeepsEachOperatorInFloat) {
 
 TEST(Coverage, WeighsOperatorsByTheirWork) {
   const std::string text = R"(
-    %f = dequantize(%x) opens_unit=true
+    %f = dequantize(%x) opens_group=true
     %p = matmul(%f, %f) from "product" MatMul
     %a = unary(%p) function=exp from "act" Mish
     %b = unary(%a) function=tanh from "act" Mish

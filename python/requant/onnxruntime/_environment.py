@@ -15,6 +15,7 @@ PROVIDER = "CPUExecutionProvider"
 def install() -> None:
     """Make `import onnxruntime` give this module. Call it before importing the application."""
     ours = sys.modules["requant.onnxruntime"]
+    vars(capi)["onnxruntime_inference_collection"] = ours
     modules = {
         "onnxruntime": ours,
         "onnxruntime.capi": capi,

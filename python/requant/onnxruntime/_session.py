@@ -4,16 +4,16 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from requant._core import Error
-from requant._model import Model, TensorInfo, load
-from requant._options import decoded
+from requant._core import Error, Options
+from requant._model import Model, TensorInfo, load_with
+from requant._options import Settings, decoded
 from requant.onnxruntime._binding import IOBinding, OrtValue
 from requant.onnxruntime._environment import PROVIDER
 from requant.onnxruntime._options import RunOptions, SessionOptions, refuse
@@ -43,6 +43,15 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+class _Settings(Settings):
+    """ONNX Runtime lets inputs differ on a dimension that they share by name."""
+
+    def native(self) -> Options:
+        native = super().native()
+        native.doubt_dimension_names()
+        return native
+
+
 def _node_args(ports: Sequence[TensorInfo]) -> list[NodeArg]:
     return [NodeArg(port.name, type_text(port.dtype), list(port.shape or ())) for port in ports]
 
@@ -54,13 +63,13 @@ def _load(source: str | bytes, options: SessionOptions) -> Model:
         refuse("enable_profiling", "use 'requant bench --profile'")
     if isinstance(source, str) and not Path(source).exists():
         raise errors.NoSuchFile(f"there is no file {source!r}")
-    threads = max(options.intra_op_num_threads, 0)
+    settings = _Settings(threads=max(options.intra_op_num_threads, 0))
     try:
-        model = load(source, threads)
+        model = load_with(source, settings)
         # ONNX Runtime ignores an override that names no dimension, and `load` refuses it.
         named = {dim for port in model.inputs for dim in port.shape or ()}
         fixed = {name: size for name, size in options._dimensions.items() if name in named}
-        return load(source, threads, shapes=fixed) if fixed else model
+        return load_with(source, replace(settings, shapes=fixed)) if fixed else model
     except Error as error:
         is_foreign = any(words in str(error) for words in ("expected an ONNX", "truncated"))
         raise (errors.InvalidProtobuf if is_foreign else errors.InvalidGraph)(str(error)) from None

@@ -60,8 +60,12 @@ std::string EmitContext::define_array(std::string_view role, const std::string& 
                                       std::string_view data) {
   // C has no empty arrays.
   if (count == 0) return define(role, {type, "[1] = {0}", bytes_each});
+  std::string* known = std::ssize(data) == count * bytes_each ? flash_.name_for(type, data) : nullptr;
+  if (known != nullptr && !known->empty()) return *known;
   const std::string start = rq::format("[{}] = {{{}", count, count > 4 ? "\n    " : "");
-  return define(role, {type, wrapped(start, count, item, 4) + "}", count * bytes_each, data});
+  std::string name = define(role, {type, wrapped(start, count, item, 4) + "}", count * bytes_each, data});
+  if (known != nullptr) *known = name;
+  return name;
 }
 
 std::string EmitContext::array(std::string_view role, const std::string& type,

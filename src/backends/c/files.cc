@@ -167,9 +167,10 @@ int {0}_run({10});
   std::string accessors(std::string_view kind, const std::vector<PortLocation>& ports) const {
     std::string text;
     for (size_t i = 0; i < ports.size(); ++i) {
-      text += rq::format("{0}* {1}_{2}_{3}(void* arena) {{ return ({0}*)((uint8_t*){4}); }}\n\n",
-                         type_name(ports[i].type.dtype), name_, kind, i,
-                         contents_.addresses.of(ports[i].location));
+      text +=
+          rq::format("{0}* {1}_{2}_{3}(void* arena) {{ return ({0}*)((uint8_t*){4}); }}\n\n",
+                     type_name(ports[i].type.dtype), name_, kind, i,
+                     ports[i].type.byte_count() == 0 ? "arena" : contents_.addresses.of(ports[i].location));
     }
     return text;
   }
@@ -251,6 +252,7 @@ int {0}_run({10});
                      {address, context.array(rq::format("state_{}", i), values), int64_t{std::ssize(bytes)}});
       }
     }
+    program_.flash.count(own.bytes());
     if (!layer.constants.empty()) definitions += layer.constants + "\n";
     return layer.code;
   }

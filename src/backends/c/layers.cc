@@ -42,7 +42,9 @@ class BodyWriter {
       if (!is_in_place(i)) text += pointer_line(placed_.reads[i], true, read_address(i));
     }
     for (const PortLocation& write : placed_.writes) {
-      if (write.type.byte_count() != 0) text += pointer_line(write, false, write_address(write));
+      const bool is_empty = write.type.byte_count() == 0;
+      text += pointer_line(write, false, is_empty ? "arena" : write_address(write));
+      if (is_empty) text += rq::format("  (void){};\n", write.name);
     }
     return text + (layer_.failure ? "  int failed = 0;\n" + code + "  return failed;\n" : code);
   }

@@ -18,8 +18,8 @@ namespace rq::c {
 namespace {
 
 void expand_operators_without_emitters(Graph& graph) {
-  expand_nodes(graph,
-               [&](const Node& node) { return !has_emitter(node.op) || is_left_to_expansion(graph, node); });
+  expand_nodes(
+      graph, [&](const Node& node) { return !has_emitter(node.op) || is_unrolled_recurrence(graph, node); });
 }
 
 }  // namespace
@@ -33,9 +33,10 @@ void lower(Graph& graph, bool keeps_channels) {
       {"fold-constants", fold_constants},
       {"merge-tables", merge_tables},
       {"merge-moves", merge_moves},
-      {"remove-dead-channels", remove_dead_channels},
   };
-  run_passes(graph, std::span(passes).first(std::size(passes) - (keeps_channels ? 1 : 0)));
+  static const Pass pruning[] = {{"remove-dead-channels", remove_dead_channels}};
+  run_passes(graph, passes);
+  if (!keeps_channels) run_passes(graph, pruning);
 }
 
 Graph with_integer_ports(const Graph& graph, size_t state_count) {

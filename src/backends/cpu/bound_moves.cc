@@ -29,16 +29,13 @@ class BoundMoveMerger {
     producers_[index_of(node->result())] = node;
   }
 
-  /// An operator gives either all its results by copies, or none.
   bool add_copies(const Node& node) {
+    if (std::ranges::any_of(node.results, [&](ValueId result) { return graph_.is_known(result); }))
+      return false;
     const auto type_of = [&](ValueId value) -> const Type& { return graph_.type(value); };
-    return std::ranges::all_of(node.results, [&](ValueId result) {
-      const std::optional<ops::StridedCopy> copy =
-          ops::as_strided_copy(node, result, type_of, graph_.known(node.operand(1)));
-      if (!copy || graph_.is_known(result)) return false;
-      add_copy(copy->simplified(), node, result);
-      return true;
-    });
+    const auto copies = ops::as_strided_copies(node, type_of, graph_.known(node.operand(1)));
+    for (size_t i = 0; i < copies.size(); ++i) add_copy(copies[i].simplified(), node, node.results[i]);
+    return !copies.empty();
   }
 
   void add_copy(ops::StridedCopy copy, const Node& node, ValueId result) {

@@ -18,19 +18,19 @@ Constant deferred_result(const Graph& graph, const Node& node, const kernels::Ke
   sources.reserve(node.operands.size());
   for (const ValueId operand : node.operands)
     sources.push_back(operand == ValueId::none ? Constant() : graph[operand].constant);
-  const auto copy = ops::as_strided_copy(
-      node, node.result(), [&](ValueId value) -> const Type& { return graph.type(value); }, nullptr);
+  const auto copies =
+      ops::as_strided_copies(node, [&](ValueId value) -> const Type& { return graph.type(value); }, nullptr);
 
-  const auto compute = [type, sources, copy, op = node.op, kernels = &kernels] {
+  const auto compute = [type, sources, copies, op = node.op, kernels = &kernels] {
     std::vector<Tensor> tensors(sources.size());
     std::vector<ConstView> operands(sources.size());
     for (size_t i = 0; i < sources.size(); ++i) {
       if (sources[i]) operands[i] = (tensors[i] = sources[i].for_one_use()).view();
     }
-    if (copy && copy->is_identity(operands[0].size())) return tensors[0].retyped(type);
+    if (!copies.empty() && copies[0].is_identity(operands[0].size())) return tensors[0].retyped(type);
     Tensor result = Tensor::make(type, [&](const View& out) {
-      if (!copy) return op.evaluate({operands, {&out, 1}});
-      CopyPlan(copy->simplified(), bytes_of(out.dtype())).run(*kernels, operands[0].data(), out.data());
+      if (copies.empty()) return op.evaluate({operands, {&out, 1}});
+      CopyPlan(copies[0].simplified(), bytes_of(out.dtype())).run(*kernels, operands[0].data(), out.data());
     });
     sources[0].release_pages();
     return result;
@@ -56,10 +56,9 @@ void defer_constants(Graph& graph, const kernels::Kernels& kernels) {
     if (!graph.is_live(id) || reads.empty() || !std::ranges::all_of(reads, is_constant) ||
         node.results.size() != 1 || !is_static(graph, node) || ops::inner_work_of(graph, node) != 0)
       continue;
-    std::string key = join(node.operands, " ", [](ValueId value) {
-                        return std::to_string(index_of(value));
-                      }).append(node.op.name());
-    for (const Attribute& attribute : node.op.attributes()) key += ";" + join(attribute.words);
+    const std::string key =
+        join(node.operands, " ", [](ValueId value) { return std::to_string(index_of(value)); }) +
+        node.op.key();
     ValueId& constant = made.try_emplace(key, ValueId::none).first->second;
     if (constant == ValueId::none || graph.type(constant) != graph.type(node.result())) {
       constant = graph.add_constant(deferred_result(graph, node, kernels), graph[node.operands[0]].name);

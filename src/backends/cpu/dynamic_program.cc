@@ -81,7 +81,7 @@ class ProgramPatcher {
     MadeKernel made(graph_, KernelContext(config_, graph_, weights_, base_.record.in_arena, node));
     if (made.kernel.packed_from != step.kernel->packed_from) return false;
     step.kernel = &program_->own_kernels.emplace_back(std::move(made.kernel));
-    step.checks_interrupt |= step.kernel->name == "reference";
+    step.checks_interrupt |= step.kernel->has_unknown_cost;
     loads_[index] = made.load;
     for (size_t i = 0; i < node.results.size(); ++i) {
       const TensorSlot place = step.places[node.operands.size() + i];

@@ -7,7 +7,7 @@ namespace {
 
 bool has_rows(const MadeNode& each) { return each.made.kernel.rows.has_value(); }
 
-/// A kernel leaves a chain with the elementwise ones after it, which can then ride on it.
+/// Drops the chain's last kernel that has rows, and the elementwise ones after it, which can be its riders.
 std::span<const MadeNode> without_last_layer(std::span<const MadeNode> chain) {
   while (chain.size() > 1 && !has_rows(chain.back())) chain = chain.first(chain.size() - 1);
   return chain.first(chain.size() - 1);

@@ -26,7 +26,7 @@ class Fusion {
   int64_t reads_of(const Node& node, ValueId owner) const;
   bool is_only_reader(const Node& node, ValueId owner) const;
   bool follows_elementwise(const MadeNode& next, const Node& before) const;
-  /// Whether each thread's share of it would fill so many caches.
+  /// Whether each thread's share of the tensor is at least `caches` times the second-level cache.
   bool is_large(ValueId value, double caches) const;
   bool can_chain(const MadeNode& next, const Node& before) const;
   ChainMember member_of(const MadeNode& each, ValueId previous) const;
@@ -34,7 +34,7 @@ class Fusion {
   const BoundGraph& graph_;
   std::span<const ValueId> owners_;
   const CpuConfig& config_;
-  /// For each owner: by the steps and as an output.
+  /// For each owner, how many operands of steps and outputs of the graph refer to it.
   std::vector<int32_t> read_counts_;
 };
 

@@ -111,6 +111,8 @@ struct OpKernel {
   std::optional<RowMap> rows{};
   /// As a rider, its result may have the address of an operand.
   bool works_in_place = false;
+  /// It may take long, and so an interrupt is checked for each time.
+  bool has_unknown_cost = false;
 };
 
 /// Calls `body(line, begin, end)` for each part of [begin, end) that lies within one line of `width` units.

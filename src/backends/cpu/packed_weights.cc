@@ -73,8 +73,7 @@ std::string PackedWeights::contents_of(const Node& node, const PackedForm& form)
   std::string text =
       rq::format("{} {} {} {}", form.name,
                  join(form.choices, " ", [](int64_t choice) { return std::to_string(choice); }),
-                 node.op.name(), whole_text(graph_.type(node.result()).encoding()));
-  for (const Attribute& attribute : node.op.attributes()) text += ";" + join(attribute.words);
+                 node.op.key(), whole_text(graph_.type(node.result()).encoding()));
   for (const ValueId operand : node.operands) {
     if (operand == ValueId::none || !graph_[operand].constant) {
       text += operand == ValueId::none ? " _" : " " + whole_text(graph_.type(operand).encoding());

@@ -97,9 +97,9 @@ class ProgramCompiler {
   /// Returns the value's slot, allocating it on first use, and extends its lifetime to the current step.
   TensorSlot use(ValueId value) {
     int32_t byte_offset = 0;
-    for (auto part = parts_.find(owners_[index_of(value)]); part != parts_.end(); part = parts_.find(value)) {
+    if (const auto part = parts_.find(owners_[index_of(value)]); part != parts_.end()) {
       value = part->second.whole;
-      byte_offset += part->second.byte_offset;
+      byte_offset = part->second.byte_offset;
     }
     TensorSlot& place = place_of(value);
     if (place.area == TensorSlot::Area::nowhere) {
@@ -193,8 +193,7 @@ class ProgramCompiler {
     record_.loads.push_back(made.load);
     most_pointers_ = std::max(most_pointers_, step.places.size() + step.rider.places.size());
     if (made.scratch_block_bytes != 0) step.scratch = add_block(made.scratch_block_bytes);
-    // A reference kernel does not say what it costs.
-    step.checks_interrupt = is_check_due(made.cycles, made.load.bytes) || step.kernel->name == "reference";
+    step.checks_interrupt = is_check_due(made.cycles, made.load.bytes) || step.kernel->has_unknown_cost;
     program_->placed_steps.push_back(step);
   }
 

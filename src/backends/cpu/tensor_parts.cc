@@ -32,6 +32,12 @@ std::map<ValueId, TensorPart> find_tensor_parts(const BoundGraph& graph, std::sp
         4 * bytes(result) >= bytes(node->operands[0]))
       place(result, node->operands[0], copy->offset * bytes_of(graph.type(result).dtype));
   }
+  for (auto start = parts.begin(); start != parts.end(); ++start) {
+    std::vector<TensorPart*> path;
+    for (auto at = start; at != parts.end(); at = parts.find(at->second.whole)) path.push_back(&at->second);
+    for (size_t i = path.size() - 1; i-- > 0;)
+      *path[i] = {path[i + 1]->whole, path[i]->byte_offset + path[i + 1]->byte_offset};
+  }
   return parts;
 }
 

@@ -18,8 +18,8 @@ struct TensorPart {
 
 inline bool is_one_run(const ops::StridedCopy& copy) { return copy.simplified().strides == Extents{1}; }
 
-/// `owners` resolves views, and the keys and the wholes are owners in the arena. A whole may be a part in
-/// turn. Only shapes that never change take part, so that a program for one shape can be patched for another.
+/// `owners` resolves views, and the keys and the wholes are owners in the arena. No whole is itself a part.
+/// Only shapes that never change take part, so that a program for one shape can be patched for another.
 std::map<ValueId, TensorPart> find_tensor_parts(const BoundGraph& graph, std::span<const ValueId> owners,
                                                 const std::vector<bool>& in_arena);
 

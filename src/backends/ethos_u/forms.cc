@@ -35,10 +35,17 @@ Extents as_image(const Type& type) {
   return image;
 }
 
-void check_window(const Subject& s, const ops::Window& window) {
-  if (s.operand().shape.rank() > 4)
+/// The same for an operator with a window, whose single spatial axis is written as the width.
+Extents as_windowed_image(const Type& type) {
+  const Extents own = type.extents();
+  if (own.size() > 4)
     refuse("spatial-axes", "expected one or two spatial axes, found three",
            "express the layer with two-dimensional ones");
+  return own.size() == 3 ? Extents{own[0], 1, own[1], own[2]} : as_image(type);
+}
+
+void check_window(const Subject& s, const ops::Window& window) {
+  as_windowed_image(s.operand());
   const int64_t stride = largest_of(window.strides);
   if (s.generation == Generation::u85 || stride <= 3) return;
   if (s.builtin == "DEPTHWISE_CONV_2D")
@@ -71,9 +78,9 @@ void check_weights(const Subject& s) {
 }
 
 void check_transposed(const Subject& s, const ops::ConvTranspose& op) {
-  const Extents in = as_image(s.operand());
-  const Extents out = as_image(s.result());
-  const Extents kernel = as_image(s.operand(ops::gemm::weights));
+  const Extents in = as_windowed_image(s.operand());
+  const Extents out = as_windowed_image(s.result());
+  const Extents kernel = as_windowed_image(s.operand(ops::gemm::weights));
   const Extents strides =
       op.window.strides.size() == 2 ? op.window.strides : Extents{1, largest_of(op.window.strides)};
   const auto grows_by = [&](int axis, bool is_valid) {
@@ -97,7 +104,7 @@ void check_pool(const Subject& s, const Pool& pool) {
   if (is_padded_average && largest_of(pool.kernel) > 8)
     refuse("kernel", rq::format("expected a padded average of at most 8 by 8, found {}", pool.kernel),
            "use VALID padding");
-  if (pool.kernel.product() > largest_extent || pool.kernel[0] > 256)
+  if (pool.kernel.product() > largest_extent || (pool.kernel.size() == 2 && pool.kernel[0] > 256))
     refuse("kernel", rq::format("expected at most 256 rows and 65,536 cells, found {}", pool.kernel),
            "pool in two steps");
 }
@@ -133,8 +140,13 @@ int64_t resize_factor(int64_t in, int64_t out, int64_t ends) {
 
 void check_resize(const Subject& s, const ops::Resize& op) {
   using enum ops::Coordinates;
-  const Extents in = as_image(s.operand());
-  const Extents out = as_image(s.result());
+  Extents in = as_image(s.operand());
+  Extents out = as_image(s.result());
+  // Where no convolution has moved the channels to the back, the TFLite writer will.
+  if (in.size() == 4 && in[1] == out[1] && in[3] != out[3]) {
+    in = in.permuted({0, 2, 3, 1});
+    out = out.permuted({0, 2, 3, 1});
+  }
   const bool is_bilinear = s.builtin == "RESIZE_BILINEAR";
   if (in == out || (in[1] == 1 && in[2] == 1) || (s.generation == Generation::u85 && !is_bilinear)) return;
   const int64_t ends = op.coordinates == align_corners || op.coordinates == tflite_align_corners ? 1 : 0;

@@ -22,7 +22,7 @@ struct Session {
   DeviceChoice choice;
 };
 
-/// Takes nodes that `judge_inside` accepts.
+/// Takes nodes that `LevelTarget::check_inside` accepts.
 std::unique_ptr<Executable> compile_in_nnapi(std::shared_ptr<const Session> session, const Graph& partition,
                                              const RegionUse& use);
 

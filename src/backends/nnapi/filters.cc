@@ -153,7 +153,8 @@ std::vector<OperandId> gemm_operands(ModelBuilder& builder, OperandId x, const F
                             form.order);
   };
   OperandSpec bias = bias_operand(builder, form, filter);
-  return {x, builder.add_operand(std::move(filter)), builder.add_operand(std::move(bias))};
+  return {x, builder.add_shared(gemm::weights, form.order, std::move(filter)),
+          builder.add_operand(std::move(bias))};
 }
 
 Bytes transposed_bytes(const Bytes& bytes, DType dtype, const Extents& extents, const Axes& order) {

@@ -116,16 +116,15 @@ ValueId negate_channels(const Node& node, Builder& builder) {
   const Tensor* weights = weights_of_gemm(builder.graph(), node);
   if (weights == nullptr) return ValueId::none;
   const Quantization& given = weights->type().quantization;
-  bool is_exact =
-      std::any_of(given.scales().begin(), given.scales().end(), [](float each) { return each < 0; });
   ops::Rescale rescale = *node.op.rescale();
   std::vector<Multiplier>& multipliers = rescale.multipliers;
-  is_exact = is_exact && rescale.rounding == Rounding::float32 && std::ssize(multipliers) == given.size();
-  for (int64_t c = 0; is_exact && c < given.size(); ++c) {
+  if (std::ranges::none_of(given.scales(), [](float each) { return each < 0; }) ||
+      rescale.rounding != Rounding::float32 || std::ssize(multipliers) != given.size())
+    return ValueId::none;
+  for (int64_t c = 0; c < given.size(); ++c) {
     if (given.scale(c) < 0) multipliers[c] = Multiplier::exactly(static_cast<float>(-multipliers[c].value()));
   }
   const Op op = node.op.with_rescale(rescale);
-  if (!is_exact) return ValueId::none;
   std::vector<ValueId> operands = {node.operands[0], builder.constant(with_positive_scales(*weights))};
   if (const Tensor* bias = builder.graph().constant(node.operand(2))) {
     operands.push_back(
@@ -170,20 +169,19 @@ ValueId coarsen_channels(const Node& node, Builder& builder) {
   };
 
   std::vector<float> scales = type.quantization.scales();
-  bool is_close = true;
   ops::Rescale rescale = *node.op.rescale();
-  is_close = std::ssize(rescale.multipliers) == split.length;
-  for (int64_t c = 0; is_close && c < split.length; ++c) {
+  if (std::ssize(rescale.multipliers) != split.length) return ValueId::none;
+  for (int64_t c = 0; c < split.length; ++c) {
     if (factor(c) == 1) continue;
     const double multiplier = rescale.at(c).value() * factor(c);
-    // Each weight and the bias move by at most half of their new step.
-    is_close = std::abs(multiplier) * (255 * static_cast<double>(split.lanes()) + 1) / 2 <= 0.5;
-    if (is_close) rescale.multipliers[c] = Multiplier::exactly(static_cast<float>(multiplier));
     scales[c] = static_cast<float>(scales[c] * factor(c));
-    is_close = is_close && std::isfinite(scales[c]);
+    // Each weight and the bias move by at most half of their new step.
+    const bool is_close = std::abs(multiplier) * (255 * static_cast<double>(split.lanes()) + 1) / 2 <= 0.5;
+    if (!is_close || !std::isfinite(scales[c])) return ValueId::none;
+    rescale.multipliers[c] = Multiplier::exactly(static_cast<float>(multiplier));
   }
+  if (scales == type.quantization.scales()) return ValueId::none;
   const Op op = node.op.with_rescale(rescale);
-  if (!is_close || scales == type.quantization.scales()) return ValueId::none;
 
   const Quantization coarser =
       Quantization::per_axis(scales, type.quantization.zero_points(), type.quantization.axis());

@@ -102,14 +102,14 @@ const Constant& ModelBuilder::constant_input(size_t index, std::string_view role
 
 OperandId ModelBuilder::read(size_t index, const Extents& extents) {
   if (const Constant& constant = graph_[node_->operands[index]].constant)
-    return add_constant(constant, extents);
+    return add_shared(index, {}, constant_operand(constant, extents));
   const OperandId operand = read(index);
   return (*this)[operand].extents == extents ? operand : reshaped(operand, extents);
 }
 
 OperandId ModelBuilder::read(size_t index) {
   const ValueId value = node_->operands[index];
-  if (graph_[value].constant) return add_constant(graph_[value].constant, held_shape(input(index).extents()));
+  if (graph_[value].constant) return read(index, held_shape(input(index).extents()));
   if (!operands_.contains(value)) add_input(value);
   const OperandId operand = operands_[value];
   require((*this)[operand].is_encoded_like(describe(input(index), {})),
@@ -135,12 +135,23 @@ OperandId ModelBuilder::add_operand(OperandSpec operand) {
   return static_cast<OperandId>(spec_.operands.size() - 1);
 }
 
-OperandId ModelBuilder::add_constant(const Constant& constant, const Extents& extents) {
+OperandId ModelBuilder::add_shared(size_t index, const Axes& order, OperandSpec operand) {
+  std::vector<std::pair<Axes, OperandId>>& forms = shared_[node_->operands[index]];
+  for (const auto& [its_order, id] : forms) {
+    const OperandSpec& other = (*this)[id];
+    if (its_order == order && other.extents == operand.extents && other.is_encoded_like(operand) &&
+        other.channel_scales == operand.channel_scales && other.channel_axis == operand.channel_axis)
+      return id;
+  }
+  return forms.emplace_back(order, add_operand(std::move(operand))).second;
+}
+
+OperandSpec ModelBuilder::constant_operand(const Constant& constant, const Extents& extents) const {
   OperandSpec operand = describe(constant.type(), extents);
   operand.data = [constant, shift = shift_of(constant.type().dtype)] {
     return shifted_bytes(constant.tensor(), {&shift, 1});
   };
-  return add_operand(std::move(operand));
+  return operand;
 }
 
 OperandId ModelBuilder::integer(int64_t value) {
@@ -217,7 +228,7 @@ OperandId ModelBuilder::clamped(OperandId operand, const ops::Clamp& clamp) {
   const auto bound_by = [&](const OperationKind& kind, double stored) {
     const Tensor bound =
         Tensor::make(result().with_shape({1}), [&](const View& view) { view.set_number(0, stored); });
-    operand = apply(kind, {operand, add_constant(bound, {1})}, extents);
+    operand = apply(kind, {operand, add_operand(constant_operand(bound, {1}))}, extents);
   };
   if (bounds.min != open.min) bound_by(operations::maximum, bounds.min);
   if (bounds.max != open.max) bound_by(operations::minimum, bounds.max);

@@ -57,6 +57,8 @@ class ModelBuilder {
   int32_t shift_of(DType dtype) const;
   OperandSpec describe(const Type& type, const Extents& extents) const;
   OperandId add_operand(OperandSpec operand);
+  /// For the node's constant operand `index`, with its axes in that order. Layers that share it share this.
+  OperandId add_shared(size_t index, const Axes& order, OperandSpec operand);
   OperandId integer(int64_t value);
   OperandId real(float value);
   OperandId flag(bool value);
@@ -76,7 +78,7 @@ class ModelBuilder {
   void define(OperandId operand, const ops::Clamp& clamp = {}, size_t result_index = 0);
 
  private:
-  OperandId add_constant(const Constant& constant, const Extents& extents);
+  OperandSpec constant_operand(const Constant& constant, const Extents& extents) const;
   OperandId reshaped(OperandId operand, const Extents& extents);
   OperandId clamped(OperandId operand, const ops::Clamp& clamp);
   /// Refuses the node if the level has no int8.
@@ -88,6 +90,7 @@ class ModelBuilder {
   const Node* node_ = nullptr;
   ModelSpec spec_;
   std::unordered_map<ValueId, OperandId> operands_;
+  std::unordered_map<ValueId, std::vector<std::pair<Axes, OperandId>>> shared_;
   /// The inputs and the outputs.
   std::set<OperandId> ports_;
 };

@@ -5,7 +5,7 @@
 
 namespace rq::nnapi {
 
-// product_repairs.cc
+// gemm_repairs.cc
 Repair open_product_in_float();
 Repair negate_weights();
 Repair matmul_as_convolution();

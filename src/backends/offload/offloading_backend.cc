@@ -79,6 +79,11 @@ class OffloadingBackend final : public Backend {
                                rq::format("{} {}", accelerator_->fingerprint(), min_macs));
     if (auto known = cached.read()) return check(graph, std::move(by_rules), false, std::move(*known));
     CheckedPartitions checked = check(graph, std::move(by_rules), true, {});
+    // A driver that is out of memory now may work the next time.
+    const auto has_failed = [](const RefusedNode& fault) {
+      return fault.refusal.code == device_failure_rule;
+    };
+    if (std::ranges::any_of(checked.faults, has_failed)) return checked;
     try {
       if (!checked.regions.empty() || !checked.faults.empty()) cached.write(checked.faults);
     } catch (const Error& error) {

@@ -92,7 +92,7 @@ RoundingModel::Arithmetic RoundingModel::arithmetic_of(ValueId result) const {
   if (bits_of(type.dtype) > 16 && macs_of(graph_, node) > 0) return Arithmetic::in_floats;
   if (type.quantization) return Arithmetic::in_steps;
   // Dynamically quantized integers have no scale in their type, but are rounded like any others.
-  const bool is_narrow = is_integer(type.dtype) && bits_of(type.dtype) <= 16;
+  const bool is_narrow = is_narrow_integer(type.dtype);
   const bool reads_floats =
       std::ranges::any_of(node.reads(), [&](ValueId read) { return is_float(graph_.type(read).dtype); });
   return is_narrow && reads_floats ? Arithmetic::in_steps : Arithmetic::exact;

@@ -9,7 +9,7 @@ namespace rq {
 
 /// Between two tensors of one type, in stored values. A place where `expected` is not finite is left out.
 struct Deviation {
-  /// Infinite if `found` is not finite somewhere else.
+  /// Infinite if `found` is not finite where `expected` is.
   double largest = 0;
   double root_mean_square = 0;
   /// The largest magnitude in `expected`.

@@ -32,7 +32,7 @@ bool has_byte_input_with_fixed_parameters(const Graph& graph, const Node& gemm) 
 
 bool has_zero_point(const Type& type) { return type.quantization.zero_point_range() != IntegerRange{0, 0}; }
 
-/// The same real values with zero points of 0, or nothing if `element` cannot hold them.
+/// The same real values with zero points of 0, or nothing if `dtype` cannot hold them.
 Constant centered(const Tensor& tensor, DType dtype) {
   const ConstView stored = tensor.view();
   const Quantization& old = stored.quantization();

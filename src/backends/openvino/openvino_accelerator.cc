@@ -50,10 +50,10 @@ void warn_of_saturation(const Graph& partition, Saturating saturating, const Gem
                  largest_safe_weight, list_nodes(principal_origins(partition, exposed))));
 }
 
-class PartitionExecutable final : public Executable {
+class OpenVinoExecutable final : public Executable {
  public:
   /// `requests` is null if the partition was compiled for a device that is not here.
-  PartitionExecutable(StepInfo step, std::unique_ptr<RequestPool> requests)
+  OpenVinoExecutable(StepInfo step, std::unique_ptr<RequestPool> requests)
       : steps_{std::move(step)}, requests_(std::move(requests)) {}
 
   void run(const Invocation& invocation) const override {
@@ -121,7 +121,7 @@ class OpenVino final : public Accelerator {
       if (!use.is_trial()) warn_of_float(graph, kernels, *use.warnings);
       if (!use.is_trial()) warn_of_saturation(graph, saturating(), kernels, *use.warnings);
     }
-    return std::make_unique<PartitionExecutable>(std::move(step), std::move(requests));
+    return std::make_unique<OpenVinoExecutable>(std::move(step), std::move(requests));
   }
 
  private:

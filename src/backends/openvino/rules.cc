@@ -13,6 +13,7 @@
 #include "ops/math/top_k.h"
 #include "ops/nn/arg_max_pool.h"
 #include "ops/nn/filtered_resize.h"
+#include "ops/nn/gemm.h"
 #include "ops/nn/grid_sample.h"
 #include "ops/nn/linear_attention.h"
 #include "ops/nn/non_max_suppression.h"
@@ -200,6 +201,15 @@ Verdict quantization_blocks(const Graph& graph, const Node& node) {
                     "use one scale, or one for each channel"};
 }
 
+Verdict computed_weight_scales(const Graph& graph, const Node& node) {
+  if (node.op.kind() != Kind::gemm) return {};
+  const Value& weights = graph[node.operands[ops::gemm::weights]];
+  if (weights.constant || weights.type.quantization.size() <= 1) return {};
+  return Diagnostic{"computed-weight-scales",
+                    "OpenVINO cannot widen computed weights with several scales, and may saturate on them",
+                    "give them one scale"};
+}
+
 Verdict resize_coordinates(const Graph& /*graph*/, const Node& node) {
   const auto* resize = node.op.as<ops::Resize>();
   if (resize == nullptr || resize->coordinates != ops::Coordinates::half_pixel_symmetric) return {};
@@ -263,7 +273,8 @@ Verdict judge_node(DeviceKind device, const DisabledWorkarounds& disabled, const
   for (const auto& [workaround, rule] : against_faults) {
     if (Verdict verdict = disabled.contains(workaround) ? Verdict() : rule(graph, node)) return verdict;
   }
-  for (const auto rule : {quantization_blocks, resize_coordinates, box_selection, rare_form, onnx_form}) {
+  for (const auto rule : {quantization_blocks, computed_weight_scales, resize_coordinates, box_selection,
+                          rare_form, onnx_form}) {
     if (Verdict verdict = rule(graph, node)) return verdict;
   }
   return {};

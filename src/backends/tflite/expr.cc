@@ -22,7 +22,7 @@ bool is_regular(const Type& type) {
          (is_8_bit(type.dtype) || (type.dtype == DType::i16 && q.zero_point() == 0));
 }
 
-Type as_held(const Type& type) { return is_regular(type) ? type : Type{type.dtype, type.shape}; }
+Type storage_type(const Type& type) { return is_regular(type) ? type : Type{type.dtype, type.shape}; }
 
 Type declarable(const Type& type) {
   const bool has_negative_scale =
@@ -33,7 +33,7 @@ Type declarable(const Type& type) {
 
 Expr Expr::of(Builder& builder, const Constant& constant, std::string name) {
   const Type& type = constant.type();
-  return {builder, builder.graph().add_constant(constant.retyped(as_held(type)), std::move(name)), type};
+  return {builder, builder.graph().add_constant(constant.retyped(storage_type(type)), std::move(name)), type};
 }
 
 Expr Expr::scalar(double stored) const {
@@ -48,7 +48,7 @@ Tensor filled(const Type& type, double stored) {
 }
 
 Expr emit(const Op& op, const std::vector<Expr>& operands, const Type& encoding) {
-  return add_node(op, operands, encoding, as_held(encoding));
+  return add_node(op, operands, encoding, storage_type(encoding));
 }
 
 Expr emit(const Op& op, const std::vector<Expr>& operands) {

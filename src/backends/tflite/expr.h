@@ -18,11 +18,11 @@ using ops::UnaryFunction;
 /// positive scale.
 bool is_regular(const Type& type);
 /// Any other quantized tensor is held as plain integers, which are only ever moved or converted.
-Type as_held(const Type& type);
+Type storage_type(const Type& type);
 /// The type without its quantization if a scale is negative, which the format does not allow.
 Type declarable(const Type& type);
 
-/// A value, and what its stored integers mean. In the graph it has the type `as_held(type())`. An empty
+/// A value, and what its stored integers mean. In the graph it has the type `storage_type(type())`. An empty
 /// handle stands for an omitted operand.
 class Expr {
  public:

@@ -97,7 +97,7 @@ class GraphLegalizer {
   void fill_if_missing(ValueId value) {
     ValueId& held = state_.values[index_of(value)];
     if (held != ValueId::none) return;
-    const Type type = as_held(state_.type_for(source_.type(value)));
+    const Type type = storage_type(state_.type_for(source_.type(value)));
     held = graph_[graph_.add_node({BuiltinCall{Builtin::CUSTOM}}, {type})].result();
   }
 

@@ -29,7 +29,7 @@ int64_t listable(int64_t count) {
 
 Expr viewed(const Expr& x, const Type& type) {
   if (x.is_constant()) return x.with_values(x.value().constant.retyped(type));
-  const Type held = as_held(type);
+  const Type held = storage_type(type);
   for (const Expr& each : {x, before_reshape(x)}) {
     if (each.value().type == held) return {x.builder(), each.id(), type};
   }
@@ -133,7 +133,7 @@ Expr padded(const Expr& x, const ops::Pad::Border& border, const Expr& fill) {
   op.pads.insert(op.pads.end(), border.after.begin(), border.after.end());
   if (std::ranges::all_of(op.pads, [](int64_t amount) { return amount == 0; })) return x;
   if (fill) return emit(op, {x, viewed(fill, x.scalar(0).type())});
-  if (as_held(x.type()) == x.type()) return emit(op, {x});
+  if (storage_type(x.type()) == x.type()) return emit(op, {x});
   const IntegerRange zero_points = x.quantization().zero_point_range();
   if (zero_points.min != zero_points.max) unsupported("padding with several zero points");
   return emit(op, {x, x.scalar(x.zero_point())});

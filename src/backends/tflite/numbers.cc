@@ -97,7 +97,7 @@ Expr recoded(const Expr& x, const Type& encoding) {
   }
   if (!is_8_bit(result.dtype)) return viewed(cast(cast(x, DType::i32) + offset, result.dtype), result);
   // Between equal scales QUANTIZE only adds the difference of the zero points, so any regular scale will do.
-  const Type target = is_regular(result) ? result : with_sign(as_held(x.type()), result.dtype);
+  const Type target = is_regular(result) ? result : with_sign(storage_type(x.type()), result.dtype);
   return viewed(requantized(viewed(x, with_sign(target, x.dtype())), target), result);
 }
 

@@ -202,11 +202,11 @@ class Int8Editor {
     const std::optional<ModelFile> alone = read_alone(op, old_tensors_);
     if (alone && support->in_micro && computes_the_same(*alone, as_int8))
       return main_.operators.push_back(std::move(as_int8));
-    if (!alone || !added_legalized(alone->graph, op, as_int8)) keep_unsigned(op);
+    if (!alone || !try_legalize(alone->graph, op, as_int8)) keep_unsigned(op);
   }
 
   /// Says whether the graph has an int8 form that is exact and that both runtimes run.
-  bool added_legalized(const Graph& graph, const Document::Operator& op, const Document::Operator& as_int8) {
+  bool try_legalize(const Graph& graph, const Document::Operator& op, const Document::Operator& as_int8) {
     LegalGraph legal;
     try {
       legal = legalize(graph, {.is_fragment = true});

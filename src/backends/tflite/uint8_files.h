@@ -6,7 +6,7 @@
 
 namespace rq::tflite {
 
-/// Edits the first subgraph, if its weights allow that, and returns the departures. Its inputs and outputs
+/// Edits the main subgraph, if its weights allow that, and returns the departures. Its inputs and outputs
 /// stay as they are. The model must have been read without an error, which vouches for each operator's
 /// operands.
 Diagnostics make_activations_int8(Document& document);

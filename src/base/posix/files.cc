@@ -8,10 +8,9 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <climits>
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
+#include <filesystem>
 #include <optional>
 #include <system_error>
 #include <utility>
@@ -73,10 +72,17 @@ bool write_all(const Descriptor& file, std::string_view content) {
   return true;
 }
 
-/// Where a symbolic link leads, since renaming over it would replace the link itself.
+/// Where a symbolic link leads, even if nothing is there yet. Renaming over it would replace the link itself.
 std::string behind_links(const std::string& path) {
-  std::array<char, PATH_MAX> resolved{};
-  return realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
+  constexpr int most_links = 40;
+  std::filesystem::path place = path;
+  for (int links = 0; links < most_links; ++links) {
+    std::error_code is_no_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(place, is_no_link);
+    if (is_no_link) return place.string();
+    place = place.parent_path() / target;
+  }
+  fail_to("write", path, ELOOP);
 }
 
 std::string unique_name_beside(const std::string& path, std::string_view ending) {
@@ -116,16 +122,16 @@ class FileSet::HeldSignals {
 
 /// One file on its way to its place. Whatever it has left on the disk by its end, it removes. Its names are
 /// all made at the start, so that undoing needs no memory.
-class FileSet::ModelDraft {
+class FileSet::Draft {
  public:
-  explicit ModelDraft(const std::string& path)
+  explicit Draft(const std::string& path)
       : shown_path_(path),
         path_(behind_links(path)),
         draft_path_(unique_name_beside(path_, "part")),
         backup_path_(unique_name_beside(path_, "old")) {}
-  ModelDraft(const ModelDraft&) = delete;
-  ModelDraft& operator=(const ModelDraft&) = delete;
-  ~ModelDraft() {
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
     if (is_named_) unlink(draft_path_.c_str());
     if (has_backup_) unlink(backup_path_.c_str());
   }
@@ -194,14 +200,15 @@ FileSet::FileSet() = default;
 FileSet::~FileSet() = default;
 
 void FileSet::add(const std::string& path, std::string_view content) {
-  if (struct stat old = {}; stat(path.c_str(), &old) == 0 && !S_ISREG(old.st_mode)) {
+  // A file without a name is one that /dev/stdout leads to.
+  if (struct stat old = {}; stat(path.c_str(), &old) == 0 && (!S_ISREG(old.st_mode) || old.st_nlink == 0)) {
     const Descriptor device(open(path.c_str(), O_WRONLY | O_CLOEXEC));
     if (device.number() < 0 || !write_all(device, content)) fail_to("write", path);
     return;
   }
   // Each nameless draft holds a descriptor, and a process has only so many.
   constexpr size_t most_nameless = 64;
-  auto draft = std::make_unique<ModelDraft>(path);
+  auto draft = std::make_unique<Draft>(path);
   if (drafts_.size() >= most_nameless || !draft->write_nameless(content)) {
     // While a draft has a name, a signal must wait until it is renamed or removed.
     if (!signals_) signals_ = std::make_unique<HeldSignals>();
@@ -239,12 +246,6 @@ Bytes read_file(const std::string& path, FileAccess access) {
   if (start == MAP_FAILED) fail_to("map", path);
   return Bytes::mapped({static_cast<const std::byte*>(start), size},
                        std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); }));
-}
-
-void write_file(const std::string& path, std::string_view content) {
-  FileSet files;
-  files.add(path, content);
-  files.commit();
 }
 
 }  // namespace rq

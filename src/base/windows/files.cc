@@ -56,16 +56,16 @@ bool move_over(const std::filesystem::path& from, const std::filesystem::path& t
 class FileSet::HeldSignals {};
 
 /// One file on its way to its place. Whatever it has left on the disk by its end, it removes.
-class FileSet::ModelDraft {
+class FileSet::Draft {
  public:
-  explicit ModelDraft(const std::string& path)
+  explicit Draft(const std::string& path)
       : shown_path_(path),
         path_(behind_links(os::wide(path))),
         draft_path_(unique_name_beside(path_, "part")),
         backup_path_(unique_name_beside(path_, "old")) {}
-  ModelDraft(const ModelDraft&) = delete;
-  ModelDraft& operator=(const ModelDraft&) = delete;
-  ~ModelDraft() {
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
     if (has_draft_) DeleteFileW(draft_path_.c_str());
     if (has_backup_) DeleteFileW(backup_path_.c_str());
   }
@@ -120,7 +120,7 @@ void FileSet::add(const std::string& path, std::string_view content) {
     if (!os::write_all(old.get(), content)) fail_to("write", path);
     return;
   }
-  auto draft = std::make_unique<ModelDraft>(path);
+  auto draft = std::make_unique<Draft>(path);
   draft->write(content);
   drafts_.push_back(std::move(draft));
 }
@@ -156,12 +156,6 @@ Bytes read_file(const std::string& path, FileAccess access) {
   if (start == nullptr) fail_to("map", path);
   return Bytes::mapped({static_cast<const std::byte*>(start), size},
                        std::shared_ptr<void>(start, [](void* view) { UnmapViewOfFile(view); }));
-}
-
-void write_file(const std::string& path, std::string_view content) {
-  FileSet files;
-  files.add(path, content);
-  files.commit();
 }
 
 }  // namespace rq

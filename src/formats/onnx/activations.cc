@@ -1,4 +1,6 @@
 // Functions of one element.
+#include <cmath>
+
 #include "formats/onnx/translators.h"
 
 namespace rq::onnx {
@@ -23,6 +25,16 @@ double widest_bound(DType dtype) {
 }
 
 Outputs read_clip(NodeReader& node) {
+  // A clamp holds its bounds as doubles, which round integers past 2^53.
+  const auto may_round = [&](size_t index) {
+    const ValueId bound = node.optional_input(index);
+    if (bound == ValueId::none || !is_integer(node.dtype(bound)) || bits_of(node.dtype(bound)) < 64)
+      return false;
+    const Tensor* known = node.graph().constant(bound);
+    return known != nullptr && known->view().size() == 1 && std::abs(known->view().number(0)) >= 0x1p53;
+  };
+  if (may_round(1) || may_round(2))
+    return {node.bounded(node.input(0), node.optional_input(1), node.optional_input(2))};
   const double widest = widest_bound(node.dtype(node.input(0)));
   const ops::Clip clip{
       {node.has("min") ? node.real("min", 0) : -widest, node.has("max") ? node.real("max", 0) : widest}};

@@ -37,7 +37,7 @@ Outputs read_mod(NodeReader& node) {
   return {node.binary(function, node.input(0), node.input(1))};
 }
 
-/// Whether `element` holds every value that `x` can have, or does have if it is one constant.
+/// Whether `dtype` holds every value that `x` can have, or does have if it is one constant.
 bool holds_exactly(const NodeReader& node, DType dtype, ValueId x) {
   const DType own = node.dtype(x);
   if (own == dtype) return true;
@@ -52,7 +52,7 @@ bool holds_exactly(const NodeReader& node, DType dtype, ValueId x) {
 }
 
 /// The first type that holds both the base and the exponent.
-DType element_of_power(const NodeReader& node, ValueId base, ValueId exponent) {
+DType dtype_of_power(const NodeReader& node, ValueId base, ValueId exponent) {
   const DType own = node.dtype(base);
   if (is_integer(own) && is_float(node.dtype(exponent))) return DType::f64;
   if (holds_exactly(node, own, exponent)) return own;
@@ -65,7 +65,7 @@ Outputs read_pow(NodeReader& node) {
   const ValueId base = node.input(0);
   const ValueId exponent = second_input(node);
   const DType result = node.dtype(base);
-  const DType common = element_of_power(node, base, exponent);
+  const DType common = dtype_of_power(node, base, exponent);
   return {node.cast(node.binary(BinaryFunction::pow, node.cast(base, common), node.cast(exponent, common)),
                     result)};
 }

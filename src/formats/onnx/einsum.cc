@@ -97,7 +97,7 @@ ValueId with_cover(NodeReader& node, ValueId x, std::string_view term, ValueId w
 
 bool has_ellipsis(std::string_view term) { return term.find("...") != std::string_view::npos; }
 
-/// Sums over the axes that/// Sums over the axes that `wanted` does not name, and puts the others in its
+/// Sums over the axes that `wanted` does not name, and puts the others in its
 /// order. It inserts an axis of extent 1 for each label that the factor lacks.
 ValueId arranged(NodeReader& node, const Factor& factor, const Labels& wanted) {
   const auto positions = [](const Labels& labels, const Labels& among) {
@@ -120,7 +120,12 @@ Factor contracted(NodeReader& node, const Factor& a, const Factor& b, const Labe
   const Labels left = labels_in(labels_outside(a.labels, shared), needed);
   const Labels right = labels_in(labels_outside(b.labels, shared), needed);
   const Labels summed = labels_outside(shared, needed);
-  if (summed.empty() || !has_gemm(node.dtype(a.value))) {
+  // A matrix product does not broadcast its depth.
+  const auto is_flat = [&](const Factor& factor) {
+    const Shape& shape = node.shape(factor.value);
+    return shape.ranked() && shape[static_cast<int64_t>(factor.labels.find(summed.back()))].is(1);
+  };
+  if (summed.empty() || !has_gemm(node.dtype(a.value)) || is_flat(a) != is_flat(b)) {
     const Labels all = shared + left + right;
     const ValueId first = arranged(node, a, all);
     return {node.times(first, arranged(node, b, all)), all};

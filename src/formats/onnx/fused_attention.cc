@@ -143,7 +143,7 @@ Outputs read_multi_head_attention(NodeReader& node) {
     const ValueId width = node.shape_of(qkv[0], -1);
     const std::array bounds = {node.integer_list({0}), width, node.plus(width, width), node.shape_of(bias)};
     // Keys and values in a cache's layout have had their bias.
-    for (size_t i = 0; i < qkv.size() && node.shape(qkv[i]).rank() != 4; ++i) {
+    for (size_t i = 0; i < qkv.size() && node.rank(qkv[i]) != 4; ++i) {
       const ValueId part =
           node.add_dynamic(ops::Slice{}, {bias}, {{"starts", bounds[i]}, {"ends", bounds[i + 1]}},
                            {.shape = Shape::of_rank(1)});

@@ -14,6 +14,12 @@ void for_each_name_read(const NodeMessage& node, const Visit& visit) {
   std::ranges::for_each(node.captures, visit);
 }
 
+/// Every node that one of the file's becomes has a copy of its name, and so has every call of a function.
+std::string shortened_name(const std::string& prefix, std::string_view name) {
+  constexpr size_t longest_name = 1024;
+  return (prefix + std::string(name.substr(0, longest_name))).substr(0, longest_name);
+}
+
 const AttributeMessage* attribute_named(const std::vector<AttributeMessage>& attributes,
                                         std::string_view name) {
   const auto found = std::ranges::find(attributes, name, &AttributeMessage::name);
@@ -31,6 +37,9 @@ GraphReader::GraphReader(ModelReading& model, const GraphMessage& graph, Setting
     : model_(model), message_(graph), setting_(std::move(setting)) {
   model.nodes_read += std::ssize(graph.nodes) + std::ssize(graph.initializers) + std::ssize(graph.inputs) +
                       std::ssize(graph.outputs);
+  // Copying a long list of inputs costs as much as a node for every few of them.
+  for (const NodeMessage& node : graph.nodes)
+    model.nodes_read += (std::ssize(node.inputs) + std::ssize(node.outputs)) / 16;
   if (setting_.depth > 0)
     limits::check(Limit::nodes, model.nodes_read, "the model, with its functions inlined,");
   names_.reserve(graph.nodes.size() + graph.initializers.size());
@@ -95,7 +104,7 @@ GraphReader::Named* GraphReader::find(std::string_view name) {
 ValueId GraphReader::value_of(std::string_view name) {
   Named& named = *find(name);
   if (named.value == ValueId::none && named.initializer != nullptr)
-    named.value = model_.graph.add_constant(model_.tensors.constant(*named.initializer), std::string(name));
+    named.value = model_.graph.add_constant(model_.tensors.constant(*named.initializer), value_name(name));
   return named.value;
 }
 
@@ -174,7 +183,7 @@ void GraphReader::read_node(const NodeMessage& node) {
       if (node.outputs[i].empty() || !names_[node.outputs[i]].is_used()) continue;
       if (i >= values.size()) unsupported("output {}", i);
       if (values[i] != ValueId::none && model_.graph[values[i]].name.empty())
-        model_.graph.set_name(values[i], setting_.prefix + std::string(node.outputs[i]));
+        model_.graph.set_name(values[i], value_name(node.outputs[i]));
       names_[node.outputs[i]].value = values[i];
       names_[node.outputs[i]].tainted = is_tainted_;
     }
@@ -223,7 +232,7 @@ Outputs GraphReader::translate(const NodeMessage& node) {
   NodeReader reader(model_.graph, origin_of(node), node, std::move(surroundings), model_.tensors);
   Outputs values = translator->translate(reader);
   reader.finish();
-  // For those that take sequences, no value is an optional that holds nothing.
+  // Only an operator that takes sequences may give `none`, which there means an empty optional.
   for (size_t i = 0; i < values.size() && !translator->takes_sequences; ++i) {
     if (values[i] == ValueId::none && reader.wants_output(i)) unsupported("output {}", i);
   }
@@ -242,13 +251,15 @@ Outputs GraphReader::call(const NodeMessage& node, const FunctionMessage& functi
                      inputs);
 }
 
+std::string GraphReader::value_name(std::string_view name) const {
+  return setting_.depth == 0 ? std::string(name) : shortened_name(setting_.prefix, name);
+}
+
 // Many exporters leave nodes unnamed; their first output then identifies them.
 Origin GraphReader::origin_of(const NodeMessage& node) const {
   const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
   const bool obvious = node.domain.empty() || find_translator(node.domain, node.op_type) != nullptr;
-  // Every node that this one becomes has a copy, and a Sum becomes one for each of its inputs.
-  constexpr size_t longest_name = 1024;
-  return {(setting_.prefix + std::string(name.substr(0, longest_name))).substr(0, longest_name),
+  return {shortened_name(setting_.prefix, name),
           obvious ? std::string(node.op_type) : rq::format("{}.{}", node.domain, node.op_type)};
 }
 

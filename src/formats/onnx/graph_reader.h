@@ -84,6 +84,7 @@ class GraphReader {
   NodeMessage with_attributes_of_call(NodeMessage node) const;
   Outputs translate(const NodeMessage& node);
   Outputs call(const NodeMessage& node, const FunctionMessage& function, std::vector<ValueId> inputs);
+  std::string value_name(std::string_view name) const;
   Origin origin_of(const NodeMessage& node) const;
   std::string place_of(const NodeMessage& node) const;
 

@@ -77,8 +77,7 @@ ValueId EitherLayout::shaped(ValueId value, std::vector<ValueId> leading) const 
 }
 
 std::array<ValueId, 4> EitherLayout::five_axes() const {
-  const ValueId outer = node_.add(ops::Reduce{.function = ops::Reduction::product, .keep_axes = true},
-                                  {node_.shape_of(x_, 1, -2)});
+  const ValueId outer = node_.count_of(x_, 1, -2);
   const ValueId extra_axes = node_.minus(node_.shape_of(node_.shape_of(x_)), node_.integer_list({3}));
   const ValueId choices = node_.add(ops::Concat{}, {heads_, node_.integer_list({1})});
   return {node_.shape_of(x_, 0, 1), outer, node_.shape_of(x_, -2, -1),

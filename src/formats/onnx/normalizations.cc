@@ -112,7 +112,7 @@ Outputs read_batch_normalization(NodeReader& node) {
   const ValueId scale = node.over(parameter(1), node.unary(UnaryFunction::sqrt, variance));
   const ValueId bias = node.minus(parameter(2), node.times(parameter(3), scale));
   if (node.flag("spatial", true) || node.shape(scale).rank() == 1)
-    return channel_affine(node, x, scale, bias);
+    return {node.cast(channel_affine(node, node.widened(x), scale, bias)[0], node.dtype(x))};
   // Before opset 9 each position of a sample could have its own parameters.
   return {node.cast(node.plus(node.times(node.cast(x, dtype), scale), bias), node.dtype(x))};
 }

@@ -14,7 +14,7 @@ ops::ParameterAxis parameter_axis_of(NodeReader& node) {
 }
 
 /// An attribute of 0 means that it is not set.
-DType output_element_or(NodeReader& node, DType otherwise) {
+DType output_dtype_or(NodeReader& node, DType otherwise) {
   const int64_t data_type = node.integer("output_dtype", 0);
   return data_type == 0 ? otherwise : dtype_for(data_type);
 }
@@ -39,14 +39,13 @@ Outputs read_quantize_linear(NodeReader& node) {
     scale = node.expand(node.like(scale, 1), node.shape_of(scale));
   }
   const ValueId zero_point = node.optional_input(2);
-  const DType dtype =
-      output_element_or(node, zero_point == ValueId::none ? DType::u8 : node.dtype(zero_point));
+  const DType dtype = output_dtype_or(node, zero_point == ValueId::none ? DType::u8 : node.dtype(zero_point));
   return {node.add(ops::Quantize{.parameters = parameter_axis_of(node)}, {x, scale, zero_point}, {dtype})};
 }
 
 Outputs read_dequantize_linear(NodeReader& node) {
   const ValueId scale = node.input(1);
-  const DType dtype = output_element_or(node, node.dtype(scale));
+  const DType dtype = output_dtype_or(node, node.dtype(scale));
   const ValueId real = node.add(ops::Dequantize{parameter_axis_of(node)},
                                 {node.input(0), node.cast(scale, DType::f32), node.optional_input(2)});
   return {node.cast(real, dtype)};
@@ -109,8 +108,9 @@ ValueId scaled_integer_matmul(NodeReader& node, const QuantizedFactor& a, const 
   const Shape& weights = node.shape(b.integers);
   const Dim depth = weights.rank() > 1 ? weights[weights.rank() - 2] : Dim();
   const ValueId sums = integer_matmul(node, a, b, ops::accumulator_dtype(DType::u8, DType::u8, depth));
-  const ValueId scale = node.times(a.scale, b.scale);
-  return node.plus_optional(node.times(node.cast(sums, node.dtype(scale)), scale), bias);
+  const ValueId scale = node.times(node.widened(a.scale), node.widened(b.scale));
+  const ValueId product = node.times(node.cast(sums, node.dtype(scale)), scale);
+  return node.plus_optional(node.cast(product, node.dtype(a.scale)), bias);
 }
 
 void register_quantization(ReaderTable& table) {

@@ -21,9 +21,7 @@ using ops::GateFunction;
 /// ONNX Runtime ignores the case of the name.
 GateFunction gate_function_named(std::string_view name) {
   constexpr auto names = names_of(GateFunction{});
-  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
-  const auto* const found = std::ranges::find_if(
-      names, [&](std::string_view each) { return std::ranges::equal(each, name, {}, lower, lower); });
+  const auto* const found = std::ranges::find(names, in_lower_case(name), in_lower_case);
   if (found == names.end()) unsupported("the activation {}", quote(name));
   return static_cast<GateFunction>(found - names.begin());
 }

@@ -35,30 +35,35 @@ Outputs read_reduce_sum_square(NodeReader& node) {
   return {summed(node, node.times(node.input(0), node.input(0)))};
 }
 
-Outputs as_input_element(NodeReader& node, ValueId result) {
+Outputs in_input_dtype(NodeReader& node, ValueId result) {
   return {node.cast(result, node.dtype(node.input(0)))};
 }
 
+/// The input as floats that hold it, and its squares.
+ValueId wide_input(NodeReader& node) {
+  const ValueId x = node.input(0);
+  return is_integer(node.dtype(x)) ? node.cast(x, DType::f64) : node.widened(x);
+}
+
 Outputs read_reduce_l2(NodeReader& node) {
-  const ValueId given = node.input(0);
-  const ValueId x = is_integer(node.dtype(given)) ? node.cast(given, DType::f64) : node.widened(given);
-  return as_input_element(node, node.unary(UnaryFunction::sqrt, summed(node, node.times(x, x))));
+  const ValueId x = wide_input(node);
+  return in_input_dtype(node, node.unary(UnaryFunction::sqrt, summed(node, node.times(x, x))));
 }
 
 Outputs read_reduce_log_sum(NodeReader& node) {
-  return as_input_element(node, node.unary(UnaryFunction::log, summed(node, node.widened(node.input(0)))));
+  return in_input_dtype(node, node.unary(UnaryFunction::log, summed(node, wide_input(node))));
 }
 
 /// The largest element is taken out first, so that exp cannot overflow. It is kept finite, or an infinite
 /// one would be subtracted from itself.
 Outputs read_reduce_log_sum_exp(NodeReader& node) {
-  const ValueId x = node.widened(node.input(0));
+  const ValueId x = wide_input(node);
   const double finite =
       node.dtype(x) == DType::f64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
   const ValueId largest = reduced(node, Reduction::max, x, true, {-finite, finite});
   const ValueId sum = summed(node, node.unary(UnaryFunction::exp, node.minus(x, largest)));
   const ValueId offset = keeps_axes(node) ? largest : reduced(node, Reduction::max, largest, false);
-  return as_input_element(node, node.plus(node.unary(UnaryFunction::log, sum), offset));
+  return in_input_dtype(node, node.plus(node.unary(UnaryFunction::log, sum), offset));
 }
 
 template <bool Smallest>

@@ -97,7 +97,8 @@ Outputs read_resampling(NodeReader& node) {
 Outputs read_resize(NodeReader& node) {
   const bool needs_filter = node.flag("antialias") ||
                             node.text("keep_aspect_ratio_policy", "stretch") != "stretch" || crops(node) ||
-                            (is_cubic(node) && node.dtype(node.input(0)) == DType::f64);
+                            (node.opset() >= 11 && node.text("mode", "nearest") != "nearest" &&
+                             node.dtype(node.input(0)) == DType::f64);
   return needs_filter ? Outputs{resized_by_filter(node)} : read_resampling<resized>(node);
 }
 

@@ -48,8 +48,10 @@ Runs runs_between(Composer& node, const Runs& runs, ValueId start, ValueId end) 
           between(node, runs.lengths, start, end)};
 }
 
-ValueId product_of_list(Composer& node, ValueId list) {
-  return node.add(ops::Reduce{.function = ops::Reduction::product, .keep_axes = true}, {list});
+/// `list`, as long as all of `differences` are 0. Otherwise the run fails, on an index that is out of range.
+ValueId if_all_zero(Composer& node, ValueId differences, ValueId list) {
+  const ValueId total = sum_of_list(node, as_list(node, node.unary(UnaryFunction::abs, differences)));
+  return node.plus(list, picked(node, node.integer_list({0}), total));
 }
 
 /// `shape` with `extents` in the place of `axis`.
@@ -76,6 +78,12 @@ ValueId packed_places(Composer& node, ValueId sizes, ValueId rows) {
   const ValueId row_offsets =
       node.times(node.unsqueeze(count_up(node, rows), {1}), picked(node, widths, matrices));
   return as_list(node, node.plus(row_offsets, in_first_row));
+}
+
+/// A row of extents for each tensor.
+ValueId all_shapes(Composer& node, const PackedSequence& sequence, ValueId first) {
+  return node.reshape(sequence.extents.joined,
+                      node.concat({node.shape_of(sequence.extents.lengths), node.shape_of(first)}));
 }
 
 ValueId first_shape(Composer& node, const PackedSequence& sequence) {
@@ -131,16 +139,18 @@ ValueId tensor_at(Composer& node, const PackedSequence& sequence, ValueId positi
 
 ValueId concatenated(Composer& node, const PackedSequence& sequence, int64_t axis) {
   const ValueId shape = first_shape(node, sequence);
-  const ValueId all_shapes = node.reshape(
-      sequence.extents.joined, node.concat({node.shape_of(sequence.extents.lengths), node.shape_of(shape)}));
+  const ValueId shapes = all_shapes(node, sequence, shape);
   const ValueId extents =
-      node.add(ops::Gather{1}, {all_shapes, node.scalar(DType::i64, static_cast<double>(axis))});
+      node.add(ops::Gather{1}, {shapes, node.scalar(DType::i64, static_cast<double>(axis))});
   ValueId elements = sequence.elements.joined;
   if (axis != 0)
     elements = picked(
         node, elements,
-        packed_places(node, sequence.elements.lengths, product_of_list(node, node.slice(shape, 0, 0, axis))));
-  return node.reshape(elements, with_axis(node, shape, axis, sum_of_list(node, extents)));
+        packed_places(node, sequence.elements.lengths, node.product_of(node.slice(shape, 0, 0, axis))));
+  const ValueId differences =
+      node.times(node.minus(shapes, shape), with_axis(node, shape, axis, node.integer_list({0})));
+  return node.reshape(
+      elements, with_axis(node, shape, axis, if_all_zero(node, differences, sum_of_list(node, extents))));
 }
 
 ValueId stacked(Composer& node, const PackedSequence& sequence, int64_t axis) {
@@ -148,17 +158,18 @@ ValueId stacked(Composer& node, const PackedSequence& sequence, int64_t axis) {
   const int64_t cut = axis >= 0 ? axis : axis == -1 ? INT64_MAX : axis + 1;
   const ValueId before = node.slice(shape, 0, 0, cut);
   const ValueId after = node.slice(shape, 0, cut, INT64_MAX);
-  const ValueId count = node.shape_of(sequence.elements.lengths);
-  const ValueId stack =
-      node.reshape(sequence.elements.joined,
-                   node.concat({count, product_of_list(node, before), product_of_list(node, after)}));
+  const ValueId count = if_all_zero(node, node.minus(all_shapes(node, sequence, shape), shape),
+                                    node.shape_of(sequence.elements.lengths));
+  const ValueId stack = node.reshape(sequence.elements.joined,
+                                     node.concat({count, node.product_of(before), node.product_of(after)}));
   return node.reshape(node.transpose(stack, {1, 0, 2}), node.concat({before, count, after}));
 }
 
 PackedSequence split(Composer& node, ValueId x, int64_t axis, ValueId lengths, bool keeps_axis) {
   const ValueId shape = as_list(node, node.shape_of(x));
+  lengths = if_all_zero(node, node.minus(sum_of_list(node, lengths), node.extent_of(x, axis)), lengths);
   const ValueId other_extents = with_axis(node, shape, axis, node.integer_list({}));
-  const ValueId sizes = node.times(lengths, product_of_list(node, other_extents));
+  const ValueId sizes = node.times(lengths, node.product_of(other_extents));
   ValueId elements = as_list(node, x);
   if (axis != 0)
     elements = node.add(ops::ScatterElements{},

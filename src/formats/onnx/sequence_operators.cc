@@ -73,9 +73,7 @@ Outputs read_sequence_at(NodeReader& node) {
 Outputs read_sequence_insert(NodeReader& node) {
   const Sequence& sequence = sequence_input(node);
   const ValueId item = tensor_input(node, 1);
-  const ValueId position = node.input_count() > 2 && node.optional_input(2) != ValueId::none
-                               ? tensor_input(node, 2)
-                               : ValueId::none;
+  const ValueId position = node.optional_input(2) != ValueId::none ? tensor_input(node, 2) : ValueId::none;
   const std::optional<int64_t> known = listed_position(node, sequence, position, 1);
   if (known && std::ssize(std::get<ListedSequence>(sequence).items) < longest_listed_sequence) {
     ListedSequence longer = std::get<ListedSequence>(sequence);

@@ -74,7 +74,7 @@ ops::Window window_for(schema::Padding padding, const Extents& strides, const Ex
 ValueId tabulate(Translation& node, ValueId x, const Type& result, FunctionRef<int64_t(int32_t)> function,
                  const std::optional<ops::Unary>& real) {
   const Type& input = node.type(x);
-  require(is_integer(input.dtype) && bits_of(input.dtype) <= 16 && is_integer(result.dtype),
+  require(is_narrow_integer(input.dtype) && is_integer(result.dtype),
           "expected narrow integers, found {} to {}", input.dtype, result.dtype);
   const IntegerRange domain = range_of(input.dtype);
   const IntegerRange range = range_of(result.dtype);

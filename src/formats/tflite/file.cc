@@ -12,24 +12,9 @@ namespace rq::tflite {
 namespace {
 
 DType dtype_for(schema::Scalar scalar) {
-  switch (scalar) {
-    case schema::Scalar::boolean: return DType::boolean;
-    case schema::Scalar::int2:
-    case schema::Scalar::int4: return DType::i4;
-    case schema::Scalar::uint4: return DType::u4;
-    case schema::Scalar::int8: return DType::i8;
-    case schema::Scalar::uint8: return DType::u8;
-    case schema::Scalar::int16: return DType::i16;
-    case schema::Scalar::uint16: return DType::u16;
-    case schema::Scalar::int32: return DType::i32;
-    case schema::Scalar::uint32: return DType::u32;
-    case schema::Scalar::int64: return DType::i64;
-    case schema::Scalar::uint64: return DType::u64;
-    case schema::Scalar::float16: return DType::f16;
-    case schema::Scalar::bfloat16: return DType::bf16;
-    case schema::Scalar::float32: return DType::f32;
-    case schema::Scalar::float64: return DType::f64;
-    default: break;
+  if (scalar == schema::Scalar::int2) return DType::i4;
+  for (const auto& [dtype, stored] : stored_dtypes) {
+    if (stored == scalar) return dtype;
   }
   const std::string_view name = schema::EnumNameScalar(scalar);
   unsupported("{}", name.empty() ? rq::format("tensors of type {}", static_cast<int>(scalar))

@@ -1,6 +1,7 @@
 // The container: a verified flatbuffer, and the tensors that it describes.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -38,11 +39,31 @@ inline Extents extents_of(const flatbuffers::Vector<int64_t>* list) {
   return Extents(wide_integers(list, limits::rank));
 }
 
+inline constexpr auto stored_dtypes = std::to_array<std::pair<DType, schema::Scalar>>({
+    {DType::boolean, schema::Scalar::boolean},
+    {DType::i4, schema::Scalar::int4},
+    {DType::u4, schema::Scalar::uint4},
+    {DType::i8, schema::Scalar::int8},
+    {DType::u8, schema::Scalar::uint8},
+    {DType::i16, schema::Scalar::int16},
+    {DType::u16, schema::Scalar::uint16},
+    {DType::i32, schema::Scalar::int32},
+    {DType::u32, schema::Scalar::uint32},
+    {DType::i64, schema::Scalar::int64},
+    {DType::u64, schema::Scalar::uint64},
+    {DType::f16, schema::Scalar::float16},
+    {DType::bf16, schema::Scalar::bfloat16},
+    {DType::f32, schema::Scalar::float32},
+    {DType::f64, schema::Scalar::float64},
+});
+
 schema::Builtin builtin_of(const schema::OperatorCode& code);
 
-/// How a file that our writer made describes itself. TFLite has no operator that gives stored values another
-/// scale, so such a file uses RESHAPE for that.
+/// TFLite has no operator that gives stored values another scale, so our writer uses RESHAPE for that. It
+/// does so throughout a file with this description, and in any other file where the shape's name starts like
+/// this.
 inline constexpr std::string_view own_description = "Converted by requant.";
+inline constexpr std::string_view reinterpreting_shape = "requant/reinterpret";
 
 class File {
  public:
@@ -66,6 +87,9 @@ class File {
   int depth() const { return depth_; }
   /// Makes a subgraph the main one for good.
   void choose(int64_t subgraph);
+  /// See `EntryPoint`.
+  void follow_given_shapes() { follows_given_shapes_ = true; }
+  bool follows_given_shapes() const { return follows_given_shapes_; }
   uint32_t main_index() const { return subgraph_; }
 
   const Bytes& bytes() const { return bytes_; }
@@ -105,6 +129,7 @@ class File {
   const schema::Model* model_ = nullptr;
   uint32_t subgraph_ = 0;
   int depth_ = 0;
+  bool follows_given_shapes_ = false;
   int64_t allowance_;
   CompressedTensors compressed_;
   std::vector<BoardDifference> board_differences_;

@@ -234,8 +234,8 @@ void fully_connected(Translation& node) {
                                       .asymmetric_inputs = options.asymmetric_inputs()});
   // Files from before `keep_axes` existed may keep them all the same.
   const Type declared = node.output_type();
-  const bool same_count =
-      !node.is_resized() && node.type(result).shape.element_count().is(declared.element_count());
+  const bool same_count = !node.is_resized() && declared.shape.rank() > 0 &&
+                          node.type(result).shape.element_count().is(declared.element_count());
   node.define(same_count ? node.reshape(result, declared.extents()) : result);
 }
 

@@ -14,7 +14,7 @@
 namespace rq::tflite {
 namespace {
 
-using LstmReader = ops::FixedPointLstm;
+using Lstm = ops::FixedPointLstm;
 using ops::BinaryFunction;
 using ops::UnaryFunction;
 
@@ -47,7 +47,7 @@ void require_plain_lstm(const Translation& node, const schema::SequenceLstmOptio
 ops::Rescale gate_rescale(const Translation& node, int factor, int first_weights) {
   const Type& type = node.input_type(factor);
   ops::Rescale rescale{.rounding = type.dtype == DType::i16 ? Rounding::wide : Rounding::two_step};
-  for (int gate = 0; gate < LstmReader::gates; ++gate) {
+  for (int gate = 0; gate < Lstm::gates; ++gate) {
     const double sum_scale = Affine(type).scale * Affine(node.input_type(first_weights + gate)).scale;
     rescale.multipliers.push_back(Multiplier::fixed_point(sum_scale * 0x1p12));
   }
@@ -61,13 +61,13 @@ void integer_lstm(Translation& node, const schema::SequenceLstmOptions& options)
   const double cell_exponent = std::round(std::log2(c.scale));
   if (c.zero_point != 0 || std::abs(std::log2(c.scale) - cell_exponent) > 1e-3)
     unsupported("a cell state with a zero point, or whose scale is no power of two");
-  LstmReader op{.time_major = options.time_major(),
-                .input = gate_rescale(node, x, input_weights),
-                .recurrent = gate_rescale(node, hidden, recurrent_weights),
-                .forget = rescale_by(0x1p-15),
-                .admit = rescale_by(0x1p-30 / c.scale),
-                .emit = rescale_by(0x1p-30 / Affine(node.input_type(hidden)).scale),
-                .cell_exponent = static_cast<int32_t>(cell_exponent)};
+  Lstm op{.time_major = options.time_major(),
+          .input = gate_rescale(node, x, input_weights),
+          .recurrent = gate_rescale(node, hidden, recurrent_weights),
+          .forget = rescale_by(0x1p-15),
+          .admit = rescale_by(0x1p-30 / c.scale),
+          .emit = rescale_by(0x1p-30 / Affine(node.input_type(hidden)).scale),
+          .cell_exponent = static_cast<int32_t>(cell_exponent)};
   if (options.cell_clip() > 0) {
     const double bound = std::floor(std::min(options.cell_clip() / c.scale, double{INT16_MAX}));
     op.cell_clamp = {-bound, bound};
@@ -75,16 +75,16 @@ void integer_lstm(Translation& node, const schema::SequenceLstmOptions& options)
 
   std::vector<ValueId> operands = {node.input(x), node.input(hidden), node.input(cell)};
   for (const int first : {input_weights, recurrent_weights}) {
-    for (int gate = 0; gate < LstmReader::gates; ++gate) operands.push_back(node.input(first + gate));
+    for (int gate = 0; gate < Lstm::gates; ++gate) operands.push_back(node.input(first + gate));
   }
-  for (int gate = 0; gate < LstmReader::gates; ++gate) {
+  for (int gate = 0; gate < Lstm::gates; ++gate) {
     operands.push_back(bias_in_steps(node, node.input(biases + gate), node.input_type(x),
                                      node.input_type(input_weights + gate), 0x1p-12));
   }
   const std::vector<ValueId> results = node.add_multi(std::move(op), std::move(operands), {{}, {}, {}});
-  node.define(results[LstmReader::sequence]);
-  node.update(hidden, results[LstmReader::last_hidden]);
-  node.update(cell, results[LstmReader::last_cell]);
+  node.define(results[Lstm::sequence]);
+  node.update(hidden, results[Lstm::last_hidden]);
+  node.update(cell, results[Lstm::last_cell]);
 }
 
 /// One direction of a float or hybrid operator.
@@ -118,12 +118,10 @@ class FloatLstm {
   FloatLstm(Translation& node, const LstmLayer& layer)
       : node_(node),
         layer_(layer),
-        first_gate_(node.has_input(at(lstm_input::input_weights)) ? LstmReader::input_gate
-                                                                  : LstmReader::forget_gate),
-        is_normalized_(layer.may_normalize &&
-                       node.has_input(lstm_input::norm_weights + LstmReader::forget_gate)),
-        units_(node.input_extents(at(lstm_input::input_weights + LstmReader::forget_gate), 2,
-                                  "input weights")[0]) {}
+        first_gate_(node.has_input(at(lstm_input::input_weights)) ? Lstm::input_gate : Lstm::forget_gate),
+        is_normalized_(layer.may_normalize && node.has_input(lstm_input::norm_weights + Lstm::forget_gate)),
+        units_(node.input_extents(at(lstm_input::input_weights + Lstm::forget_gate), 2, "input weights")[0]) {
+  }
 
   /// `rank` is that of the input: 3 for a sequence, and 2 for one step.
   ValueId outputs(int rank) {
@@ -152,17 +150,17 @@ class FloatLstm {
 
   /// From all gates' sums: updates the cell state, and gives the hidden one.
   ValueId advance(ValueId sums, ValueId& c) {
-    const auto opening = [&](LstmReader::Gate gate) {
+    const auto opening = [&](Lstm::Gate gate) {
       return compute(node_, UnaryFunction::sigmoid, argument(sums, gate, c));
     };
-    const ValueId forget = opening(LstmReader::forget_gate);
-    const ValueId admit = first_gate_ == LstmReader::input_gate
-                              ? opening(LstmReader::input_gate)
+    const ValueId forget = opening(Lstm::forget_gate);
+    const ValueId admit = first_gate_ == Lstm::input_gate
+                              ? opening(Lstm::input_gate)
                               : compute(node_, BinaryFunction::sub, scalar(1), forget);
     const ValueId kept = multiply(forget, c);
-    const ValueId admitted = multiply(admit, squashed(argument(sums, LstmReader::cell_gate, c)));
+    const ValueId admitted = multiply(admit, squashed(argument(sums, Lstm::cell_gate, c)));
     c = clipped(add(kept, admitted), layer_.cell_clip);
-    const ValueId emit = opening(LstmReader::output_gate);
+    const ValueId emit = opening(Lstm::output_gate);
     const ValueId h = multiply(emit, squashed(c));
     if (!node_.has_input(at(lstm_input::projection))) return h;
     node_.input_extents(at(lstm_input::projection), 2, "a projection");
@@ -172,11 +170,10 @@ class FloatLstm {
   }
 
   /// What a gate's activation is applied to.
-  ValueId argument(ValueId sums, LstmReader::Gate gate, ValueId c) {
+  ValueId argument(ValueId sums, Lstm::Gate gate, ValueId c) {
     ValueId sum = part(sums, 1, (gate - first_gate_) * units_, units_);
     const int peephole = at(lstm_input::peepholes) + std::min<int>(gate, 2);
-    if (gate != LstmReader::cell_gate && node_.has_input(peephole))
-      sum = add(sum, multiply(c, list(peephole)));
+    if (gate != Lstm::cell_gate && node_.has_input(peephole)) sum = add(sum, multiply(c, list(peephole)));
     if (!is_normalized_) return sum;
     const ValueId scaled = multiply(standardized(sum), list(lstm_input::norm_weights + gate));
     return add(scaled, list(lstm_input::biases + gate));
@@ -195,7 +192,7 @@ class FloatLstm {
     std::vector<ValueId> parts;
     std::vector<float> scales;
     std::vector<int32_t> zero_points;
-    for (int input = first + first_gate_; input < first + LstmReader::gates; ++input) {
+    for (int input = first + first_gate_; input < first + Lstm::gates; ++input) {
       const Extents shape = node_.input_extents(input, rank, rank == 1 ? "a bias" : "weights");
       require(shape[0] == units_, "expected {} units in input {}, found shape {}", units_, input, shape);
       const Type& type = node_.input_type(input);
@@ -264,7 +261,7 @@ void lstm_step(Translation& node) {
 void bidirectional_lstm(Translation& node) {
   constexpr int auxiliary = 39;
   const auto& options = node.options<schema::BidirectionalLstmOptions>();
-  const bool is_weighted = node.has_input(auxiliary + 1 + LstmReader::forget_gate);
+  const bool is_weighted = node.has_input(auxiliary + 1 + Lstm::forget_gate);
   const auto direction = [&](int index) {
     LstmLayer layer(options);
     layer.order = {options.time_major(), index == 1};
@@ -273,7 +270,7 @@ void bidirectional_lstm(Translation& node) {
     layer.may_normalize = false;
     if (is_weighted) {
       layer.auxiliary = auxiliary;
-      layer.auxiliary_weights = auxiliary + 1 + LstmReader::gates * index;
+      layer.auxiliary_weights = auxiliary + 1 + Lstm::gates * index;
     } else if (index == 1 && node.has_input(auxiliary)) {
       layer.x = auxiliary;
     }

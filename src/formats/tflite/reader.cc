@@ -115,6 +115,7 @@ ModelFile read_tflite(const Bytes& bytes, const EntryPoint& entry) {
   require(is_tflite(bytes), "not a TFLite file: it lacks the identifier TFL3");
   tflite::File file(bytes);
   file.choose(tflite::subgraph_of_signature(file.model(), entry.signature));
+  if (entry.follows_given_shapes) file.follow_given_shapes();
   return tflite::read_subgraph(std::move(file), entry);
 }
 

@@ -23,7 +23,8 @@ bool has_scales_of_sums(const Quantization& bias, const Quantization& weights, d
 bool is_interchangeable(const Type& from, const Quantization& to) {
   const Quantization& own = from.quantization;
   if (!own || !to || own == to) return true;
-  if (own.is_per_axis() && to.is_per_axis() && (own.axis() != to.axis() || own.size() != to.size()))
+  if (own.size() > 1 && to.size() > 1 &&
+      (own.axis() != to.axis() || own.size() != to.size() || own.block() != to.block()))
     return false;
   const IntegerRange range = range_of(from.dtype);
   for (int64_t i = 0; i < std::max(own.size(), to.size()); ++i) {
@@ -79,6 +80,7 @@ ValueId bias_in_steps(Translation& node, ValueId bias, const Type& x, const Type
   if (bias == ValueId::none || !node.type(bias).quantization) return bias;
   const Quantization own = node.type(bias).quantization;
   const Quantization& pairs = weights.quantization;
+  if (own.is_blocked() || pairs.is_blocked()) unsupported("scales in blocks with a quantized bias");
   const int64_t count = node.type(bias).element_count();
   require(!pairs.is_per_axis() || pairs.size() == count, "expected a bias of shape [{}], found {}",
           pairs.size(), node.type(bias).shape);

@@ -1,5 +1,6 @@
 // Operators that write values to places that indices name, and those that find or rearrange such places.
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "formats/tflite/arithmetic.h"
@@ -157,17 +158,28 @@ void reverse_sequence(Translation& node) {
   node.define(node.add(ops::GatherElements{time}, {node.input(), expanded(node, sources, shape)}));
 }
 
-/// The number of boundaries that each value has reached.
+/// The number of boundaries that each value has reached, by a binary search.
 void bucketize(Translation& node) {
   const DType dtype = node.dtype_among({DType::f32, DType::f64, DType::i32, DType::i64});
   const DType common = dtype == DType::f64 ? dtype : DType::f32;
   const std::span<const float> listed = span_of(node.options<schema::BucketizeOptions>().boundaries());
   require(std::ranges::is_sorted(listed), "expected rising boundaries");
-  const ValueId boundaries = node.add_constant(Tensor::list(std::vector(listed.begin(), listed.end())));
-  const ValueId x = node.add(ops::Unsqueeze{{-1}}, {cast(node, node.input(), common)});
-  const ValueId below = compute(node, BinaryFunction::less, x, cast(node, boundaries, common));
-  const ValueId reached = cast(node, compute(node, ops::UnaryFunction::logical_not, below), DType::i32);
-  node.define(node.add(ops::Reduce{.axes = {-1}}, {reached}));
+  std::vector<float> table(listed.begin(), listed.end());
+  table.resize(std::bit_ceil(listed.size() + 1), std::numeric_limits<float>::infinity());
+  const ValueId boundaries = cast(node, node.add_constant(Tensor::list(table)), common);
+  const auto integer = [&](size_t value) {
+    return node.add_constant(Tensor::scalar(static_cast<int32_t>(value)));
+  };
+  const ValueId x = cast(node, node.input(), common);
+  ValueId reached = cast(node, compute(node, BinaryFunction::less, x, x), DType::i32);
+  for (size_t step = table.size() / 2; step > 0; step /= 2) {
+    const ValueId last = compute(node, BinaryFunction::add, reached, integer(step - 1));
+    const ValueId is_below =
+        compute(node, BinaryFunction::less, x, node.add(ops::Gather{}, {boundaries, last}));
+    reached = node.add(ops::Where{},
+                       {is_below, reached, compute(node, BinaryFunction::add, reached, integer(step))});
+  }
+  node.define(compute(node, BinaryFunction::min, reached, integer(listed.size())));
 }
 
 }  // namespace

@@ -147,7 +147,8 @@ void strided_slice(Translation& node) {
 void range(Translation& node) {
   node.dtype_among({DType::f32, DType::i32, DType::i64});
   const auto bound = [&](int index) { return node.reshape(node.reinterpret(node.input(index), {}), {}); };
-  node.define(node.add_computed(ops::Range{}, {bound(0), bound(1), bound(2)}, {}, Shape::of_rank(1)));
+  node.define(node.add_computed(ops::Range{.counts_in_float32 = node.input_type().dtype == DType::f32},
+                                {bound(0), bound(1), bound(2)}, {}, Shape::of_rank(1)));
 }
 
 /// Inputs 2 and 3 are the values for the indexed place and for the others. A negative index marks no place.
@@ -188,7 +189,8 @@ Sizes one_per_axis(Translation& node, int index, std::string_view what) {
 Size slice_length(const Translation& node, int axis, const Size& start, const Size& size,
                   const Size& extent) {
   if (size.known() && (!size.is(-1) || start.known())) return size.is(-1) ? extent - start : size;
-  if (node.declares_extent(axis)) return node.output_type().extents()[axis];
+  if (node.declares_extent(axis) && !node.has_given_sizes(2) && !(size.is(-1) && node.has_given_sizes(1)))
+    return node.output_type().extents()[axis];
   return size - clamp(size, -1, 0) * (extent - start + 1);
 }
 
@@ -213,7 +215,6 @@ void slice(Translation& node) {
       continue;
     }
     subscript.add_whole_axes(1);
-    if (length == extents[axis]) continue;
     const Size first = start + clamp(start, -1, 0) * extents[axis];
     positions.emplace_back(
         axis, compute(node, BinaryFunction::add, first.value(node), add_positions(node, length)));

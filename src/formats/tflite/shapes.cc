@@ -22,7 +22,7 @@ bool can_hold(const Extents& shape, int64_t count) {
 /// TFLite Micro reads the declared shape, which alone is sound in some old files. It holds all the elements
 /// only if a placeholder in it is right, but two placeholders could be wrong together.
 std::optional<Extents> declared_reshape(const Translation& node) {
-  if (node.is_resized() || !node.input_type().is_static()) return std::nullopt;
+  if (node.is_resized() || !node.input_type().is_static() || node.has_given_sizes(1)) return std::nullopt;
   const int64_t count = node.input_type().element_count();
   const bool is_listed =
       node.has_input(1) && node.input_type(1).shape.rank() == 1 && node.constant(node.input(1)) != nullptr;
@@ -42,7 +42,12 @@ ValueId reshaped_input(Translation& node) {
 }
 
 void reshape(Translation& node) {
-  const bool relabels = flatbuffers::GetStringView(node.file().model().description()) == own_description;
+  using flatbuffers::GetStringView;
+  const File& file = node.file();
+  const bool relabels =
+      GetStringView(file.model().description()) == own_description ||
+      (node.has_input(1) &&
+       GetStringView(file.tensor(node.input_tensor(1)).name()).starts_with(reinterpreting_shape));
   const ValueId result = reshaped_input(node);
   node.define(relabels ? node.reinterpret(result, node.output_type().quantization) : result);
 }

@@ -175,7 +175,8 @@ Size size_in(Translation& node, int index, std::string_view what) {
 Sizes shape_from(Translation& node, int index) {
   Sizes listed = sizes_in(node, index, "shape");
   const Extents declared = node.output_type().extents();
-  bool is_declared = !all_known(listed) && std::ssize(listed) == declared.size();
+  bool is_declared =
+      !all_known(listed) && !node.has_given_sizes(index) && std::ssize(listed) == declared.size();
   for (int axis = 0; axis < declared.size(); ++axis) is_declared = is_declared && node.declares_extent(axis);
   return is_declared ? Sizes(declared.begin(), declared.end()) : listed;
 }

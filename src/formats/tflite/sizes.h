@@ -66,7 +66,7 @@ Size size_of(Translation& node, ValueId value, int axis);
 Sizes sizes_in(Translation& node, int index, std::string_view what);
 Size size_in(Translation& node, int index, std::string_view what);
 /// The first output's shape, which the list in input `index` gives. Where that is computed and the file
-/// declares every extent, it is the declared one, as in TFLite Micro.
+/// declares every extent, it is the declared one, unless `has_given_sizes`.
 Sizes shape_from(Translation& node, int index);
 /// From a pair of amounts for each of `count` axes: all the leading ones, then all the trailing ones.
 Sizes borders_in(Translation& node, int index, int count);
@@ -78,7 +78,7 @@ ValueId add_positions(Translation& node, const Size& count);
 
 /// One entry may be -1. If only one is computed, the others decide it.
 ValueId reshaped(Translation& node, ValueId value, const Sizes& shape);
-/// `value`, whose rank is right. A run fails unless it has as many elements as `shape`.
+/// Reshapes `value`. Unlike `reshaped`, it uses every computed entry, so a run fails if one is wrong.
 ValueId with_checked_shape(Translation& node, ValueId value, const Sizes& shape);
 ValueId expanded(Translation& node, ValueId value, const Sizes& shape);
 /// The positions from `starts` up to `ends` on `axes`, by the rules of `ops::Slice`.

@@ -219,7 +219,14 @@ std::optional<ops::BinaryFunction> function_of_body(const Translation& node, int
     if (op != nullptr && std::ranges::is_permutation(span_of(op->inputs()), inputs) &&
         std::ranges::equal(span_of(op->outputs()), outputs)) {
       const auto found = functions.find(builtin_of(node.file().code_of(*op)));
-      if (found != functions.end()) return found->second;
+      const auto* sum = op->options_as<schema::AddOptions>();
+      const auto* product = op->options_as<schema::MulOptions>();
+      const bool is_clamped = (sum != nullptr && sum->activation() != schema::Activation{}) ||
+                              (product != nullptr && product->activation() != schema::Activation{});
+      // On integers, StableHLO's AND and OR work bit by bit.
+      if (found != functions.end() && !is_clamped &&
+          (!ops::is_logical(found->second) || node.input_type().dtype == DType::boolean))
+        return found->second;
     }
   }
   unsupported("a body other than one sum, product, maximum, minimum or logical operator");

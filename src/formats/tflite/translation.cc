@@ -102,6 +102,20 @@ bool Translation::declares_extent(int axis) const {
   return !is_resized() && axis < length_of(stored.shape()) && (axis >= open.size() || open[axis] >= 0);
 }
 
+// A converter can know a shape that follows from other shapes, but not one that a caller's values decide.
+bool Translation::has_given_sizes(int index) const {
+  if (!file().follows_given_shapes() || file().depth() > 0 || !has_input(index)) return false;
+  constexpr size_t most_visited = 64;
+  std::vector<ValueId> values = {input(index)};
+  for (size_t i = 0; i < std::min(values.size(), most_visited); ++i) {
+    const Node* node = producer(values[i]);
+    if (node == nullptr && !builder_.graph()[values[i]].constant) return true;
+    if (node != nullptr && node->op.kind() != Kind::shape_query)
+      std::ranges::copy(node->reads(), std::back_inserter(values));
+  }
+  return false;
+}
+
 std::vector<int64_t> Translation::integers(int index, std::string_view what) const {
   const Type& stored = input_type(index);
   require(is_integer(stored.dtype), "expected integers for the {}, found {}", what, stored);
@@ -143,10 +157,15 @@ std::vector<ValueId> Translation::add_multi(Op op, std::vector<ValueId> operands
   // Folded at once, because a later operator may need the values to type its result.
   const Graph& graph = builder_.graph();
   const Node& node = *graph.producer(results.front());
-  if (is_shape_arithmetic(graph, node)) {
-    const std::vector<Tensor> folded = evaluate_node(graph, node);
-    for (size_t i = 0; i < results.size(); ++i) results[i] = add_constant(folded[i]);
+  if (!is_shape_arithmetic(graph, node)) return results;
+  std::vector<Tensor> folded;
+  try {
+    folded = evaluate_node(graph, node);
+  } catch (const Error&) {
+    // A branch may never be taken, so its fault is left to the run.
+    if (file().depth() == 0) throw;
   }
+  for (size_t i = 0; i < folded.size(); ++i) results[i] = add_constant(folded[i]);
   return results;
 }
 

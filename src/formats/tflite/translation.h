@@ -55,6 +55,8 @@ class Translation {
   bool is_resized() const { return values_.is_resized(); }
   /// Whether the declared extent of the first output on that axis is real, and no placeholder.
   bool declares_extent(int axis) const;
+  /// Whether the sizes in that input are to be followed even where the file declares the result's shape.
+  bool has_given_sizes(int index) const;
   /// Null unless the value is known at load time.
   const Tensor* constant(ValueId value) const { return builder_.graph().constant(value); }
   const Node* producer(ValueId value) const { return builder_.graph().producer(value); }

@@ -2,14 +2,14 @@
 #include "kernels/loops/plain_loops.h"
 #include "kernels/loops/shuffles.h"
 #include "numerics/float_math.h"
+#include "numerics/float_sum.h"
 
 namespace rq::kernels::REQUANT_ISA {
 namespace {
 
 constexpr int panel_keys = float_tile_vectors * lanes;
 constexpr int query_tile = 6;
-/// As in numerics/float_sum.h.
-constexpr int partial_sums = 16;
+constexpr int partial_sums = sum_lanes;
 /// A cache is read once for each token, from memory, so its rows are asked for this many ahead.
 constexpr int prefetched_rows = 32;
 
@@ -125,8 +125,7 @@ REQUANT_INLINE float finish_scores(const AttentionRow row, ScoreSteps steps, flo
     steps.divisor = steps.factor = 1;
   }
   const F32 hidden = splat<F32>(-float_math::infinity);
-  I32 numbers;
-  for (int lane = 0; lane < lanes; ++lane) numbers[lane] = lane;
+  const I32 numbers = lane_numbers();
   F32 largest = row.sink != nullptr ? splat<F32>(*row.sink) : hidden;
   for (int64_t j = first; j < last; j += lanes) {
     F32 x = load<F32>(scores + j);

@@ -100,7 +100,7 @@ template <class Taps, int Rows>
     return (windows - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
   };
   for (; y + Rows <= band.out_rows; y += Rows) {
-    const int64_t top = job.top + y * band.y.stride;
+    const int64_t top = band.top + y * band.y.stride;
     const bool has_inner_rows = top >= 0 && top + reach(band.y, Rows) <= job.height;
     for (int64_t x = 0; x < band.out_width; x += band_tile) {
       const int64_t left = job.left + x * band.x.stride;

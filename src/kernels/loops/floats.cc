@@ -1,6 +1,7 @@
 #include "kernels/loops/plain_loops.h"
 #include "kernels/loops/shuffles.h"
 #include "numerics/float_math.h"
+#include "numerics/float_sum.h"
 
 namespace rq::kernels::REQUANT_ISA {
 namespace {
@@ -90,17 +91,11 @@ REQUANT_INLINE void float_steps_tile(const FloatSteps& job, float* out, int64_t 
   unroll<Vectors>([&](int v) REQUANT_LAMBDA { store_up_to(out + at + v * lanes, values[v], bytes); });
 }
 
-REQUANT_INLINE I32 lane_numbers() {
-  I32 numbers;
-  for (int lane = 0; lane < lanes; ++lane) numbers[lane] = lane;
-  return numbers;
-}
-
 /// The sum of `term(x)` over a row, in 16 partial sums. A partial sum is never -0, so a lane of +0 past the
 /// end changes nothing.
 template <class Term>
 REQUANT_INLINE float sum_of_row(const float* row, int64_t count, const Term& term) {
-  constexpr int partial_count = 16;
+  constexpr int partial_count = sum_lanes;
   F32 partial[partial_count / lanes] = {};
   int64_t i = 0;
   for (; i + partial_count <= count; i += partial_count) {

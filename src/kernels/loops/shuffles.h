@@ -7,6 +7,12 @@
 
 namespace rq::kernels::REQUANT_ISA {
 
+REQUANT_INLINE I32 lane_numbers() {
+  I32 numbers;
+  for (int lane = 0; lane < lanes; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
 template <int (*Source)(int), int... Lane>
 REQUANT_INLINE F32 shuffle_lanes(F32 a, F32 b, std::integer_sequence<int, Lane...> /*all*/) {
   return __builtin_shufflevector(a, b, Source(Lane)...);

@@ -101,7 +101,7 @@ Type Loop::empty_result(size_t index) const {
 
 void Loop::check_carried(size_t index, const Extents& extents) const {
   const Shape& shape = carried_type(index).shape;
-  require(!shape.ranked() || std::ranges::equal(shape.dims(), extents, &Dim::may_equal),
+  require(!shape.ranked() || shape.may_equal(extents),
           "expected carried value {} to keep the shape {}, found {}", index, shape, extents);
 }
 

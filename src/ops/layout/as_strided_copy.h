@@ -5,9 +5,9 @@
 
 namespace rq::ops {
 
-/// The copy that gives one result of a static node, if it makes one. `indices` is the node's second operand,
-/// if that is known.
-std::optional<StridedCopy> as_strided_copy(const Node& node, ValueId result,
-                                           FunctionRef<const Type&(ValueId)> type_of, const Tensor* indices);
+/// The copy that gives each result of a static node, or none at all. `indices` is the node's second operand,
+/// if that is known. The copy for an empty result must not be used.
+std::vector<StridedCopy> as_strided_copies(const Node& node, FunctionRef<const Type&(ValueId)> type_of,
+                                           const Tensor* indices);
 
 }  // namespace rq::ops

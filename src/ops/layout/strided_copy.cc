@@ -75,6 +75,11 @@ void StridedCopy::evaluate(const Call& call) const {
   copy_strided(call.result(), counts, call.operand(0), offset, strides);
 }
 
+std::vector<StridedRead> StridedCopy::strided_reads(const Extents& /*operand*/,
+                                                    std::span<const Extents> /*results*/) const {
+  return {{offset, counts, strides}};
+}
+
 // The outermost count must step evenly through the parts, and the first part's reads must stay within it.
 bool StridedCopy::cut_batch(const Relation& relation, int64_t parts) {
   *this = simplified();

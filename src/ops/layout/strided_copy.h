@@ -34,6 +34,7 @@ struct StridedCopy {
   void infer_encoding(Relation& relation) const;
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
+  std::vector<StridedRead> strided_reads(const Extents& operand, std::span<const Extents> results) const;
   bool cut_batch(const Relation& relation, int64_t parts);
 };
 

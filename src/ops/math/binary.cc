@@ -7,7 +7,6 @@
 namespace rq::ops {
 namespace {
 
-bool is_logical(BinaryFunction function) { return function >= BinaryFunction::logical_and; }
 bool gives_boolean(BinaryFunction function) { return function >= BinaryFunction::equal; }
 bool needs_only_order(BinaryFunction function) {
   return function >= BinaryFunction::min && !is_logical(function);
@@ -28,11 +27,8 @@ struct Division {
       quotient = a / b;
       remainder = a % b;
     }
-    if constexpr (std::floating_point<T>) {
-      rounded_up = remainder != 0 && (remainder > 0) != (b > 0);
-    } else {  // The signs come first, since they are the easier to predict.
-      rounded_up = std::cmp_less(a ^ b, 0) && remainder != 0;
-    }
+    // The signs come first, since they are the easier to predict.
+    rounded_up = (a < T{}) != (b < T{}) && remainder != 0;
   }
 
   T quotient{};
@@ -119,10 +115,6 @@ void Binary::infer_encoding(Relation& relation) const {
   relation.copy_encoding(gives_boolean(function) ? Type{DType::boolean} : a);
 }
 
-void Binary::infer_shape(Relation& relation) const {
-  relation.assign_shape(broadcast(relation.shape(0), relation.shape(1)));
-}
-
 void Binary::evaluate(const Call& call) const {
   const ConstView& a = call.operand(0);
   const ConstView& b = call.operand(1);
@@ -147,10 +139,6 @@ void Where::infer_encoding(Relation& relation) const {
   relation.copy_encoding(a);
 }
 
-void Where::infer_shape(Relation& relation) const {
-  relation.assign_shape(broadcast(relation.shape(0), broadcast(relation.shape(1), relation.shape(2))));
-}
-
 void Where::evaluate(const Call& call) const {
   const View& out = call.result();
   const std::span<const uint8_t> condition = call.operand(0).as<uint8_t>();
@@ -163,9 +151,7 @@ void Where::evaluate(const Call& call) const {
 }
 
 ValueUse Binary::value_use() const {
-  using enum BinaryFunction;
-  constexpr std::array comparing = {min, max, equal, not_equal, less, less_equal, greater, greater_equal};
-  return std::ranges::count(comparing, function) != 0 ? ValueUse::compares : ValueUse::computes;
+  return needs_only_order(function) ? ValueUse::compares : ValueUse::computes;
 }
 
 }  // namespace rq::ops

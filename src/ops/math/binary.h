@@ -34,6 +34,8 @@ constexpr auto names_of(BinaryFunction /*tag*/) {
                     "logical_or", "logical_xor");
 }
 
+constexpr bool is_logical(BinaryFunction function) { return function >= BinaryFunction::logical_and; }
+
 struct Binary {
   static constexpr Signature signature{.name = "binary",
                                        .summary = "A function of each pair of elements",
@@ -46,7 +48,6 @@ struct Binary {
 
   void fields(Fields& visit) { visit("function", function); }
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
   ValueUse value_use() const;
 };
@@ -61,7 +62,6 @@ struct Where {
                                        .value_use = ValueUse::copies};
 
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
 };
 

@@ -32,10 +32,6 @@ void Bitwise::infer_encoding(Relation& relation) const {
   copy_first_encoding(relation);
 }
 
-void Bitwise::infer_shape(Relation& relation) const {
-  relation.assign_shape(broadcast(relation.shape(0), relation.shape(1)));
-}
-
 void Bitwise::evaluate(const Call& call) const {
   const ConstView& a = call.operand(0);
   const ConstView& b = call.operand(1);

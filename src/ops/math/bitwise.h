@@ -21,7 +21,6 @@ struct Bitwise {
 
   void fields(Fields& visit) { visit("function", function); }
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
 };
 
@@ -33,7 +32,6 @@ struct BitCast {
 
   void fields(Fields& visit) { visit("to", to); }
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const { relation.assign_shape(relation.shape(0)); }
   void evaluate(const Call& call) const;
 };
 

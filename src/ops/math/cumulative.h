@@ -22,7 +22,7 @@ struct ScanOrder {
   Permutes permute(const Relation& /*relation*/, const Axes& order) { return permute_axis(axis, order); }
 };
 
-/// Of plain numbers, added one by one in their own type. Integers wrap.
+/// Of plain numbers, added one by one. Halves keep a float32 total, and integers wrap.
 struct CumulativeSum : ScanOrder {
   static constexpr Signature signature{.name = "cumulative_sum", .summary = "Running totals along an axis"};
 
@@ -31,7 +31,7 @@ struct CumulativeSum : ScanOrder {
 };
 
 enum class Accumulation : uint8_t {
-  product,      ///< Multiplied one by one in the elements' type. Integers wrap.
+  product,      ///< Multiplied one by one, in the type that a sum is added in.
   log_sum_exp,  ///< Of floats, kept in double precision between the steps.
 };
 constexpr auto names_of(Accumulation /*tag*/) { return enum_names("product", "log_sum_exp"); }

@@ -19,7 +19,6 @@ struct Elementary {
 
   void fields(Fields& visit) { visit("function", function); }
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const { relation.assign_shape(relation.shape(0)); }
   void evaluate(const Call& call) const;
 };
 

@@ -8,7 +8,7 @@
 
 namespace rq::ops {
 
-/// Calls `visit` with a zero of the type that arithmetic on `element` is done in.
+/// Calls `visit` with a zero of the type that arithmetic on `dtype` is done in.
 template <class Visit>
 void with_number_type(DType dtype, const Visit& visit) {
   switch (dtype) {

@@ -60,10 +60,13 @@ void Softmax::evaluate(const Call& call) const {
   }
 }
 
-// Kernels work along the last axis, so it moves only to there.
-Permutes Softmax::permute(const Relation& /*relation*/, const Axes& order) {
-  permute_axis(axis, order);
-  return !through_last && std::exchange(axis, -1) == order.size() - 1 ? Permutes::exactly : Permutes::no;
+// Kernels work along the last axis, so it moves only to there. Terms that become adjacent are summed in
+// another order, unless there are only two.
+Permutes Softmax::permute(const Relation& relation, const Axes& order) {
+  const int last = order.size() - 1;
+  const int from = normalize_axis(std::exchange(axis, -1), order.size());
+  if (through_last || order[from] != last) return Permutes::no;
+  return from == last || relation.shape(0)[from].is(2) ? Permutes::exactly : Permutes::nearly;
 }
 
 }  // namespace rq::ops

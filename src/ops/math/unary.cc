@@ -101,8 +101,6 @@ void Unary::infer_encoding(Relation& relation) const {
   copy_first_encoding(relation);
 }
 
-void Unary::infer_shape(Relation& relation) const { relation.assign_shape(relation.shape(0)); }
-
 void Unary::evaluate(const Call& call) const {
   const ConstView& x = call.operand(0);
   with_number_type(x.dtype(), [&]<class T>(T) {
@@ -111,8 +109,6 @@ void Unary::evaluate(const Call& call) const {
     }
   });
 }
-
-void Clip::infer_shape(Relation& relation) const { relation.assign_shape(relation.shape(0)); }
 
 void Clip::evaluate(const Call& call) const {
   const ConstView& x = call.operand(0);
@@ -127,8 +123,6 @@ void Cast::infer_encoding(Relation& relation) const {
   require_unquantized(relation.result());
   relation.assign_dtype(to);
 }
-
-void Cast::infer_shape(Relation& relation) const { relation.assign_shape(relation.shape(0)); }
 
 void Cast::evaluate(const Call& call) const {
   const ConstView& x = call.operand(0);

@@ -53,7 +53,6 @@ struct Unary {
     visit("beta", beta);
   }
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
 };
 
@@ -66,7 +65,6 @@ struct Clip {
   Clamp clamp{};
 
   void fields(Fields& visit) { visit("", clamp); }
-  void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
 };
 
@@ -84,7 +82,6 @@ struct Cast {
     visit("is_implicit", is_implicit);
   }
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
 };
 

@@ -1,5 +1,6 @@
 #include "ops/nn/arg_max_pool.h"
 
+#include <cmath>
 #include <optional>
 
 #include "ops/math/numbers.h"
@@ -21,7 +22,8 @@ std::optional<Extents> largest_in_window(const ConstView& x, int64_t start, cons
   std::optional<Extents> best;
   for_each_position(counts, [&](Extents cell, int64_t) {
     for (int i = 0; i < Volume::spatial_rank; ++i) cell[i] = axes[i].position(pixel[i], firsts[i] + cell[i]);
-    if (!best || value_at(cell) > value_at(*best)) best = cell;
+    // As in `MaxPool`, any number beats NaN.
+    if (!best || std::isnan(value_at(*best)) || value_at(cell) > value_at(*best)) best = cell;
   });
   return best;
 }

@@ -21,10 +21,6 @@ Shape shape_with_heads_first(const Attention& op, const Relation& relation, Atte
   return shape.permuted(to_heads_first(order, shape.rank()));
 }
 
-std::vector<Dim> dims_before_matrix(const Shape& shape) {
-  return {shape.dims().begin(), shape.dims().end() - std::min(shape.rank(), 2)};
-}
-
 /// The batch and the heads of the result, where query heads share key heads.
 std::vector<Dim> grouped_heads(const Shape& query, const Shape& key, const Shape& value) {
   require(query[0].may_equal(key[0]) && query[0].may_equal(value[0]) && key[0].may_equal(value[0]),
@@ -38,12 +34,8 @@ std::vector<Dim> grouped_heads(const Shape& query, const Shape& key, const Shape
 }
 
 void require_mask_for(const Shape& mask, const Shape& scores) {
-  bool fits = mask.rank() <= scores.rank();
-  for (int back = 1; fits && back <= mask.rank(); ++back) {
-    const Dim& dim = mask[mask.rank() - back];
-    fits = dim.may_equal(1) || dim.may_equal(scores[scores.rank() - back]);
-  }
-  require(fits, "expected a mask that broadcasts to the scores, {}, found {}", scores, mask);
+  require(mask.may_broadcast_to(scores), "expected a mask that broadcasts to the scores, {}, found {}",
+          scores, mask);
 }
 
 void require_lists_for(const Relation& relation, const std::vector<Dim>& heads) {
@@ -186,10 +178,10 @@ void Attention::infer_shape(Relation& relation) const {
   require(keys.may_equal(v[v.rank() - 2]), "expected a value for each of {} keys, found {}", keys,
           v[v.rank() - 2]);
 
-  std::vector<Dim> dims = broadcasts ? dims_before_matrix(q) : grouped_heads(q, k, v);
+  std::vector<Dim> dims = broadcasts ? q.matrix_batch().dims() : grouped_heads(q, k, v);
   if (broadcasts) {
     for (const Shape* other : {&k, &v, relation.has(mask) ? &relation.shape(mask) : &k})
-      dims = broadcast(dims, dims_before_matrix(*other)).dims();
+      dims = broadcast(dims, other->matrix_batch()).dims();
   }
   require_lists_for(relation, dims);
   dims.insert(dims.end(), {q[q.rank() - 2], relation.has(used) ? Dim() : keys});

@@ -30,9 +30,8 @@ constexpr auto names_of(SoftmaxGuard /*tag*/) { return enum_names("hidden", "nan
 ///   starts   i64 [batch] or [1]: the position of the first query among the keys. By default 0.
 ///   lengths  i64 [batch] or [1]: how many keys count. The rest is a cache's spare room, and is never read.
 ///   sinks    [heads]: the score of one more key, whose value is zero.
-///   used     i64 [1]: the keys and values are only the first so many rows of their operands. The mask is as
-///   wide
-///            as that.
+///   used     i64 [1]: the keys and values are only the first so many rows of their operands. The mask is
+///            as wide as that.
 ///
 /// For each query, over the keys j that it sees, and with one rounding for each operation:
 ///

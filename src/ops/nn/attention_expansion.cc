@@ -68,10 +68,8 @@ class AttentionSpeller : Composer {
 
   ValueId scaled_scores(bool hides_spare_keys) {
     const ValueId keys = hides_spare_keys ? without_spare_rows(operands_[key]) : operands_[key];
-    Axes swapped = Axes::iota(rank_of(keys));
-    std::swap(swapped[swapped.size() - 2], swapped.back());
-    ValueId scores = add(
-        MatMul{}, {operands_[query], transpose(for_each_query_head(scaled(keys, op_.key_factor)), swapped)});
+    ValueId scores =
+        add(MatMul{}, {operands_[query], swap_last_axes(for_each_query_head(scaled(keys, op_.key_factor)))});
     if (op_.divisor == 0) {
       scores = over(scores, unary(UnaryFunction::sqrt, cast(shape_of(operands_[query], -1), DType::f32)));
     } else if (op_.divisor != 1) {

@@ -23,6 +23,7 @@ CubicTaps cubic_taps(const CubicResize& op, float position, int64_t extent) {
   for (int k = 0; k < 4; ++k) {
     const int64_t source = whole_to_integer(below) + k - 1;
     const float d = std::abs(position - below - static_cast<float>(k - 1));
+    // `cubic_weight`, with the roundings of ONNX Runtime.
     const float weight =
         d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
     taps.positions[k] = inside.clamp(source);

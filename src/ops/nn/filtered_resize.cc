@@ -6,6 +6,7 @@
 
 #include "numerics/rounding.h"
 #include "ops/math/numbers.h"
+#include "ops/nn/cubic_weight.h"
 #include "ops/tensor/strided.h"
 
 namespace rq::ops {
@@ -76,9 +77,7 @@ class AxisFilter {
   }
 
   double weight_at(double d) const {
-    const double a = op_.coefficient;
-    if (op_.filter == ResizeFilter::linear) return 1 - d;
-    return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
+    return op_.filter == ResizeFilter::linear ? 1 - d : cubic_weight<double>(d, op_.coefficient);
   }
 
   const FilteredResize& op_;

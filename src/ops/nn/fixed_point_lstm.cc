@@ -20,9 +20,7 @@ int64_t row_product(const ConstView& weights, int64_t row, const ConstView& valu
 }
 
 void require_dims(const Shape& shape, const std::vector<Dim>& dims, std::string_view role) {
-  require(std::equal(dims.begin(), dims.end(), shape.dims().begin(), shape.dims().end(),
-                     [](const Dim& a, const Dim& b) { return a.may_equal(b); }),
-          "expected {} of shape {}, found {}", role, Shape(dims), shape);
+  require(shape.may_equal(dims), "expected {} of shape {}, found {}", role, Shape(dims), shape);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/math/numbers.h"
+#include "ops/nn/cubic_weight.h"
 
 namespace rq::ops {
 namespace {
@@ -40,9 +41,7 @@ struct GridAxis {
   /// That of the pixel `step` past the one below a position.
   T weight(T fraction, int step) const {
     if (!op.cubic) return step == 0 ? 1 - fraction : fraction;
-    constexpr T a = -0.75;
-    const T d = std::abs(fraction - static_cast<T>(step));
-    return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
+    return cubic_weight<T>(std::abs(fraction - static_cast<T>(step)), -0.75);
   }
 };
 

@@ -91,8 +91,7 @@ void LinearAttention::infer_encoding(Relation& relation) const {
   require(query_heads > 0 && key_heads > 0 && value_heads > 0 && query_heads % key_heads == 0 &&
               value_heads % key_heads == 0 && std::min(query_heads, value_heads) == key_heads,
           "expected that the queries or the values have a multiple of the keys' {} heads, and the others as "
-          "many, "
-          "found {} and {}",
+          "many, found {} and {}",
           key_heads, query_heads, value_heads);
   require(relation.result_count() == 2 || relation.result_count() == 3, "expected 2 or 3 results, found {}",
           relation.result_count());

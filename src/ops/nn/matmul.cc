@@ -50,10 +50,6 @@ void multiply_stacks(const Call& call, bool transposed_b, const gemm::Writer& wr
   });
 }
 
-Shape batch_shape(const Shape& factor) {
-  return std::vector(factor.dims().begin(), factor.dims().end() - std::min(factor.rank(), 2));
-}
-
 }  // namespace
 
 void MatMul::infer_encoding(Relation& relation) const { gemm::infer_encoding(relation, rescale); }
@@ -70,7 +66,7 @@ void MatMul::infer_shape(Relation& relation) const {
   gemm::check_channels(relation, rescale, column_axis);
   gemm::check_zero_points(relation, gemm::x_zero_point, a.rank() > 1 ? a[a.rank() - 2] : Dim(1));
 
-  std::vector<Dim> result = broadcast(batch_shape(a), batch_shape(b)).dims();
+  std::vector<Dim> result = broadcast(a.matrix_batch(), b.matrix_batch()).dims();
   if (a.rank() > 1) result.push_back(a[a.rank() - 2]);
   if (b.rank() > 1) result.push_back(b[column_axis]);
   relation.assign_shape(std::move(result));

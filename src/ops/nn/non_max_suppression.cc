@@ -1,7 +1,10 @@
 #include "ops/nn/non_max_suppression.h"
 
-#include <optional>
+#include <algorithm>
 #include <tuple>
+#include <vector>
+
+#include "base/memory.h"
 
 namespace rq::ops {
 namespace {
@@ -26,7 +29,7 @@ float intersection_over_union(std::span<const float> a, std::span<const float> b
   return intersection / (area(a) + area(b) - intersection);
 }
 
-/// The detections taken so far. They live in the results, so that nothing is allocated.
+/// The detections taken so far, which live in the results.
 class Detections {
  public:
   Detections(const NonMaxSuppression& op, const Call& call)
@@ -43,7 +46,6 @@ class Detections {
   int64_t count() const { return count_; }
 
   bool may_follow(const Detection& next) const {
-    if (count_ > 0 && !at(count_ - 1).comes_before(next)) return false;
     int64_t in_class = 0;
     for (int64_t i = 0; i < count_; ++i) {
       if (labels_[i] != next.label) continue;
@@ -60,7 +62,6 @@ class Detections {
   }
 
  private:
-  Detection at(int64_t i) const { return {scores_[i], labels_[i], boxes_[i]}; }
   std::span<const float> corners_of(int64_t box) const { return corners_.subspan(4 * box, 4); }
 
   const NonMaxSuppression& op_;
@@ -92,16 +93,19 @@ void NonMaxSuppression::infer_shape(Relation& relation) const {
 void NonMaxSuppression::evaluate(const Call& call) const {
   const std::span<const float> scores = call.operand(1).as<float>();
   const int64_t classes = call.operand(1).extents().back();
+  const MemoryClaim claim(std::ssize(scores) * int64_t{sizeof(Detection)}, "the ranking of boxes");
+  std::vector<Detection> candidates;
+  for (int64_t i = 0; i < std::ssize(scores); ++i) {
+    if (scores[i] >= least_score)
+      candidates.push_back({scores[i], static_cast<int32_t>(i % classes), static_cast<int32_t>(i / classes)});
+  }
+  // A heap, since only the first few are usually needed.
+  const auto comes_after = [](const Detection& a, const Detection& b) { return b.comes_before(a); };
+  std::ranges::make_heap(candidates, comes_after);
   Detections taken(*this, call);
-  while (taken.count() < capacity) {
-    std::optional<Detection> best;
-    for (int64_t i = 0; i < std::ssize(scores); ++i) {
-      if (!(scores[i] >= least_score)) continue;
-      const Detection next{scores[i], static_cast<int32_t>(i % classes), static_cast<int32_t>(i / classes)};
-      if ((!best || next.comes_before(*best)) && taken.may_follow(next)) best = next;
-    }
-    if (!best) break;
-    taken.take(*best);
+  for (; taken.count() < capacity && !candidates.empty(); candidates.pop_back()) {
+    std::ranges::pop_heap(candidates, comes_after);
+    if (taken.may_follow(candidates.back())) taken.take(candidates.back());
   }
   call.result(3).set_integer(0, taken.count());
 }

@@ -2,6 +2,7 @@
 
 #include "numerics/rounding.h"
 #include "ops/integer_checks.h"
+#include "ops/math/numbers.h"
 
 namespace rq::ops {
 namespace {
@@ -116,12 +117,15 @@ void AveragePool::evaluate(const Call& call) const {
     return std::max<int64_t>(counts_padding ? cells.count_with_padding : cells.count(), 1);
   };
   if (is_float(x.dtype())) {
-    for_each_pool_window(*this, call, [&](const PoolCells& cells, int64_t index) {
-      float sum = 0;
-      cells.for_each([&](int64_t cell) { sum += static_cast<float>(x.number(cell)); });
-      y.set_number(index, clamp(sum / static_cast<float>(divisor(cells))));
-    });
-    return;
+    const auto average_in = [&]<class T>(T) {
+      const TypedClamp<T> bound(clamp, x.dtype());
+      for_each_pool_window(*this, call, [&](const PoolCells& cells, int64_t index) {
+        T sum = 0;
+        cells.for_each([&](int64_t cell) { sum += load_number<T>(x, cell); });
+        store_number(y, index, bound(sum / static_cast<T>(divisor(cells))));
+      });
+    };
+    return x.dtype() == DType::f64 ? average_in(double{}) : average_in(float{});
   }
   const IntegerRange range = clamp.range(y.dtype());
   const int64_t zero_point = x.quantization().zero_point();

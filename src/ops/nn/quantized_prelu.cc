@@ -10,10 +10,6 @@ void QuantizedPrelu::infer_encoding(Relation& relation) const {
   require_multipliers(negative);
 }
 
-void QuantizedPrelu::infer_shape(Relation& relation) const {
-  relation.assign_shape(broadcast(relation.shape(0), relation.shape(1)));
-}
-
 void QuantizedPrelu::evaluate(const Call& call) const {
   combine_quantized_pair(
       call, {}, [&](int64_t x, int64_t slope) { return x >= 0 ? positive(x) : negative(x * slope); });

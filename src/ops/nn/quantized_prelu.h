@@ -21,7 +21,6 @@ struct QuantizedPrelu {
     visit("negative", negative);
   }
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
 };
 

@@ -228,10 +228,8 @@ void Recurrence::infer_shape(Relation& relation) const {
   const Dim width = units * gates();
   const auto expect = [&](Operand operand, std::string_view role, const Shape& shape) {
     if (!relation.has(operand)) return;
-    const std::vector<Dim>& found = relation.shape(operand).dims();
-    require(std::equal(found.begin(), found.end(), shape.dims().begin(), shape.dims().end(),
-                       [](const Dim& a, const Dim& b) { return a.may_equal(b); }),
-            "expected the shape {} for {}, found {}", shape, role, relation.shape(operand));
+    require(shape.may_equal(relation.shape(operand)), "expected the shape {} for {}, found {}", shape, role,
+            relation.shape(operand));
   };
   expect(weights, "the recurrent weights", {width, units});
   expect(projected, "the input times its weights", {x[0], batch, width});

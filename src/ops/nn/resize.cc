@@ -113,8 +113,8 @@ void write_blend(const Resize& op, const Blend& blend, const Call& call, int64_t
 
 }  // namespace
 
-// Each step is in float32, in the order of the runtime
-// that defines the mapping, because a nearest neighbour is decided by the last bit.
+// Each step is in float32, in the order of the runtime that defines the mapping, because a nearest
+// neighbour is decided by the last bit.
 float source_position(const ResizeAxis& axis, Coordinates coordinates, ResizeMode mode, int64_t index) {
   const auto j = static_cast<float>(index);
   const auto in = static_cast<float>(axis.input);
@@ -272,7 +272,11 @@ ValueUse Resize::value_use() const {
 Permutes Resize::permute(const Relation& relation, const Axes& order) {
   Axes resampled;
   for (int axis = 0; axis < order.size(); ++axis) {
-    if (relation.shape(0)[axis] != relation.result().shape[axis]) resampled.push_back(order[axis]);
+    // A scale near 1 keeps the extent, and blends all the same.
+    const int entry = resize_entry(*this, axis, order.size());
+    const bool is_scaled = entry >= 0 && entry < std::ssize(scales) && scales[entry] != 1;
+    if (is_scaled || relation.shape(0)[axis] != relation.result().shape[axis])
+      resampled.push_back(order[axis]);
   }
   permute_axes(axes, order, order.size());
   if (mode == ResizeMode::nearest) return Permutes::exactly;

@@ -24,12 +24,10 @@ void Rotate::infer_encoding(Relation& relation) const {
 void Rotate::infer_shape(Relation& relation) const {
   const Shape& shape = relation.shape(x);
   const Shape table = unify(relation.shape(cosines), relation.shape(sines));
-  bool fits = table.rank() >= 1 && table.rank() <= shape.rank();
-  for (int back = 2; fits && back <= table.rank(); ++back) {
-    const Dim& dim = table[table.rank() - back];
-    fits = dim.may_equal(1) || dim.may_equal(shape[shape.rank() - back]);
-  }
-  require(fits, "expected cosines and sines for each position of {}, found {}", shape, table);
+  Shape positions = table;
+  if (table.rank() >= 1) positions[table.rank() - 1] = 1;
+  require(table.rank() >= 1 && positions.may_broadcast_to(shape),
+          "expected cosines and sines for each position of {}, found {}", shape, table);
   if (shape.back().known() && table.back().known()) {
     const int64_t size = shape.back().extent();
     const int64_t pairs = pairs_for(table.back().extent());
@@ -100,7 +98,7 @@ std::vector<ValueId> Rotate::expand(const Node& node, Builder& builder) const {
   }
   if (has_rest)
     parts.push_back(in.add_dynamic(Slice{.ends = {INT64_MAX}, .axes = {-1}}, {all}, {{"starts", count}}));
-  return {parts.size() == 1 ? parts[0] : in.add(Concat{-1}, parts)};
+  return {in.concat(parts, -1)};
 }
 
 }  // namespace rq::ops

@@ -39,6 +39,8 @@ struct WindowAxis {
   Taps taps_inside(int64_t o) const { return taps_between(o, 0, input); }
   /// The distance from the first tap to just past the last.
   int64_t reach() const { return (kernel - 1) * dilation + 1; }
+  /// The input positions, padding included, that `outputs` successive windows cover.
+  int64_t span(int64_t outputs) const { return (outputs - 1) * stride + reach(); }
 };
 
 /// Each list has one entry per spatial axis, or is empty for the neutral value.

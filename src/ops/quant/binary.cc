@@ -11,10 +11,6 @@ void QuantizedAdd::infer_encoding(Relation& relation) const {
   for (const Rescale* each : {&lhs, &rhs, &rescale}) require_multipliers(*each);
 }
 
-void QuantizedAdd::infer_shape(Relation& relation) const {
-  relation.assign_shape(broadcast(relation.shape(0), relation.shape(1)));
-}
-
 void QuantizedAdd::evaluate(const Call& call) const {
   const int64_t finer = int64_t{1} << headroom;
   combine_quantized_pair(call, clamp, [&](int64_t a, int64_t b) {
@@ -27,10 +23,6 @@ void QuantizedAdd::evaluate(const Call& call) const {
 void QuantizedMul::infer_encoding(Relation& relation) const {
   check_quantized_pair(relation);
   require_multipliers(rescale);
-}
-
-void QuantizedMul::infer_shape(Relation& relation) const {
-  relation.assign_shape(broadcast(relation.shape(0), relation.shape(1)));
 }
 
 void QuantizedMul::evaluate(const Call& call) const {

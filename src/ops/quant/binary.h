@@ -29,7 +29,6 @@ struct QuantizedAdd {
     visit("", clamp);
   }
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
 };
 
@@ -48,7 +47,6 @@ struct QuantizedMul {
     visit("", clamp);
   }
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
 };
 

@@ -13,11 +13,7 @@ void Lookup::infer_encoding(Relation& relation) const {
 }
 
 void Lookup::infer_shape(Relation& relation) const {
-  const DType dtype = relation.operand(0).dtype;
-  const int64_t entries = int64_t{1} << bits_of(dtype);
-  const Shape& table = relation.shape(1);
-  require(table.rank() == 1 && table[0].may_equal(entries), "expected a table of shape [{}] for {}, found {}",
-          entries, dtype, table);
+  require_whole_table(relation);
   relation.assign_shape(relation.shape(0));
 }
 

@@ -22,10 +22,8 @@ void check_per_block(std::string_view role, const Shape& shape, const Shape& dat
   const int axis = normalize_axis(along.axis, data.rank());
   Shape expected = data;
   expected[axis] = data[axis].known() ? Dim(ceil_div(data[axis].extent(), along.block)) : Dim();
-  bool fits = shape.rank() == expected.rank();
-  for (int i = 0; fits && i < shape.rank(); ++i) fits = shape[i].may_equal(expected[i]);
-  require(fits, "expected a {} of shape {} for blocks of {} on axis {} of {}, found {}", role, expected,
-          along.block, axis, data, shape);
+  require(shape.may_equal(expected), "expected a {} of shape {} for blocks of {} on axis {} of {}, found {}",
+          role, expected, along.block, axis, data, shape);
 }
 
 void check_parameter_shape(std::string_view role, const Shape* shape, const Shape& data,

@@ -58,11 +58,11 @@ struct Dequantize {
   ParameterAxis parameters{};
   /// By ONNX's convention, its readers may work on x's integers instead. `normalize` marks the nodes whose
   /// parameters it moves into the type. Any other node is only ever rewritten exactly.
-  bool opens_unit = false;
+  bool opens_group = false;
 
   void fields(Fields& visit) {
     visit("", parameters);
-    visit("opens_unit", opens_unit);
+    visit("opens_group", opens_group);
   }
   void infer_encoding(Relation& relation) const;
   void infer_shape(Relation& relation) const;

@@ -9,10 +9,6 @@ namespace rq::ops {
 
 void QuantizedDiv::infer_encoding(Relation& relation) const { check_quantized_pair(relation); }
 
-void QuantizedDiv::infer_shape(Relation& relation) const {
-  relation.assign_shape(broadcast(relation.shape(0), relation.shape(1)));
-}
-
 void QuantizedDiv::evaluate(const Call& call) const {
   combine_quantized_pair(call, clamp, [&](int64_t a, int64_t b) {
     if (b == 0) return a * INT32_MAX;

@@ -21,7 +21,6 @@ struct QuantizedDiv {
     visit("", clamp);
   }
   void infer_encoding(Relation& relation) const;
-  void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
 };
 

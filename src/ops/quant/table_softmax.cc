@@ -17,10 +17,7 @@ void TableSoftmax::infer_encoding(Relation& relation) const {
 void TableSoftmax::infer_shape(Relation& relation) const {
   const Type& x = relation.operand(0);
   normalize_axis(axis, x.shape.rank());
-  const int64_t entries = int64_t{1} << bits_of(x.dtype);
-  const Shape& table = relation.shape(1);
-  require(table.rank() == 1 && table[0].may_equal(entries), "expected a table of shape [{}] for {}, found {}",
-          entries, x.dtype, table);
+  require_whole_table(relation);
   relation.assign_shape(x.shape);
 }
 

@@ -34,7 +34,7 @@ struct TableSoftmax {
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
   AxisMap axis_map(const Relation& relation) const {
-    return AxisMap(relation).same_before(0, axis, through_last);
+    return AxisMap(relation).same_but_for_softmax(0, axis, through_last);
   }
   Permutes permute(const Relation& /*relation*/, const Axes& order) {
     return through_last ? Permutes::no : permute_axis(axis, order);

@@ -39,11 +39,12 @@ void DepthToSpace::infer_shape(Relation& relation) const {
       {x[0], divided_axis(x, 1, checked_mul(block.size, block.size)), x[2] * block.size, x[3] * block.size});
 }
 
-void DepthToSpace::evaluate(const Call& call) const {
-  if (call.result().size() == 0) return;
-  const BlockAxes axes(block, call.result().extents());
-  copy_strided(call.result(), axes.spread, call.operand(0), 0,
-               strides_of(axes.stacked()).permuted(inverse_permutation(axes.stacking)));
+void DepthToSpace::evaluate(const Call& call) const { copy_strided(*this, call); }
+
+std::vector<StridedRead> DepthToSpace::strided_reads(const Extents& /*operand*/,
+                                                     std::span<const Extents> results) const {
+  const BlockAxes axes(block, results[0]);
+  return {{0, axes.spread, strides_of(axes.stacked()).permuted(inverse_permutation(axes.stacking))}};
 }
 
 void SpaceToDepth::infer_shape(Relation& relation) const {
@@ -52,11 +53,12 @@ void SpaceToDepth::infer_shape(Relation& relation) const {
       {x[0], x[1] * block.size * block.size, divided_axis(x, 2, block.size), divided_axis(x, 3, block.size)});
 }
 
-void SpaceToDepth::evaluate(const Call& call) const {
-  if (call.result().size() == 0) return;
-  const BlockAxes axes(block, call.operand(0).extents());
-  copy_strided(call.result(), axes.stacked(), call.operand(0), 0,
-               strides_of(axes.spread).permuted(axes.stacking));
+void SpaceToDepth::evaluate(const Call& call) const { copy_strided(*this, call); }
+
+std::vector<StridedRead> SpaceToDepth::strided_reads(const Extents& operand,
+                                                     std::span<const Extents> /*results*/) const {
+  const BlockAxes axes(block, operand);
+  return {{0, axes.stacked(), strides_of(axes.spread).permuted(axes.stacking)}};
 }
 
 std::vector<ValueId> DepthToSpace::expand(const Node& node, Builder& builder) const {

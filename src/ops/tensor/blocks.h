@@ -37,6 +37,7 @@ struct DepthToSpace {
   void fields(Fields& visit) { visit("", block); }
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
+  std::vector<StridedRead> strided_reads(const Extents& operand, std::span<const Extents> results) const;
   std::vector<ValueId> expand(const Node& node, Builder& builder) const;
 };
 
@@ -48,6 +49,7 @@ struct SpaceToDepth {
   void fields(Fields& visit) { visit("", block); }
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
+  std::vector<StridedRead> strided_reads(const Extents& operand, std::span<const Extents> results) const;
   std::vector<ValueId> expand(const Node& node, Builder& builder) const;
 };
 

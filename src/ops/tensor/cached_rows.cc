@@ -10,8 +10,7 @@ void require_cache_room(int64_t held, int64_t added, int64_t capacity) {
   if (held + added > capacity) {
     fail(
         "expected at most {} tokens, the cache's capacity, found {} in it and {} more; rewind or reset it, "
-        "or "
-        "load the model with a larger one",
+        "or load the model with a larger one",
         capacity, held, added);
   }
 }
@@ -23,10 +22,8 @@ void CachedRows::infer_shape(Relation& relation) const {
   const Shape& more = relation.shape(added);
   const Shape& all = relation.shape(room);
   const int along = normalize_axis(axis, before.rank());
-  bool fits = more.rank() == before.rank() && all.rank() == before.rank();
-  for (int k = 0; fits && k < before.rank(); ++k)
-    fits = k == along || (before[k].may_equal(more[k]) && all[k].may_equal(unify(before[k], more[k])));
-  require(fits, "expected new rows that differ from the cache's {} on axis {} alone, found {}", before, along,
+  require(more.may_equal(before, along) && all.may_equal(before, along) && all.may_equal(more, along),
+          "expected new rows that differ from the cache's {} on axis {} alone, found {}", before, along,
           more);
   Shape shape = before;
   for (int k = 0; k < shape.rank(); ++k)

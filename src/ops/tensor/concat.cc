@@ -18,10 +18,8 @@ void Concat::infer_shape(Relation& relation) const {
   const int along = normalize_axis(axis, joined.rank());
   for (size_t i = 1; i < relation.operand_count(); ++i) {
     const Shape& part = relation.shape(i);
-    bool fits = part.rank() == joined.rank();
-    for (int k = 0; fits && k < joined.rank(); ++k) fits = k == along || joined[k].may_equal(part[k]);
-    require(fits, "expected operand {} to differ from {} on axis {} alone, found {}", i, relation.shape(0),
-            along, part);
+    require(part.may_equal(joined, along), "expected operand {} to differ from {} on axis {} alone, found {}",
+            i, relation.shape(0), along, part);
     for (int k = 0; k < joined.rank(); ++k) {
       joined[k] = k == along ? joined[k] + part[k] : unify(joined[k], part[k]);
     }

@@ -8,10 +8,11 @@ void Expand::infer_shape(Relation& relation) const {
   relation.assign_shape(broadcast(relation.shape(0), shape));
 }
 
-void Expand::evaluate(const Call& call) const {
-  const ConstView& x = call.operand(0);
-  const View& out = call.result();
-  copy_strided(out, out.extents(), x, 0, broadcast_strides(x.extents(), out.extents()));
+void Expand::evaluate(const Call& call) const { copy_strided(*this, call); }
+
+std::vector<StridedRead> Expand::strided_reads(const Extents& operand,
+                                               std::span<const Extents> results) const {
+  return {{0, results[0], broadcast_strides(operand, results[0])}};
 }
 
 void Tile::infer_shape(Relation& relation) const {
@@ -33,6 +34,19 @@ void Tile::evaluate(const Call& call) const {
     const int64_t source = offset_of(position, strides);
     for (int64_t copy = 0; copy < copies; ++copy) out.copy(first + copy * length, x, source, length);
   });
+}
+
+std::vector<StridedRead> Tile::strided_reads(const Extents& operand,
+                                             std::span<const Extents> /*results*/) const {
+  // Each repeat is a loop that does not move.
+  const Extents strides = strides_of(operand);
+  MergedAxes loops;
+  for (int axis = 0; axis < operand.size(); ++axis) {
+    if (loops.extents.size() + 2 > limits::rank) return {};
+    loops.append(repeats[axis], 0);
+    loops.append(operand[axis], strides[axis]);
+  }
+  return {{0, loops.extents, loops.strides}};
 }
 
 Permutes Tile::permute(const Relation& /*relation*/, const Axes& order) {

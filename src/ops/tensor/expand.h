@@ -14,6 +14,7 @@ struct Expand {
   void fields(Fields& visit) { visit("shape", shape); }
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
+  std::vector<StridedRead> strided_reads(const Extents& operand, std::span<const Extents> results) const;
 };
 
 struct Tile {
@@ -24,6 +25,7 @@ struct Tile {
   void fields(Fields& visit) { visit("repeats", repeats); }
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
+  std::vector<StridedRead> strided_reads(const Extents& operand, std::span<const Extents> results) const;
   Permutes permute(const Relation& relation, const Axes& order);
 };
 

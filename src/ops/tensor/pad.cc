@@ -45,7 +45,7 @@ void repeat_first_element(const View& out) {
 }  // namespace
 
 Pad::Border Pad::border_for(int rank) const {
-  const Axes padded = axes.empty() ? Axes::iota(rank) : normalize_axes(axes, rank);
+  const Axes padded = axes.empty() && !pads.empty() ? Axes::iota(rank) : normalize_axes(axes, rank);
   if (std::ssize(pads) != int64_t{2} * padded.size()) {
     fail("expected {} pads, two for each axis, found {}", 2 * padded.size(), pads.size());
   }

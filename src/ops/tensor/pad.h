@@ -38,7 +38,7 @@ struct Pad {
   void evaluate(const Call& call) const;
   AxisMap axis_map(const Relation& relation) const;
   Permutes permute(const Relation& /*relation*/, const Axes& order) {
-    return permute_axes(axes, order, order.size());
+    return axes.empty() && pads.empty() ? Permutes::no : permute_axes(axes, order, order.size());
   }
 };
 

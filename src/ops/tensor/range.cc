@@ -6,11 +6,14 @@
 namespace rq::ops {
 namespace {
 
-int64_t range_length(const ConstView& start, const ConstView& limit, const ConstView& step) {
+int64_t range_length(const Range& op, const ConstView& start, const ConstView& limit, const ConstView& step) {
   require(step.number(0) != 0, "expected a step other than 0");
   if (is_float(start.dtype())) {
-    return std::max<int64_t>(
-        0, whole_to_integer(std::ceil((limit.number(0) - start.number(0)) / step.number(0))));
+    const auto steps_in = [&]<class T>(T) -> double {
+      return (load_number<T>(limit, 0) - load_number<T>(start, 0)) / load_number<T>(step, 0);
+    };
+    const double steps = op.counts_in_float32 ? steps_in(float{}) : steps_in(double{});
+    return std::max<int64_t>(0, whole_to_integer(std::ceil(steps)));
   }
   const Int128 direction = step.integer(0) < 0 ? -1 : 1;
   const Int128 distance = (Int128{limit.integer(0)} - start.integer(0)) * direction;
@@ -30,7 +33,7 @@ void Range::infer_encoding(Relation& relation) const {
 }
 
 void Range::infer_shape(Relation& relation) const {
-  relation.assign_shape({range_length(relation.value(0), relation.value(1), relation.value(2))});
+  relation.assign_shape({range_length(*this, relation.value(0), relation.value(1), relation.value(2))});
 }
 
 void Range::evaluate(const Call& call) const {

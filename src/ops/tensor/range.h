@@ -9,7 +9,10 @@ namespace rq::ops {
 struct Range {
   static constexpr Signature signature{
       .name = "range", .summary = "Evenly spaced numbers", .required_operands = 3, .shape_from_values = true};
+  /// The length of a range of floats is worked out in float32, as in TFLite, and not in double precision.
+  bool counts_in_float32 = false;
 
+  void fields(Fields& visit) { visit("counts_in_float32", counts_in_float32); }
   void infer_encoding(Relation& relation) const;
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;

@@ -56,13 +56,15 @@ void Slice::infer_shape(Relation& relation) const {
   relation.assign_shape(std::move(shape));
 }
 
-void Slice::evaluate(const Call& call) const {
-  const ConstView& x = call.operand(0);
-  const Region region = region_of(x.extents());
-  Extents strides = strides_of(x.extents());
-  const int64_t start = offset_of(region.starts, strides);
-  for (int axis = 0; axis < x.rank(); ++axis) strides[axis] *= region.steps[axis];
-  copy_strided(call.result(), region.counts, x, start, strides);
+void Slice::evaluate(const Call& call) const { copy_strided(*this, call); }
+
+std::vector<StridedRead> Slice::strided_reads(const Extents& operand,
+                                              std::span<const Extents> /*results*/) const {
+  const Region region = region_of(operand);
+  Extents strides = strides_of(operand);
+  const int64_t offset = offset_of(region.starts, strides);
+  for (int axis = 0; axis < operand.size(); ++axis) strides[axis] *= region.steps[axis];
+  return {{offset, region.counts, strides}};
 }
 
 void Split::infer_shape(Relation& relation) const {
@@ -84,15 +86,17 @@ void Split::infer_shape(Relation& relation) const {
   require(total.may_equal(whole), "expected sizes that add up to {}, found {}", whole, total);
 }
 
-void Split::evaluate(const Call& call) const {
-  const ConstView& x = call.operand(0);
-  const int along = normalize_axis(axis, x.rank());
-  const Extents strides = strides_of(x.extents());
-  int64_t start = 0;
-  for (const View& part : call.results) {
-    copy_strided(part, part.extents(), x, start, strides);
-    start += part.extents()[along] * strides[along];
-  }
+void Split::evaluate(const Call& call) const { copy_strided(*this, call); }
+
+std::vector<StridedRead> Split::strided_reads(const Extents& operand,
+                                              std::span<const Extents> results) const {
+  const int along = normalize_axis(axis, operand.size());
+  const Extents strides = strides_of(operand);
+  std::vector<StridedRead> reads;
+  reads.reserve(results.size());
+  for (int64_t offset = 0; const Extents& part : results)
+    reads.push_back({std::exchange(offset, offset + part[along] * strides[along]), part, strides});
+  return reads;
 }
 
 }  // namespace rq::ops

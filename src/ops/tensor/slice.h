@@ -32,6 +32,7 @@ struct Slice {
   }
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
+  std::vector<StridedRead> strided_reads(const Extents& operand, std::span<const Extents> results) const;
   AxisMap axis_map(const Relation& relation) const {
     return AxisMap(relation).same_but(0, axes.empty() ? Axes::iota(starts.size()) : axes);
   }
@@ -55,6 +56,7 @@ struct Split {
   }
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
+  std::vector<StridedRead> strided_reads(const Extents& operand, std::span<const Extents> results) const;
   AxisMap axis_map(const Relation& relation) const { return AxisMap(relation).same_but(0, {axis}); }
   Permutes permute(const Relation& /*relation*/, const Axes& order) { return permute_axis(axis, order); }
 };

@@ -1,10 +1,12 @@
 // Walking tensors by strides: what broadcasting, reducing and moving elements have in common.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <utility>
+#include <vector>
 
-#include "ir/tensor.h"
+#include "ir/op.h"
 
 namespace rq::ops {
 
@@ -71,5 +73,15 @@ void for_each_offset(const Extents& extents, const std::array<Extents, Count>& s
 /// Fills `out`, seen as a tensor of `extents`, from `source` at `start` plus each position's offset.
 void copy_strided(const View& out, const Extents& extents, const ConstView& source, int64_t start,
                   const Extents& strides);
+
+/// The reference kernel of an operator that has `strided_reads`.
+template <class Movement>
+void copy_strided(const Movement& op, const Call& call) {
+  if (std::ranges::all_of(call.results, [](const View& out) { return out.size() == 0; })) return;
+  std::vector<Extents> results(call.results.size());
+  std::ranges::transform(call.results, results.begin(), [](const View& out) { return out.extents(); });
+  for (size_t i = 0; const StridedRead& read : op.strided_reads(call.operand(0).extents(), results))
+    copy_strided(call.result(i++), read.counts, call.operand(0), read.offset, read.strides);
+}
 
 }  // namespace rq::ops

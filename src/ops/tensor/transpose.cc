@@ -34,10 +34,11 @@ void Transpose::infer_shape(Relation& relation) const {
   relation.assign({x.dtype, x.shape.permuted(moved), quantization});
 }
 
-void Transpose::evaluate(const Call& call) const {
-  const ConstView& x = call.operand(0);
-  const View& out = call.result();
-  copy_strided(out, out.extents(), x, 0, strides_of(x.extents()).permuted(order_for(x.rank())));
+void Transpose::evaluate(const Call& call) const { copy_strided(*this, call); }
+
+std::vector<StridedRead> Transpose::strided_reads(const Extents& operand,
+                                                  std::span<const Extents> results) const {
+  return {{0, results[0], strides_of(operand).permuted(order_for(operand.size()))}};
 }
 
 AxisMap Transpose::axis_map(const Relation& relation) const {

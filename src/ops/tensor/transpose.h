@@ -18,6 +18,7 @@ struct Transpose {
   void infer_encoding(Relation& relation) const;
   void infer_shape(Relation& relation) const;
   void evaluate(const Call& call) const;
+  std::vector<StridedRead> strided_reads(const Extents& operand, std::span<const Extents> results) const;
   AxisMap axis_map(const Relation& relation) const;
 };
 

@@ -63,10 +63,9 @@ void UpdateCache::infer_shape(Relation& relation) const {
   const Shape& added = relation.shape(rows);
   const int along = normalize_axis(axis, shape.rank());
   require(along != 0, "expected an axis after the batch's, found {}", axis);
-  bool fits = added.rank() == shape.rank();
-  for (int k = 0; fits && k < shape.rank(); ++k) fits = k == along || shape[k].may_equal(added[k]);
-  require(fits, "expected a cache that differs from its new rows, {}, on axis {} alone, found {}", added,
-          along, shape);
+  require(added.may_equal(shape, along),
+          "expected a cache that differs from its new rows, {}, on axis {} alone, found {}", added, along,
+          shape);
   for (int k = 0; k < shape.rank(); ++k) {
     if (k != along) shape[k] = unify(added[k], shape[k]);
   }
@@ -94,7 +93,7 @@ void UpdateCache::evaluate(const Call& call) const {
 std::vector<ValueId> UpdateCache::expand(const Node& node, Builder& builder) const {
   Composer in(builder);
   const ValueId added = node.operands[rows];
-  const auto extent_of = [&](ValueId x) { return in.shape_of(x, axis, axis == -1 ? INT64_MAX : axis + 1); };
+  const auto extent_of = [&](ValueId x) { return in.extent_of(x, axis); };
   if (std::ranges::count(node.attribute_inputs, "capacity", &AttributeInput::name) !=
       std::ssize(node.attribute_inputs))
     return {};

@@ -29,8 +29,8 @@ bool is_last_axis(int64_t axis, const Shape& shape);
 /// For the result of a `MatMul`: whether that has no bias, rescale or clamp.
 bool is_bare_matmul(const Graph& graph, ValueId value);
 
-/// Whether broadcasting `operand` leaves `shape` as it is, where that is at least of `least_rank`.
-/// True if the operand was not matched.
+/// Whether broadcasting `operand` may leave `shape` as it is, where that is at least of `least_rank`. With
+/// dynamic extents, a kernel has to check again. True if the operand was not matched.
 bool broadcasts_to(const Match& match, const Pattern& operand, const Shape& shape, int least_rank = 0);
 
 /// Whether no constant that the matched nodes read adds axes to `x`, which is at least of `least_rank`.

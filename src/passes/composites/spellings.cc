@@ -1,7 +1,9 @@
 #include "passes/composites/spellings.h"
 
+#include <cmath>
 #include <numbers>
 
+#include "ops/composer.h"
 #include "ops/nn/matmul.h"
 #include "ops/tensor/transpose.h"
 #include "passes/composites/formulas.h"
@@ -37,6 +39,35 @@ std::vector<Rule> spelling_rules() {
   });
   return {unary_spelling("spell-gelu", x, with_erf, gelu),
           unary_spelling("spell-hard-swish", x, times(x, ramp), hard_swish)};
+}
+
+void spell_out_computed_clips(Graph& graph) {
+  bool has_any = false;
+  for (const NodeId id : graph.nodes()) {
+    if (!graph.is_live(id) || !graph[id].op.is<ops::Clip>() || graph[id].attribute_inputs.empty()) continue;
+    const Node node = graph[id];
+    const Type& type = graph.type(node.operands[0]);
+    // A dequantized constant is folded later.
+    const auto is_fixed = [&](const AttributeInput& input) {
+      const Node* source = graph.producer(input.value);
+      return source != nullptr && std::ranges::all_of(source->reads(), [&](ValueId read) {
+               return static_cast<bool>(graph[read].constant);
+             });
+    };
+    if (type.quantization || type.dtype == DType::unknown ||
+        std::ranges::all_of(node.attribute_inputs, is_fixed))
+      continue;
+    ops::Composer in(graph, node.origins);
+    const auto bound = [&](std::string_view name, double fixed) {
+      const auto input = std::ranges::find(node.attribute_inputs, name, &AttributeInput::name);
+      if (input != node.attribute_inputs.end()) return input->value;
+      return std::isinf(fixed) ? ValueId::none : in.like(node.operands[0], fixed);
+    };
+    const ValueId low = bound("min", node.op.clamp()->min);
+    graph.replace(node.result(), in.bounded(node.operands[0], low, bound("max", node.op.clamp()->max)));
+    has_any = true;
+  }
+  if (has_any) graph.prune_and_sort();
 }
 
 std::vector<Rule> tied_weight_rules() {

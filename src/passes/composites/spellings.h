@@ -16,4 +16,8 @@ std::vector<Rule> spelling_rules();
 /// the table itself. Folding the transpose would make a second copy.
 std::vector<Rule> tied_weight_rules();
 
+/// Makes a maximum and a minimum of a clip whose bounds the graph computes. As attributes, each new pair of
+/// bounds would need a plan of its own.
+void spell_out_computed_clips(Graph& graph);
+
 }  // namespace rq

@@ -19,7 +19,8 @@ namespace {
 
 using ops::Loop;
 
-// A loop is short if it stays within the first two. The last bounds what a small file can grow to.
+// A loop is unrolled only within the first two limits. Unrolling stops once the graph has reached the third,
+// so that a small file cannot grow without bound.
 constexpr int64_t most_unrolled_iterations = 256;
 constexpr int64_t most_unrolled_nodes = 1 << 14;
 constexpr size_t most_nodes_after_unrolling = 1 << 18;

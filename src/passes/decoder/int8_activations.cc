@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/regions.h"
 #include "ir/rewrite.h"
 #include "ops/composite.h"
 #include "ops/nn/block_matmul.h"
@@ -123,11 +124,7 @@ ValueId as_block_matmul(const Match& match, Builder& builder) {
 }  // namespace
 
 void use_int8_activations(Graph& graph) {
-  for (const NodeId id : graph.nodes()) {
-    std::vector<Graph> regions;
-    for (const auto& region : graph[id].op.regions()) use_int8_activations(regions.emplace_back(*region));
-    if (!regions.empty()) graph.set_op(id, graph[id].op.with_regions(std::move(regions)));
-  }
+  rewrite_regions(graph, [](Graph& region) { use_int8_activations(region); });
   static const Rule rules[] = {
       {.name = "use-int8-activations", .pattern = op<ops::WeightOnlyMatMul>(), .to = as_block_matmul}};
   apply_rules(graph, rules);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/regions.h"
 #include "ir/rewrite.h"
 #include "ops/math/binary.h"
 #include "ops/math/unary.h"
@@ -105,20 +106,10 @@ void expand_moves(Graph& graph) {
   expand_nodes(graph, [](const Node& node) { return node.op.kind() == Kind::movement; });
 }
 
-/// Moved weights keep their name.
 void fold_moved_constants(Graph& graph, bool keeps_integers) {
   if (keeps_integers) {
     transpose_before_dequantizing(graph);
     graph.prune_and_sort();
-  }
-  std::vector<bool> is_moved_constant(graph.value_count());
-  for (const NodeId id : graph.nodes()) {
-    const Node& node = graph[id];
-    if (node.op.kind() != Kind::movement && node.op.kind() != Kind::view) continue;
-    const ValueId source = node.operands[0];
-    if (!graph[source].constant && !is_moved_constant[index_of(source)]) continue;
-    is_moved_constant[index_of(node.result())] = true;
-    if (graph[node.result()].name.empty()) graph.set_name(node.result(), graph[source].name);
   }
   keeps_integers ? fold_constants_except_dequantize(graph) : fold_constants(graph);
 }
@@ -127,11 +118,7 @@ void fold_moved_constants(Graph& graph, bool keeps_integers) {
 }  // namespace layout
 
 void to_channels_first(Graph& graph) {
-  for (const NodeId id : graph.nodes()) {
-    std::vector<Graph> regions;
-    for (const auto& region : graph[id].op.regions()) to_channels_first(regions.emplace_back(*region));
-    if (!regions.empty()) graph.set_op(id, graph[id].op.with_regions(std::move(regions)));
-  }
+  rewrite_regions(graph, [](Graph& region) { to_channels_first(region); });
   const auto is_channels_last = [&](NodeId id) {
     return graph[id].op.layout() != nullptr && *graph[id].op.layout() == ops::Layout::channels_last;
   };

@@ -1,5 +1,7 @@
 #include "passes/layout/merging.h"
 
+#include <set>
+
 #include "ir/rewrite.h"
 #include "ir/subgraph.h"
 #include "ir/type_inference.h"
@@ -117,11 +119,13 @@ std::optional<std::vector<int64_t>> places_within_rows(const StridedCopy& copy, 
   std::vector<int64_t> places;
   bool holds = true;
   for_each_position(copy.counts, [&](const Extents& position, int64_t index) {
-    const int64_t column = offset_of(position, copy.strides) - index / depth * depth;
+    const int64_t column = copy.offset + offset_of(position, copy.strides) - index / depth * depth;
     if (index < depth) places.push_back(column);
     holds = holds && column >= 0 && column < depth && places[static_cast<size_t>(index % depth)] == column;
   });
-  return holds ? std::optional(std::move(places)) : std::nullopt;
+  return holds && std::set(places.begin(), places.end()).size() == places.size()
+             ? std::optional(std::move(places))
+             : std::nullopt;
 }
 
 // A dense layer behind a flattened image reads it in any order, once its weights are in that order.

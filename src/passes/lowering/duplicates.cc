@@ -26,12 +26,11 @@ bool is_bookkeeping(const Op& op) {
 /// Empty for any other node, and for a quantized result, whose parameters no text holds in full.
 std::string computation_of(const Graph& graph, const Node& node) {
   if (!is_bookkeeping(node.op)) return {};
-  std::string key(node.op.name());
+  std::string key = node.op.key();
   for (const ValueId result : node.results) {
     if (graph.type(result).quantization) return {};
     key += rq::format(" {}", graph.type(result).dtype);
   }
-  for (const Attribute& attribute : node.op.attributes()) key += ";" + join(attribute.words);
   for (const ValueId operand : node.operands) key += " " + identity_of(graph, operand);
   for (const auto& [name, value] : node.attribute_inputs) key += " " + name + "=" + identity_of(graph, value);
   return key;

@@ -12,6 +12,7 @@
 #include "passes/composites/formulas.h"
 #include "passes/composites/merge.h"
 #include "passes/lowering/lowering.h"
+#include "passes/symbolic_shapes.h"
 
 namespace rq {
 namespace {
@@ -193,19 +194,18 @@ void merge_image_composites(Graph& graph) {
 }
 
 void merge_elementwise_chains(Graph& graph, FunctionRef<bool(const Node&)> can_chain) {
-  // A short tensor gains nothing, and may be shape arithmetic, which the planner has to see.
-  constexpr int64_t longest_list = 64;
   std::vector<NodeId> nodes = graph.nodes();
   std::ranges::reverse(nodes);
   for (const NodeId id : nodes) {
     if (!graph.is_live(id) || !can_chain(graph[id])) continue;
     const Type& type = graph.type(graph[id].result());
-    if (type.is_static() && type.element_count() <= longest_list) continue;
+    // A short tensor gains nothing, and may be shape arithmetic, which the planner has to see.
+    if (type.is_static() && type.element_count() <= longest_shape_list) continue;
     const ChainFinder chain(graph, id, can_chain);
     const auto is_product = [&](ValueId value) {
       return graph.producer(value) != nullptr && graph.producer(value)->op.kind() == Kind::gemm;
     };
-    // Even one node with two operands is worth a chain after a product, on which only a chain can ride.
+    // A single binary node after a product is a chain too, since only chains are fused into its epilogue.
     const std::vector<ValueId>& operands = graph[id].operands;
     if (chain.nodes().size() > 1 || (operands.size() == 2 && std::ranges::any_of(operands, is_product)))
       merge_chain(graph, chain.nodes(), chain.operands());

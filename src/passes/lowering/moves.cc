@@ -12,18 +12,22 @@ namespace {
 
 using namespace ops;
 
-Rule make_strided_copy() {
-  const Pattern x = any_value();
-  return {"make-strided-copy", result_of(nullptr, {x}), {}, [=](const Match& m, Builder& b) {
-            const Graph& graph = m.graph();
-            const Node& node = *graph.producer(m.root());
-            if (node.op.kind() != Kind::movement || node.op.is<StridedCopy>() || !is_static(graph, node))
-              return m.root();
-            const std::optional<StridedCopy> copy = as_strided_copy(
-                node, m.root(), [&](ValueId value) -> const Type& { return graph.type(value); },
-                graph.constant(node.operand(1)));
-            return copy ? b.add(copy->simplified(), {m[x]}, m.graph().type(m.root())) : m.root();
-          }};
+void make_strided_copies(Graph& graph) {
+  const auto type_of = [&](ValueId value) -> const Type& { return graph.type(value); };
+  for (const NodeId id : graph.nodes()) {
+    if (!graph.is_live(id) || graph[id].op.kind() != Kind::movement) continue;
+    const Node node = graph[id];
+    if (node.op.is<StridedCopy>() || !node.attribute_inputs.empty() || !is_static(graph, node)) continue;
+    Builder builder(graph, node.origins);
+    for (size_t i = 0;
+         const StridedCopy& copy : as_strided_copies(node, type_of, graph.constant(node.operand(1)))) {
+      const ValueId result = node.results[i++];
+      const Type type = graph.type(result);
+      if (graph[result].use_count() != 0 && !type.shape.is_empty())
+        graph.replace(result, builder.add(copy.simplified(), {node.operands[0]}, type));
+    }
+  }
+  graph.prune_and_sort();
 }
 
 bool is_static_with_one_scale(const Graph& graph, ValueId value) {
@@ -96,9 +100,9 @@ Rule copy_before_dequantizing() {
 }  // namespace
 
 void merge_moves(Graph& graph) {
-  static const Rule rules[] = {skip_reshape_before_copy(),     compose_copies(),
-                               compose_copies_around_lookup(), drop_identity_copy(),
-                               copy_before_dequantizing(),     make_strided_copy()};
+  static const Rule rules[] = {skip_reshape_before_copy(), compose_copies(), compose_copies_around_lookup(),
+                               drop_identity_copy(), copy_before_dequantizing()};
+  make_strided_copies(graph);
   apply_rules(graph, rules);
 }
 

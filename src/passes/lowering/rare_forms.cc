@@ -105,7 +105,7 @@ Rule pool_planes_then_depth() {
       }};
 }
 
-// Terms that are not adjacent in memory are taken one after another, and they are again once their axes lead.
+// Transposes the reduced axes to the front, next to each other. The terms are still added in the same order.
 Rule gather_reduced_axes() {
   const Pattern x = any_value().where(is_plain_tensor);
   const Pattern reduce = op<Reduce>(x);

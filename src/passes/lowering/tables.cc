@@ -86,9 +86,7 @@ Rule look_past_reinterpret() {
   const Pattern table = constant_value();
   const Pattern relabelled = op<Reinterpret>(x).shared();
   return {"look-past-reinterpret", op<Lookup>(relabelled, table),
-          [=](const Match& m) {
-            return m.type(x).dtype == m.type(relabelled).dtype && m.type(x).quantization.size() <= 1;
-          },
+          [=](const Match& m) { return m.type(x).quantization.size() <= 1; },
           [=](const Match& m, Builder& b) { return b.add(Lookup{}, {m[x], m[table]}); }};
 }
 
@@ -138,7 +136,7 @@ Rule compose_tables_across_move() {
             const auto type_of = [&](ValueId value) -> const Type& { return m.graph().type(value); };
             if (node.operands.size() != 1 || node.results.size() != 1 || !node.attribute_inputs.empty() ||
                 !m.type(x).shape.is_static() || !m.type(move).shape.is_static() ||
-                !as_strided_copy(node, m[move], type_of, nullptr))
+                as_strided_copies(node, type_of, nullptr).empty())
               return m.root();
             const Op moving = node.op;
             const bool expands = m.type(move).element_count() > m.type(x).element_count();

@@ -228,7 +228,7 @@ ValueId form_unrequantized_gemm(const Match& match, Builder& builder) {
                       graph.type(match.root()).shape, gemm->quantization(axis)};
   const ValueId sum =
       group.add_dynamic(node.op, {gemm->x, gemm->weights, bias}, node.attribute_inputs, sum_type);
-  const ValueId result = group.add(ops::Dequantize{.opens_unit = true}, {sum});
+  const ValueId result = group.add(ops::Dequantize{.opens_group = true}, {sum});
   if (float_bias == ValueId::none) return result;
   if (axis != -1) {
     Extents shape = Extents::filled(-axis, 1);

@@ -7,13 +7,13 @@ namespace rq::qdq {
 ValueId quantized_source(const Graph& graph, ValueId value) {
   const Node* node = graph.producer(value);
   const auto* dequantize = node == nullptr ? nullptr : node->op.as<ops::Dequantize>();
-  const bool opens = dequantize != nullptr && dequantize->opens_unit && node->operands.size() == 1 &&
+  const bool opens = dequantize != nullptr && dequantize->opens_group && node->operands.size() == 1 &&
                      graph.type(node->operands[0]).quantization;
   return opens ? node->operands[0] : ValueId::none;
 }
 
 bool is_activation(const Type& type) {
-  return type.quantization.is_per_tensor() && is_integer(type.dtype) && bits_of(type.dtype) <= 16;
+  return type.quantization.is_per_tensor() && is_narrow_integer(type.dtype);
 }
 
 bool keeps_order(const Type& type) {

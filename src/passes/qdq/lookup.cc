@@ -26,7 +26,7 @@ class Chain {
     // A single constant of a higher rank would add axes to the result.
     const Type& type = graph_.type(source_);
     // TFLite's tables for 16 bits interpolate, because its targets have no room for whole ones.
-    return constant_rank_ <= type.shape.rank() && (opens_unit_ || bits_of(type.dtype) <= 8);
+    return constant_rank_ <= type.shape.rank() && (opens_group_ || bits_of(type.dtype) <= 8);
   }
   ValueId source() const { return source_; }
 
@@ -84,7 +84,7 @@ class Chain {
     if (!is_activation(graph_.type(integers)) || (source_ != ValueId::none && source_ != integers))
       return false;
     source_ = integers;
-    opens_unit_ = dequantize.op.as<ops::Dequantize>()->opens_unit;
+    opens_group_ = dequantize.op.as<ops::Dequantize>()->opens_group;
     return true;
   }
 
@@ -113,7 +113,7 @@ class Chain {
   std::vector<NodeId> nodes_;
   ValueId source_ = ValueId::none;
   int constant_rank_ = 0;
-  bool opens_unit_ = false;
+  bool opens_group_ = false;
   bool is_whole_ = false;
 };
 

@@ -69,7 +69,7 @@ ValueId type_dequantize(const Match& match, Builder& builder) {
   const Quantization quantization = constant_parameters(
       graph, node, node.op.as<ops::Dequantize>()->parameters, graph.type(node.operands[0]));
   if (!quantization) return match.root();
-  return builder.add(ops::Dequantize{.opens_unit = true},
+  return builder.add(ops::Dequantize{.opens_group = true},
                      {reinterpreted(builder, node.operands[0], quantization)}, graph.type(match.root()));
 }
 

@@ -3,7 +3,7 @@
 #include "ir/type_inference.h"
 #include "runtime/backends.h"
 #include "tools/compare/causes.h"
-#include "tools/compare/common_course.h"
+#include "tools/compare/common_trace.h"
 #include "tools/compare/feed.h"
 #include "tools/compare/ranking.h"
 
@@ -105,10 +105,10 @@ std::vector<ValueId> all_activations(const Graph& graph) {
 
 class Comparer {
  public:
-  Comparer(const CompareOptions& options, ModelPair models)
+  Comparer(const CompareOptions& options, ModelPair models, std::span<const Sample> samples = {})
       : options_(options),
         models_(std::move(models)),
-        course_(models_, options),
+        trace_(models_, options, samples),
         feed_(models_),
         defining_(baseline_.graph(), baseline_backend(options)),
         on_cpu_(baseline_.graph(), "cpu") {
@@ -228,7 +228,7 @@ class Comparer {
   void add(const SharedSample& sample, FunctionRef<void(double)> progress) {
     if (!measured_) prepare(sample);
     if (!options_.stream) reset_states();
-    if (!course_.is_taken_by(sample)) return;
+    if (!trace_.is_taken_by(sample)) return;
     const auto [deployed, candidate, baseline] = run_both(sample, defining_);
     for (auto& [pair, name, index, stats] : outputs_) {
       const Tensor& shown = *candidate[index_of(pair.candidate)];
@@ -243,7 +243,7 @@ class Comparer {
   void give_notes() const {
     const auto& note = options_.reading.note;
     for (const std::string& warning : result_.model->warnings()) note(warning);
-    course_.give_notes(note);
+    trace_.give_notes(note);
     if (showing_changes_outputs_) {
       note(
           "this back end computes differently when it has to show every tensor; the outputs' figures are "
@@ -257,7 +257,7 @@ class Comparer {
   ModelPair models_;
   ComparedModel& baseline_ = models_.baseline;
   ComparedModel& candidate_ = models_.candidate;
-  CommonCourse course_;
+  CommonTrace trace_;
   Feed feed_;
   std::optional<Context> deployed_;
   std::optional<Probe> showing_;
@@ -323,8 +323,10 @@ Comparison compare(NamedModel baseline, NamedModel candidate, std::span<const Sa
   const CompareOptions options{.model = baseline.path, .other = candidate.path, .run = {.threads = threads}};
   baseline.file.declared_outputs.clear();
   candidate.file.declared_outputs.clear();
-  return comparing::Comparer(options, {{std::move(baseline.path), std::move(baseline.file)},
-                                       {std::move(candidate.path), std::move(candidate.file)}})
+  return comparing::Comparer(options,
+                             {{std::move(baseline.path), std::move(baseline.file)},
+                              {std::move(candidate.path), std::move(candidate.file)}},
+                             samples)
       .run(samples, progress);
 }
 

@@ -130,9 +130,6 @@ Comparison compare(NamedModel baseline, NamedModel candidate, std::span<const Sa
 
 /// The result in a sentence, with names escaped.
 std::string verdict_of(const Comparison& comparison);
-/// "31.4 dB", or "exact".
-std::string decibels_in_words(double snr);
-
 /// The table of the layers that lose most.
 std::string ranking_text(const Comparison& comparison, Style style);
 std::string to_text(const Comparison& comparison, Style style);

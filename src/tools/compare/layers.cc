@@ -1,7 +1,7 @@
 #include "tools/compare/layers.h"
 
 #include "ir/subgraph.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 
 namespace rq::comparing {
 namespace {

@@ -17,7 +17,11 @@ AttentionMask::AttentionMask(const RealValues& values) {
 
   // Where several masks are added, some values are a few times as low as others.
   const double threshold = lowest_finite / 4;
-  const bool stands_apart = lowest_finite <= highest_mask && std::ranges::none_of(values, [&](double value) {
+  // Low values alone may be ordinary ones, such as log-likelihoods, unless they are absurdly low.
+  constexpr double highest_whole_mask = -1e8;
+  const bool has_rest = std::ranges::any_of(values, [&](double value) { return value > threshold; });
+  const bool stands_apart = lowest_finite <= (has_rest ? highest_mask : highest_whole_mask) &&
+                            std::ranges::none_of(values, [&](double value) {
                               return value > threshold && std::abs(value) * least_gap > -lowest_finite;
                             });
   if (!stands_apart && std::isfinite(lowest)) return;

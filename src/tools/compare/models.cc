@@ -6,7 +6,7 @@
 #include "formats/tflite/reader.h"
 #include "runtime/normalized_model.h"
 #include "tools/compare/real_values.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 #include "tools/inputs/shapes.h"
 
 namespace rq::comparing {
@@ -30,7 +30,7 @@ std::vector<Shape> open_for_samples(ModelFile& file) {
 ComparedModel read_compared_model(const std::string& path, const std::string& other,
                                   const CompareOptions& options, std::set<std::string>& used) {
   const Bytes bytes = read_file(path);
-  // An ONNX copy was made of one signature.
+  // An ONNX model has no signatures, so --signature applies only to the TFLite model beside it.
   const bool is_copy = !options.run.signature.empty() && !is_tflite(bytes) && !other.empty() &&
                        is_tflite(read_file(other, FileAccess::map));
   const EntryPoint entry{is_copy ? "" : options.run.signature};

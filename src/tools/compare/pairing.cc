@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "tools/compare/similarity.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 
 namespace rq::comparing {
 namespace {

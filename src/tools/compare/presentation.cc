@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "tools/compare/compare.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 #include "tools/text/json_output.h"
 
 namespace rq {
@@ -48,7 +48,7 @@ std::string outputs_table(const Comparison& comparison, Style style) {
   for (const OutputError& output : comparison.outputs) {
     table.add({brief_name(output.name), brief_name(output.baseline_tensor),
                output.other_sizes < comparison.samples ? decibels_in_words(output.snr) : "",
-               share_in_words(output.top1_agreement),
+               output.top1_agreement ? share_rounded_down(*output.top1_agreement) : "",
                output.other_sizes > 0 ? "of another size in " + counted(output.other_sizes, "sample") : ""});
   }
   return table.render(style);
@@ -157,8 +157,6 @@ Json layer_to_json(const Graph& graph, const LayerError& layer) {
 }
 
 }  // namespace
-
-std::string decibels_in_words(double snr) { return std::isinf(snr) ? "exact" : rq::format("{:.1f} dB", snr); }
 
 std::string verdict_of(const Comparison& comparison) {
   const std::string extent = rq::format("{} on {}", counted(comparison.layers.size(), "paired tensor"),

@@ -3,7 +3,7 @@
 #include "ops/math/unary.h"
 #include "ops/tensor/concat.h"
 #include "tools/compare/mask.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 
 namespace rq::comparing {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "ops/math/unary.h"
 #include "ops/quant/lookup.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 #include "tools/inputs/shapes.h"
 
 namespace rq::comparing {

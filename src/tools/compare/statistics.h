@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "tools/compare/real_values.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 
 namespace rq::comparing {
 

@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <set>
 
-#include "base/cores.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "formats/tflite/reader.h"
 #include "runtime/normalized_model.h"
-#include "tools/compress/fidelity.h"
+#include "runtime/options.h"
 #include "tools/compress/micro_arena.h"
 #include "tools/compress/widths.h"
 #include "tools/convert/to_tflite.h"
+#include "tools/fitting/fidelity.h"
 #include "tools/own_inputs.h"
 
 namespace rq {
@@ -28,8 +28,7 @@ tflite::Container checked_container(const std::string& output, const CompressOpt
   const int64_t bits = options.bits.value_or(1);
   require(bits >= 1 && bits <= widest_index, "expected a width of 1 to {} bits, found {}", widest_index,
           bits);
-  require(options.threads >= 0 && options.threads <= limits::threads, "expected 0 to {} threads, found {}",
-          limits::threads, options.threads);
+  thread_count_for(options.threads);
   require(options.format == "decode" || options.format == "metadata",
           "expected the format decode or metadata, found {}", quote(options.format));
   return options.format == "decode" ? tflite::Container::decode : tflite::Container::metadata;
@@ -57,9 +56,7 @@ Probe whole_model(const ModelFile& file, int threads) {
 class Compressor {
  public:
   Compressor(Document plain, tflite::Container container, const CompressOptions& options)
-      : options_(options),
-        pool_(options.threads > 0 ? options.threads : available_cores()),
-        model_{std::move(plain), container} {}
+      : options_(options), pool_(thread_count_for(options.threads)), model_{std::move(plain), container} {}
 
   /// `plain_input` is the input file, if it can stand for the result when packing gains nothing.
   std::string run(const Bytes& plain_input, Compression& report) {
@@ -69,6 +66,12 @@ class Compressor {
     if (!options_.data.empty()) read_data(palettizes);
     if (palettizes) packed = palettized_and_packed(std::move(packed));
 
+    std::vector<tflite::StoredConstant> indexed;
+    for (size_t i = 0; i < packed.tensors.size(); ++i) {
+      if (packed.tensors[i].bits) indexed.push_back(model_.constants[i]);
+    }
+    report.arena_bytes_before = micro_arena_bytes(model_.document, {});
+    report.arena_bytes_after = micro_arena_bytes(model_.document, indexed);
     report.tensors = std::move(packed.tensors);
     report.constant_outputs = constant_outputs_;
     if (reference_) {
@@ -137,10 +140,10 @@ class Compressor {
 
   void warn_of_gaps(const Fidelity& fidelity) const {
     if (constant_outputs_) {
-      options_.warn(
-          rq::format("the model gives the same outputs for every sample, so they cannot show what binning "
-                     "costs{}; check how they are scaled, or give others",
-                     options_.max_size ? ", and the widths were chosen by the weights alone" : ""));
+      options_.warn(rq::format(
+          "the model gives the same outputs for every sample, so they cannot show what palettizing "
+          "costs{}; check how they are scaled, or give others",
+          options_.max_size ? ", and the widths were chosen by the weights alone" : ""));
     } else if (!fidelity.unseen_classes.empty()) {
       options_.warn(rq::format(
           "the held-out samples never show {}, so the model may have lost {}{}; give samples of every class",
@@ -241,22 +244,8 @@ std::string compressed(const Bytes& file, tflite::Container container, CompressO
   report.file_bytes_before =
       is_tflite(file) ? std::ssize(file) : std::ssize(tflite::write_document(written.document));
   const bool is_plain_tflite = is_tflite(file) && !was_compressed;
-  const Document& plain = written.document;
-  std::string result = Compressor(plain, container, options).run(is_plain_tflite ? bytes : Bytes(), report);
-  std::vector<tflite::StoredConstant> packed;
-  std::set<std::string> names;
-  for (const TensorCompression& tensor : report.tensors) {
-    if (tensor.bits) names.insert(tensor.name);
-  }
-  for (tflite::StoredConstant& constant : tflite::stored_constants(plain, container)) {
-    const auto [subgraph, index] = constant.tensors.front();
-    const std::string& name = plain.subgraphs[subgraph].tensors[index].name;
-    if (constant.obstacle.empty() && names.contains(name.empty() ? rq::format("tensor_{}", index) : name))
-      packed.push_back(std::move(constant));
-  }
-  report.arena_bytes_before = micro_arena_bytes(plain, {});
-  report.arena_bytes_after = micro_arena_bytes(plain, packed);
-  return result;
+  return Compressor(std::move(written.document), container, options)
+      .run(is_plain_tflite ? bytes : Bytes(), report);
 }
 
 }  // namespace

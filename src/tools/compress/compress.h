@@ -8,6 +8,7 @@
 
 #include "formats/written_model.h"
 #include "runtime/options.h"
+#include "tools/fitting/fidelity.h"
 #include "tools/rewrite_options.h"
 #include "tools/text/table.h"
 
@@ -22,18 +23,6 @@ struct CompressOptions : RewriteOptions {
   std::optional<int64_t> max_size{};
   /// "decode" or "metadata".
   std::string format = "decode";
-};
-
-/// How close a model's outputs are to the original's.
-struct Fidelity {
-  /// Of the real values, for the output that fares worst. Infinite if nothing differs.
-  double snr_db = 0;
-  /// How often the largest score keeps its place, in the first output that is a list of scores, if one is.
-  std::optional<double> top1_agreement{};
-  /// The length of that list, and the classes that the original chose for no sample. The agreement says
-  /// nothing of those.
-  int64_t classes = 0;
-  std::vector<int64_t> unseen_classes{};
 };
 
 struct TensorCompression {

@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "base/integers.h"
-#include "tools/compare/structure.h"
-#include "tools/compress/fitting/clustering.h"
-#include "tools/compress/fitting/error_feedback.h"
+#include "tools/fitting/clustering.h"
+#include "tools/fitting/error_feedback.h"
+#include "tools/graph_queries.h"
 
 namespace rq::compression {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "ir/indexing.h"
-#include "tools/compress/activation_cache.h"
-#include "tools/compress/fitting/moments.h"
+#include "tools/fitting/activation_cache.h"
+#include "tools/fitting/moments.h"
 
 namespace rq::compression {
 

@@ -24,23 +24,13 @@ WeightBytes weight_bytes_of(const Compression& compression) {
   return bytes;
 }
 
-std::string snr_text(const Fidelity& fidelity) {
-  return fidelity.snr_db == INFINITY ? "exact" : rq::format("{:.1f} dB", fidelity.snr_db);
-}
+std::string snr_text(const Fidelity& fidelity) { return decibels_in_words(fidelity.snr_db); }
 
-std::string percent_text(std::optional<double> share) {
-  return share ? rq::format("{:.1f}%", 100 * *share) : "";
-}
+std::string percent_text(std::optional<double> share) { return share ? share_rounded_down(*share) : ""; }
 
 /// The agreement of the model as a whole, which needs a sample of every class unless no value changed.
 std::optional<double> full_agreement(const Fidelity& fidelity, bool is_lossless) {
   return is_lossless || fidelity.unseen_classes.empty() ? fidelity.top1_agreement : std::nullopt;
-}
-
-/// Converters name a tensor after every node that was fused into it, and the last is the most telling.
-std::string short_name(const std::string& name) {
-  constexpr size_t longest = 48;
-  return name.size() <= longest ? escape(name) : "..." + escape(name.substr(name.size() - longest + 3));
 }
 
 std::string compressed_tensor_table(const Compression& compression, Style style) {
@@ -59,7 +49,7 @@ std::string compressed_tensor_table(const Compression& compression, Style style)
   for (const TensorCompression& tensor : compression.tensors) {
     if (!tensor.bits) continue;
     has_rows = true;
-    table.add({short_name(tensor.name), rq::format("{}{}", tensor.dtype, tensor.shape),
+    table.add({brief_name(tensor.name), rq::format("{}{}", tensor.dtype, tensor.shape),
                rq::format("{}", *tensor.bits), grouped(tensor.bytes_before), grouped(tensor.bytes_after),
                tensor.lossy ? "binned" : "exact", tensor.fidelity ? snr_text(*tensor.fidelity) : "",
                tensor.fidelity && has_top1 ? percent_text(tensor.fidelity->top1_agreement) : ""});

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tools/compare/structure.h"
 #include "tools/compress/budget.h"
-#include "tools/compress/fidelity.h"
+#include "tools/fitting/fidelity.h"
+#include "tools/graph_queries.h"
 
 namespace rq::compression {
 namespace {

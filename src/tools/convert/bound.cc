@@ -8,7 +8,7 @@
 #include "ops/math/softmax.h"
 #include "ops/math/top_k.h"
 #include "ops/math/unary.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 
 namespace rq {
 namespace {
@@ -16,8 +16,6 @@ namespace {
 constexpr double bound_on_one_value = 0.5;
 constexpr double bound_on_root_mean_square = 0.15;
 constexpr double bound_on_changed_choices = 0.1;
-
-bool is_narrow_integer(const Type& type) { return is_integer(type.dtype) && bits_of(type.dtype) <= 16; }
 
 double steps_in(const Type& type) {
   const IntegerRange range = range_of(type.dtype);
@@ -44,7 +42,7 @@ bool is_choice(const Graph& graph, ValueId value) {
 /// In real numbers, or 0 if the graph does not say.
 double real_range_of(const Graph& graph, ValueId value) {
   const Type& type = graph.type(value);
-  if (is_narrow_integer(type) && type.quantization.is_per_tensor())
+  if (is_narrow_integer(type.dtype) && type.quantization.is_per_tensor())
     return steps_in(type) * std::abs(type.quantization.scale());
   const Node* node = graph.producer(value);
   if (node == nullptr) return 0;
@@ -63,7 +61,7 @@ OutputDifference tally_for_output(const Graph& graph, size_t index) {
   const std::vector<ValueId> forms = forms_of(graph, port.value);
   OutputDifference output{.name = port.name};
   output.holds_choices = std::ranges::any_of(forms, [&](ValueId form) { return is_choice(graph, form); });
-  if (is_narrow_integer(type)) output.declared_range = steps_in(type);
+  if (is_narrow_integer(type.dtype)) output.declared_range = steps_in(type);
   for (const ValueId form : forms) {
     if (is_float(type.dtype) && output.declared_range == 0)
       output.declared_range = real_range_of(graph, form);

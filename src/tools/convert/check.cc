@@ -28,7 +28,7 @@ void add_differences(OutputDifference& total, const ConstView& original, const C
   require(original.extents() == written.extents(), "output {} has shape {} instead of {}", quote(total.name),
           written.extents(), original.extents());
   const auto shift = static_cast<double>(shift_between(written.dtype(), original.dtype()));
-  total.in_steps = is_integer(original.dtype()) && bits_of(original.dtype()) <= 16;
+  total.in_steps = is_narrow_integer(original.dtype());
   total.values += original.size();
   for (int64_t i = 0; i < original.size(); ++i) {
     const double expected = original.number(i);

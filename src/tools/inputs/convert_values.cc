@@ -116,7 +116,7 @@ Converted convert_values(const Tensor& data, const Type& encoding, Values values
 
   // Nobody has 8- or 16-bit integers by default. They were quantized for something else, or are pixels that
   // still need scaling, so the same numbers as floats would be wrong.
-  const bool narrow_integers = is_integer(from.dtype()) && bits_of(from.dtype()) <= 16;
+  const bool narrow_integers = is_narrow_integer(from.dtype());
   if (narrow_integers && is_float(type.dtype) && values == Values::by_type)
     fail("expected {} data, found {}", type.dtype, from.dtype());
   return {Tensor::make(type, [&](const View& to) {

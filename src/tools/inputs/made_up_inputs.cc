@@ -16,7 +16,11 @@ std::optional<std::vector<Extents>> assumed_input_shapes(const Model& model) {
 
 Graph graph_for_assumed_inputs(const Model& model) {
   const std::optional<std::vector<Extents>> shapes = assumed_input_shapes(model);
-  return shapes ? model.specialized(*shapes) : model.graph();
+  try {
+    return shapes ? model.specialized(*shapes) : model.graph();
+  } catch (const Error&) {  // The shapes are only a guess, and the model may need a larger batch.
+    return model.graph();
+  }
 }
 
 Type assumed_type(const PortInfo& input) {

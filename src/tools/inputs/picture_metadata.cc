@@ -12,12 +12,6 @@ namespace {
 
 constexpr const char* metadata_source = "the model's metadata";
 
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
-
 /// ONNX's keys and values may be in either case.
 const MetadataEntry* entry_named(std::span<const MetadataEntry> metadata, std::string_view name) {
   const auto found = std::find_if(metadata.begin(), metadata.end(), [&](const MetadataEntry& entry) {

@@ -82,7 +82,8 @@ std::string board_differences_in_words(const std::vector<BoardDifference>& diffe
   return text;
 }
 
-int64_t planned_arena_bytes(const std::shared_ptr<const Model>& model) {
+/// Empty if the model refuses the made-up inputs.
+std::optional<int64_t> planned_arena_bytes(const std::shared_ptr<const Model>& model) {
   // Only a small input is likely to decide a shape. A large one stays zero, and its pages untouched.
   constexpr int64_t most_filled_bytes = 64 << 10;
   std::vector<Tensor> tensors;
@@ -94,7 +95,11 @@ int64_t planned_arena_bytes(const std::shared_ptr<const Model>& model) {
   std::vector<Input> inputs(tensors.size());
   std::transform(tensors.begin(), tensors.end(), inputs.begin(), Input::of);
   Context context(model);
-  context.bind(inputs);
+  try {
+    context.bind(inputs);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
   return context.arena_bytes();
 }
 
@@ -126,8 +131,8 @@ std::string port_table(const Inspection& inspection, Style style) {
 Inspection inspect(const std::shared_ptr<const Model>& model) {
   Inspection inspection{model->format(), backend_in_use(*model), model->inputs(), model->outputs(),
                         model->states()};
-  inspection.weight_bytes = stored_weight_bytes(with_regions_laid_open(model->graph()));
-  const Graph graph = with_regions_laid_open(graph_for_assumed_inputs(*model));
+  inspection.weight_bytes = stored_weight_bytes(with_regions_flattened(model->graph()));
+  const Graph graph = with_regions_flattened(graph_for_assumed_inputs(*model));
   inspection.operators = operator_uses(graph);
   inspection.coverage = coverage_of(graph);
   inspection.large_biases = large_biases(graph);
@@ -137,8 +142,8 @@ Inspection inspect(const std::shared_ptr<const Model>& model) {
   if (assumed_input_shapes(*model)) {
     int64_t macs = 0;
     for (const OperatorUse& use : inspection.operators) macs = checked_add(macs, use.macs);
-    inspection.macs = macs;
     inspection.arena_bytes = planned_arena_bytes(model);
+    if (inspection.arena_bytes) inspection.macs = macs;
   }
   return inspection;
 }
@@ -153,7 +158,7 @@ std::string to_text(const Inspection& inspection, Style style) {
   const bool open_batch = std::any_of(inspection.inputs.begin(), inspection.inputs.end(),
                                       [](const PortInfo& input) { return !input.type.shape.is_static(); });
   const std::string batch = open_batch ? ", for a batch of 1" : "";
-  const std::string unknown = "unknown until --shape fixes the inputs";
+  const std::string unknown = open_batch ? "unknown until --shape fixes the inputs" : "depends on the data";
   const std::optional<double> share = inspection.coverage.integer_share;
   Table totals{{""}, {""}};
   totals.add({"format", escape(inspection.format)});

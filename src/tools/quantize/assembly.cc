@@ -33,7 +33,7 @@ class Assembler {
 
  private:
   ValueId dequantized(ValueId integers, const Origins& origins) {
-    const ValueId real = Builder(graph_, origins).add(ops::Dequantize{.opens_unit = true}, {integers});
+    const ValueId real = Builder(graph_, origins).add(ops::Dequantize{.opens_group = true}, {integers});
     encodings_[real] = graph_.type(integers).encoding();
     return real;
   }
@@ -90,7 +90,9 @@ class Assembler {
 
   ValueId output_for(const Port& output) {
     const bool is_float = source_.type(output.value).dtype == DType::f32;
-    if (!scheme_.has_integer_io || !is_float) return copy_[output.value];
+    // In ONNX a scale belongs to the node that quantizes, and a constant has none.
+    const bool can_have_scale = scheme_.for_tflite || !source_[output.value].constant;
+    if (!scheme_.has_integer_io || !is_float || !can_have_scale) return copy_[output.value];
     return quantized(output.value, encoding_at(output.value, scheme_.base_activation_bits),
                      {{output.name, "output"}});
   }

@@ -2,7 +2,7 @@
 
 #include "base/interrupt.h"
 #include "ops/nn/gemm.h"
-#include "tools/compress/activation_cache.h"
+#include "tools/fitting/activation_cache.h"
 
 namespace rq::quantizing {
 namespace {
@@ -47,23 +47,23 @@ CalibratedModel::CalibratedModel(Graph graph, const Scheme& scheme, const Calibr
 void CalibratedModel::observe(Progress progress) {
   if (!scheme_.has_fixed_scales()) return;
   histograms_ = observe_values(graph_, placer_, *data_, pool_, progress);
-  unlike_joins_ = unlike_joins(graph_, histograms_);
+  mixed_range_concats_ = mixed_range_concats(graph_, histograms_);
 }
 
-std::vector<NodeId> CalibratedModel::float_joins(const Recipe& recipe) const {
-  const Placement placement = placer_.place(recipe.precisions, unlike_joins_);
+std::vector<NodeId> CalibratedModel::float_concats(const Recipe& recipe) const {
+  const Placement placement = placer_.place(recipe.precisions, mixed_range_concats_);
   std::vector<NodeId> joins;
-  std::ranges::copy_if(unlike_joins_, std::back_inserter(joins),
+  std::ranges::copy_if(mixed_range_concats_, std::back_inserter(joins),
                        [&](NodeId id) { return !placement.is_integer[index_of(id)]; });
   return joins;
 }
 
 WeightRounder CalibratedModel::rounder_for(NodeId id, const Recipe& recipe) const {
   const Layer& layer = layers_.at(id);
-  // A tensor that is picked from another has that one's scale, which is no smaller.
-  const bool limits_bias = scheme_.has_fixed_scales() && layer.owns_weights;
-  return {graph_, layer, scheme_, scheme_.weight_bits(recipe.precisions.at(id)),
-          limits_bias ? recipe.ranges.encoding(layer.linear->input, 8).quantization.scale() : 0};
+  // An input that is picked from another tensor has that one's scale, which is no smaller.
+  return {
+      graph_, layer, scheme_, scheme_.weight_bits(recipe.precisions.at(id)),
+      scheme_.has_fixed_scales() ? recipe.ranges.encoding(layer.linear->input, 8).quantization.scale() : 0};
 }
 
 void CalibratedModel::round_weights(Recipe& recipe) const {
@@ -82,8 +82,9 @@ void CalibratedModel::fit_weights(Recipe& recipe, std::span<const Sample> sample
   // The activations are rounded, and the weights are floats that are overridden one by one.
   Scheme with_float_io = scheme_;
   with_float_io.has_integer_io = false;
-  const Assembled simulated = assemble(graph_, layers_, with_float_io,
-                                       placer_.place(recipe.precisions, unlike_joins_), recipe.ranges, {});
+  const Assembled simulated =
+      assemble(graph_, layers_, with_float_io, placer_.place(recipe.precisions, mixed_range_concats_),
+               recipe.ranges, {});
   ActivationCache original(graph_, samples, pool_.size());
   ActivationCache rounded(simulated.graph, samples, pool_.size());
   double done = 0;
@@ -110,7 +111,7 @@ void CalibratedModel::fit_weights(Recipe& recipe, std::span<const Sample> sample
 Graph CalibratedModel::quantized(const Recipe& recipe) const {
   WeightsByLayer weights = recipe.weights;
   std::erase_if(weights, [&](const auto& each) { return !is_quantized(recipe.precisions, each.first); });
-  Graph graph = assemble(graph_, layers_, scheme_, placer_.place(recipe.precisions, unlike_joins_),
+  Graph graph = assemble(graph_, layers_, scheme_, placer_.place(recipe.precisions, mixed_range_concats_),
                          recipe.ranges, weights)
                     .graph;
   graph.prune_and_sort();

@@ -15,7 +15,7 @@ struct Recipe {
 /// Its members refer to each other, so it stays where it is.
 class CalibratedModel {
  public:
-  /// `data` may be null where activations have no fixed scales. It borrows all but the graph.
+  /// `data` may be null where activations have no fixed scales. All but the graph must outlive it.
   CalibratedModel(Graph graph, const Scheme& scheme, const CalibrationData* data, ThreadPool& pool);
   CalibratedModel(const CalibratedModel&) = delete;
 
@@ -26,7 +26,7 @@ class CalibratedModel {
   /// Must come before all that follows.
   void observe(Progress progress);
   /// The concatenations that stay in float for their unlike parts.
-  std::vector<NodeId> float_joins(const Recipe& recipe) const;
+  std::vector<NodeId> float_concats(const Recipe& recipe) const;
 
   Ranges ranges(double caution) const { return {graph_, histograms_, scheme_, caution}; }
   /// Replaces the recipe's weights by the nearest integers.
@@ -46,7 +46,7 @@ class CalibratedModel {
   Layers layers_;
   Placer placer_;
   Histograms histograms_;
-  std::set<NodeId> unlike_joins_;
+  std::set<NodeId> mixed_range_concats_;
 };
 
 }  // namespace rq::quantizing

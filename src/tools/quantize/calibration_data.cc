@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "tools/compare/mask.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 
 namespace rq::quantizing {
 namespace {
@@ -13,7 +13,7 @@ bool has_nan(const Tensor& tensor) {
          std::ranges::any_of(tensor.view().as<float>(), [](float each) { return std::isnan(each); });
 }
 
-bool is_all_finite(const ConstView& view) {
+bool is_all_bounded(const ConstView& view) {
   int unbounded = 0;
   for (const float each : view.as<float>()) unbounded |= static_cast<int>(!(std::abs(each) < 1e30F));
   return unbounded == 0;
@@ -64,12 +64,12 @@ void CalibrationData::stream(const Graph& graph, Probe& probe, ThreadPool& pool,
     std::vector<uint8_t> is_finite(tensors.size());
     pool.run(std::ssize(tensors), [&](int64_t task, int /*thread*/) {
       const auto place = static_cast<size_t>(task);
-      is_finite[place] = is_all_finite(tensors[place].view()) ? 1 : 0;
+      is_finite[place] = is_all_bounded(tensors[place].view()) ? 1 : 0;
       if (is_finite[place] != 0) observe(place, tensors[place].view());
     });
     if (const auto bad = std::ranges::find(is_finite, 0); bad != is_finite.end()) {
-      fail("{}: expected finite values in {}, found NaN or infinity", escape(sample.name),
-           quote(comparing::name_of(graph, probe.shown()[bad - is_finite.begin()])));
+      fail("{}: expected finite values in {}, found NaN or infinity, or a magnitude of 1e30 or more",
+           escape(sample.name), quote(comparing::name_of(graph, probe.shown()[bad - is_finite.begin()])));
     }
     progress(static_cast<double>(++done) / static_cast<double>(calibration_count()));
   };

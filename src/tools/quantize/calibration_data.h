@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/thread_pool.h"
-#include "tools/compress/samples.h"
+#include "tools/fitting/samples.h"
 
 namespace rq::quantizing {
 

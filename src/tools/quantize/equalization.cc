@@ -257,7 +257,7 @@ std::vector<ChannelScaling> plan_equalization(const Graph& graph, const Layers& 
       const double cap =
           producer != nullptr && producer->op.is<ops::Clip>() ? producer->op.clamp()->max : INFINITY;
       if (!rounded.contains(value) && std::isinf(cap)) continue;
-      tensors.push_back({value, axis, placer.functions().telling_interval(value), cap,
+      tensors.push_back({value, axis, placer.functions().unsaturated_interval(value), cap,
                          std::vector<Interval>(group.channels, {0, 0})});
     }
     starts.push_back(tensors.size());

@@ -57,15 +57,17 @@ bool Functions::is_read_outside(ValueId value) const {
          });
 }
 
-Interval Functions::telling_interval(ValueId value) const {
+Interval Functions::unsaturated_interval(ValueId value) const {
   if (is_read_outside(value) || arguments_[index_of(value)] != ValueId::none) return {};
   const std::vector<float> points = trial_arguments();
   const Tensor arguments = Tensor::list(points);
   Graph function;
   std::map<ValueId, ValueId> copies = {{value, function.add_input("x", arguments.type())}};
-  for (size_t index = 0; index < graph_.node_count(); ++index) {
-    const Node& node = graph_[static_cast<NodeId>(index)];
+  std::set<NodeId> waiting(graph_[value].readers.begin(), graph_[value].readers.end());
+  while (!waiting.empty()) {
+    const Node& node = graph_[waiting.extract(waiting.begin()).value()];
     if (argument_of(node) != value) continue;
+    waiting.insert(graph_[node.result()].readers.begin(), graph_[node.result()].readers.end());
     std::vector<ValueId> operands = node.operands;
     for (ValueId& operand : operands) {
       const Tensor* single = graph_.constant(operand);

@@ -30,8 +30,9 @@ class Functions {
   /// Whether a node outside the run, or the caller, reads it.
   bool is_read_outside(ValueId value) const;
 
-  /// Beyond it, the value's readers give what they give at its ends: -3 and up for a hard swish.
-  Interval telling_interval(ValueId value) const;
+  /// The interval outside which the value's readers saturate, so that clipping to it changes nothing. For a
+  /// hard swish it is -3 to infinity.
+  Interval unsaturated_interval(ValueId value) const;
 
  private:
   const Graph& graph_;

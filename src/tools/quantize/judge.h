@@ -1,13 +1,13 @@
 // Measuring a quantized graph against the float model.
 #pragma once
 
-#include "tools/compress/fidelity.h"
+#include "tools/fitting/fidelity.h"
 
 namespace rq::quantizing {
 
 class Judge {
  public:
-  /// It borrows both.
+  /// Both must outlive it.
   Judge(Probe& original, std::span<const Sample> samples, int threads)
       : reference_(original, samples), samples_(samples), threads_(threads) {}
 

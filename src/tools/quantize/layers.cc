@@ -26,7 +26,7 @@ bool is_finite_constant(const Tensor* tensor) {
          std::ranges::all_of(tensor->view().as<float>(), [](float each) { return std::isfinite(each); });
 }
 
-/// ONNX Runtime's integer convolution is then slower than its float one, and LiteRT's only if it has groups.
+/// A dynamically quantized convolution is slower than a float one in ONNX Runtime, and with groups in LiteRT.
 bool gains_without_fixed_scales(const Graph& graph, const Node& node, const Scheme& scheme) {
   if (const auto* conv = node.op.as<ops::Conv>()) return scheme.makes_hybrids() && conv->groups == 1;
   return node.op.is<ops::MatMul>() && graph.type(node.operands[ops::gemm::weights]).shape.rank() == 2;

@@ -1,8 +1,8 @@
 // The nodes that quantizing is for: convolutions, matrix products and embedding tables.
 #pragma once
 
-#include "tools/compress/fitting/linear_layer.h"
-#include "tools/compress/fitting/matrix.h"
+#include "tools/fitting/linear_layer.h"
+#include "tools/fitting/matrix.h"
 #include "tools/quantize/scheme.h"
 
 namespace rq::quantizing {

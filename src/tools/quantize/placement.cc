@@ -152,7 +152,7 @@ void Placer::make_integer(NodeId id, int bits, Placement& placement) const {
   }
 }
 
-Placement Placer::place(const Precisions& precisions, const std::set<NodeId>& unlike_joins) const {
+Placement Placer::place(const Precisions& precisions, const std::set<NodeId>& mixed_range_concats) const {
   Placement placement{std::vector<int>(graph_.node_count()), std::vector<int>(graph_.value_count()),
                       std::vector<bool>(graph_.node_count())};
   if (!scheme_.has_fixed_scales()) return placement;
@@ -174,7 +174,7 @@ Placement Placer::place(const Precisions& precisions, const std::set<NodeId>& un
     if (scheme_.is_whole && node.op.is<ops::ArgExtreme>())
       wanted[index_of(node.operands[0])] = std::max(wanted[index_of(node.operands[0])], WantedBy::output);
     if (bits == 0 || (claim == WantedBy::nobody && !layers_.contains(id))) continue;
-    if (claim == WantedBy::layer || !unlike_joins.contains(id)) make_integer(id, bits, placement);
+    if (claim == WantedBy::layer || !mixed_range_concats.contains(id)) make_integer(id, bits, placement);
     for (const ValueId read : node.reads()) wanted[index_of(read)] = std::max(wanted[index_of(read)], claim);
   }
   for (const Port& input : graph_.inputs()) {

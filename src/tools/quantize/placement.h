@@ -30,13 +30,14 @@ struct Placement {
 
 class Placer {
  public:
-  /// `masked_inputs` are those of the graph that hold a mask. It borrows the others.
+  /// `masked_inputs` are those of the graph that hold a mask. The others must outlive it.
   Placer(const Graph& graph, const Layers& layers, const Scheme& scheme,
          const std::set<ValueId>& masked_inputs);
 
   const Functions& functions() const { return functions_; }
-  /// A layer that is not in `precisions` stays in float. `unlike_joins` stay there unless a layer reads them.
-  Placement place(const Precisions& precisions, const std::set<NodeId>& unlike_joins = {}) const;
+  /// A layer that is not in `precisions` stays in float. `mixed_range_concats` stay there unless a layer
+  /// reads them.
+  Placement place(const Precisions& precisions, const std::set<NodeId>& mixed_range_concats = {}) const;
   /// Every value that is rounded under some choice of precisions, but for constants.
   std::vector<ValueId> rounded_values() const;
 

@@ -2,16 +2,16 @@
 
 #include <cmath>
 
-#include "base/cores.h"
 #include "base/files.h"
 #include "ir/regions.h"
 #include "ops/composer.h"
 #include "ops/nn/matmul.h"
 #include "runtime/normalized_model.h"
-#include "tools/compare/structure.h"
+#include "runtime/options.h"
 #include "tools/convert/to_tflite.h"
 #include "tools/convert/writing.h"
 #include "tools/explain.h"
+#include "tools/graph_queries.h"
 #include "tools/own_inputs.h"
 #include "tools/quantize/folding.h"
 #include "tools/quantize/judge.h"
@@ -28,8 +28,6 @@ Scheme scheme_for(const std::string& output, const QuantizeOptions& options) {
   require(format.has_value(), "expected an output that ends in .onnx or .tflite, found {}", quote(output));
   require(options.weights == 8 || options.weights == 4, "expected weights of 8 or 4 bits, found {}",
           options.weights);
-  require(options.threads >= 0 && options.threads <= limits::threads, "expected 0 to {} threads, found {}",
-          limits::threads, options.threads);
   require(std::isfinite(options.min_snr.value_or(0)), "expected a finite SNR, found {}",
           options.min_snr.value_or(0));
   Scheme scheme{.base_weight_bits = static_cast<int>(options.weights),
@@ -60,7 +58,7 @@ void require_float_model(const Graph& graph) {
     const Node& node = graph[id];
     const bool has_integers = std::ranges::any_of(node.reads(), [&](ValueId read) {
       const Type& type = graph.type(read);
-      const bool is_small = is_integer(type.dtype) && bits_of(type.dtype) <= 16;
+      const bool is_small = is_narrow_integer(type.dtype);
       return is_small &&
              (graph[read].constant ? node.op.kind() == Kind::conversion || node.op.role(1) == Role::weights
                                    : node.op.kind() == Kind::gemm);
@@ -125,7 +123,7 @@ class Quantizer {
       : options_(options),
         scheme_(scheme_for(output, options)),
         target_(options.target.empty() ? nullptr : make_target(options.target)),
-        pool_(options.threads > 0 ? options.threads : available_cores()),
+        pool_(thread_count_for(options.threads)),
         report_{.files = {.input = input, .output = output, .target = target_ ? target_->name() : ""},
                 .weights = options.weights,
                 .activations = options.activations} {}
@@ -156,7 +154,7 @@ class Quantizer {
     report_.files.input_format = model_.format;
     normalize_model(model_, options_.shapes);
     model_.open_axes.reset();
-    // Past that, the weights are in other files.
+    // A file of under a quarter of its weights keeps them in external data, so they are added.
     const int64_t weights = constant_bytes(model_.graph);
     report_.input_bytes = std::ssize(file) < weights / 4 ? std::ssize(file) + weights : std::ssize(file);
     for (const std::string& warning : std::exchange(model_.warnings, {})) options_.warn(warning);
@@ -225,7 +223,7 @@ class Quantizer {
 
   void require_separate_outputs(const SearchResult& found) const {
     if (!scheme_.has_integer_io) return;
-    for (const NodeId id : found.model->float_joins(found.recipe)) {
+    for (const NodeId id : found.model->float_concats(found.recipe)) {
       fail(
           "{} joins values of very different sizes, such as boxes and scores, which one integer output would "
           "erase; "

@@ -7,7 +7,7 @@
 #include "ops/math/softmax.h"
 #include "ops/math/unary.h"
 #include "ops/tensor/concat.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 #include "tools/quantize/graph_copy.h"
 
 namespace rq::quantizing {
@@ -23,7 +23,7 @@ Interval extremes_of(std::span<const float> values) {
 }
 
 /// What a value's readers can tell apart, for each of `gains` in turn over runs of `run` elements.
-struct TellingBounds {
+struct SaturationBounds {
   Interval interval{};
   std::vector<float> gains = {1};
   int trailing_axes = 0;
@@ -47,17 +47,17 @@ struct TellingBounds {
 };
 
 /// It looks past a positive factor for each channel, as an equalization leaves one.
-TellingBounds telling_bounds(const Graph& graph, const Functions& functions, ValueId value) {
+SaturationBounds telling_bounds(const Graph& graph, const Functions& functions, ValueId value) {
   const Node* next = graph.sole_reader(value);
   const auto* binary = next != nullptr ? next->op.as<ops::Binary>() : nullptr;
   const Tensor* gains = binary != nullptr && binary->function == ops::BinaryFunction::mul
                             ? float_constant(graph, next->operands[1])
                             : nullptr;
-  if (gains == nullptr || functions.contains(*next)) return {functions.telling_interval(value)};
+  if (gains == nullptr || functions.contains(*next)) return {functions.unsaturated_interval(value)};
   const ConstView view = gains->view();
   const bool is_column = view.extents()[0] == view.size() && graph.type(value) == graph.type(next->result());
   if (!is_column || !(std::ranges::min(view.as<float>()) > 0)) return {};
-  return {functions.telling_interval(next->result()), view.floats(), view.rank() - 1};
+  return {functions.unsaturated_interval(next->result()), view.floats(), view.rank() - 1};
 }
 
 /// The largest of some scores decides the answer, however rarely one is so large.
@@ -147,7 +147,7 @@ Histograms observe_values(const Graph& graph, const Placer& placer, const Calibr
   const std::vector<ValueId> values = placer.rounded_values();
   if (values.empty()) return {};
   Histograms histograms;
-  std::vector<TellingBounds> bounds;
+  std::vector<SaturationBounds> bounds;
   for (const ValueId value : values) {
     histograms[value];
     bounds.push_back(telling_bounds(graph, placer.functions(), value));
@@ -162,7 +162,7 @@ Histograms observe_values(const Graph& graph, const Placer& placer, const Calibr
   return histograms;
 }
 
-std::set<NodeId> unlike_joins(const Graph& graph, const Histograms& histograms) {
+std::set<NodeId> mixed_range_concats(const Graph& graph, const Histograms& histograms) {
   constexpr float widest_ratio = 8;
   std::set<NodeId> joins;
   for (const NodeId id : graph.nodes()) {

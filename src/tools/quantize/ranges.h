@@ -28,12 +28,12 @@ class Histogram {
 
 using Histograms = std::map<ValueId, Histogram>;
 
-/// Values that their readers cannot tell apart count as the nearest that they can.
+/// A value on which its readers saturate is counted at the edge of the range in which they do not.
 Histograms observe_values(const Graph& graph, const Placer& placer, const CalibrationData& data,
                           ThreadPool& pool, Progress progress);
 
 /// The concatenations whose parts are so unlike that one scale would leave some of them few levels.
-std::set<NodeId> unlike_joins(const Graph& graph, const Histograms& histograms);
+std::set<NodeId> mixed_range_concats(const Graph& graph, const Histograms& histograms);
 
 class Ranges {
  public:

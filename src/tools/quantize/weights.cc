@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ops/quant/quantize.h"
-#include "tools/compress/fitting/rounding.h"
+#include "tools/fitting/rounding.h"
 
 namespace rq::quantizing {
 namespace {

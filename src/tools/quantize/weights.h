@@ -1,7 +1,7 @@
 // A layer's weights as integers.
 #pragma once
 
-#include "tools/compress/fitting/moments.h"
+#include "tools/fitting/moments.h"
 #include "tools/quantize/layers.h"
 
 namespace rq::quantizing {

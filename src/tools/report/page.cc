@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ir/type_inference.h"
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 #include "tools/inspect/coverage.h"
 #include "tools/report/graphviz.h"
 #include "tools/report/page_files.h"

@@ -197,6 +197,11 @@ void check_report_path(const std::string& path) {
       "expected a name for the report, found {}, which is another kind of file", quote(path));
 }
 
+void write_report(const std::string& path, std::string_view html) {
+  check_report_path(path);
+  write_file(path, html);
+}
+
 std::string html_report(const std::string& path, const std::shared_ptr<const Model>& model,
                         const Inspection& inspection, ReportNote note) {
   using namespace report;

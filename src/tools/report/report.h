@@ -17,6 +17,9 @@ using ReportNote = const std::function<void(const std::string&)>&;
 /// the report's name was forgotten, that is the user's model.
 void check_report_path(const std::string& path);
 
+/// Checks the path again, since the command may have written its model there by now.
+void write_report(const std::string& path, std::string_view html);
+
 /// Each runs the model a few times, to time its layers. `path` gives the title.
 std::string html_report(const std::string& path, const std::shared_ptr<const Model>& model,
                         const Inspection& inspection, ReportNote note);

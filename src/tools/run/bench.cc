@@ -26,13 +26,19 @@ class RepeatedRun {
  public:
   RepeatedRun(Context& context, std::span<const Tensor> tensors) : context_(context) {
     for (const Tensor& tensor : tensors) inputs_.push_back(Input::of(tensor));
-    for (const Type& type : context.bind(inputs_)) {
-      outputs_.push_back(buffers_.emplace_back(static_cast<size_t>(type.byte_count())).data());
-    }
+    const size_t count = context.model().outputs().size();
+    buffers_.resize(count);
+    outputs_.resize(count);
   }
 
-  void operator()() const {
-    context_.bind(inputs_);
+  void operator()() {
+    // An output's size may depend on the state.
+    for (size_t i = 0; const Type& type : context_.bind(inputs_)) {
+      const auto bytes = static_cast<size_t>(type.byte_count());
+      if (outputs_[i] == nullptr || buffers_[i].size() < bytes)
+        outputs_[i] = (buffers_[i] = Buffer(bytes)).data();
+      ++i;
+    }
     context_.run(outputs_);
   }
 
@@ -87,7 +93,8 @@ Benchmark bench(Context& context, std::span<const Tensor> inputs, const BenchOpt
   constexpr double least_runs = 5;
   constexpr int64_t most_profiled_runs = 200;
 
-  const RepeatedRun run(context, inputs);
+  RepeatedRun repeated(context, inputs);
+  const auto run = [&] { repeated(); };
   for (double spent = 0; spent < warm_up_seconds;) spent += seconds_taken(run);
 
   Benchmark result{backend_in_use(context.model()), context.model().options().threads, context.arena_bytes()};

@@ -55,6 +55,8 @@ std::string grouped(int64_t count) {
 
 std::string share_rounded_down(double share) { return rq::format("{:.1f}%", std::floor(share * 1000) / 10); }
 
+std::string decibels_in_words(double snr) { return snr == INFINITY ? "exact" : rq::format("{:.1f} dB", snr); }
+
 /// A converter that fuses nodes joins their names with semicolons. The end of a long name tells it apart.
 std::string brief_name(std::string_view name) {
   constexpr size_t longest = 44;

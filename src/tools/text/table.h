@@ -47,6 +47,9 @@ std::string grouped(int64_t count);
 /// "99.9%" for anything just short of 1, so that "100.0%" means all of it.
 std::string share_rounded_down(double share);
 
+/// "31.6 dB", or "exact" where there is no noise.
+std::string decibels_in_words(double snr);
+
 /// A node's or a tensor's name, escaped and short enough for a table.
 std::string brief_name(std::string_view name);
 

@@ -107,7 +107,7 @@ TEST(ProductUnits, ClipBecomesAClamp) {
 
 TEST(ProductUnits, ARunTimeBoundIsNotAbsorbed) {
   const Graph result = normalized("input %top: f32[]\n" + with_clip("max=%top", "u8<0.7:128>"), 1);
-  EXPECT_THAT(op_names(result), ElementsAre("conv", "dequantize", "clip", "quantize"));
+  EXPECT_THAT(op_names(result), ElementsAre("conv", "quantize", "binary"));
   EXPECT_TRUE(first<ops::Conv>(result).clamp.is_open());
 }
 

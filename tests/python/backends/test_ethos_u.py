@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import requant
+from support.onnx_models import parsed
 from support.suite import ROOT, SLOW
 from support.tflite_cases import CASES
 from support.tflite_models import ModelBuilder, RandomModel, Spec, options, run_micro, schema
@@ -129,3 +130,30 @@ def test_an_onnx_model_is_judged_like_the_file_that_it_converts_to(tmp_path):
     report = requant.explain(tmp_path / "digits.onnx", "ethos-u55")
     assert report["offloaded_share"] == 1
     assert left_on_cpu(ROOT / "examples/digits/digits.tflite", "ethos-u55", tmp_path) == {}
+
+
+@pytest.mark.parametrize(
+    ("shape", "node"),
+    [
+        ((1, 4, 8), "k = DequantizeLinear(w, s, z) b = ConvTranspose<strides = [2]>(a, k)"),
+        ((1, 4, 300), "b = MaxPool<kernel_shape = [300]>(a)"),
+        (
+            (1, 4, 8, 8),
+            'b = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(a, , twice)',
+        ),
+    ],
+)
+def test_an_onnx_model_is_judged_as_it_will_be_written(shape, node, tmp_path):
+    constants = {
+        "s": np.float32(0.1),
+        "z": np.int8(0),
+        "w": np.ones((4, 4, 3), np.int8),
+        "twice": np.float32([1, 1, 2, 2]),
+    }
+    nodes = f"a = DequantizeLinear(x, s, z) {node} y = QuantizeLinear(b, s, z)"
+    (tmp_path / "model.onnx").write_bytes(
+        parsed(nodes, {"x": np.zeros(shape, np.int8)}, constants).SerializeToString()
+    )
+    requant.convert(tmp_path / "model.onnx", tmp_path / "model.tflite")
+    for name in ("model.onnx", "model.tflite"):
+        assert requant.explain(tmp_path / name, "ethos-u55")["refused"] == []

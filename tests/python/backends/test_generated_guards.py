@@ -12,6 +12,9 @@ import onnx.parser
 import pytest
 
 import requant
+from support.stateful_models import handle
+from support.subgraphs import assign, call_once, read
+from support.tflite_models import ModelBuilder, Spec
 
 CLANG = shutil.which("clang-19") or shutil.which("clang")
 COMPILERS = ["gcc", pytest.param(CLANG, id="clang", marks=pytest.mark.skipif(not CLANG, reason="no Clang"))]
@@ -217,3 +220,36 @@ def test_constants_are_checked_ahead(tmp_path):
     assert "status |=" not in (tmp_path / "model.c").read_text()
     firmware = Firmware(model_of(text % 0), tmp_path).load()
     assert firmware.run() == firmware.macro("DIVISION_BY_ZERO")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(float[0,3] x) => (uint8[0,3] y, float s, uint8 z) { y, s, z = DynamicQuantizeLinear(x) }",
+        "(float x) => (float y, int64[0] shape) { y = Relu(x) shape = Shape(x) }",
+    ],
+)
+def test_empty_results_compile(text, tmp_path):
+    firmware = Firmware(model_of(text), tmp_path).load()
+    firmware.assert_right(*(np.ones(port.shape, port.dtype) for port in firmware.cpu.inputs))
+
+
+def running_total():
+    model, values = ModelBuilder(), Spec("float32", [1000])
+    first = model.subgraph()
+    assign(first, handle(first, "total"), first.constant(values, np.arange(1000)))
+    call_once(model, first)
+    total = handle(model, "total")
+    model.emit("ADD", [model.input(values), read(model, total, values)], values)
+    assign(model, total, model.graph.outputs[0])
+    model.input(Spec("float32", [0]))
+    return model.build()
+
+
+def test_an_empty_input_is_not_in_a_separate_state(tmp_path):
+    Firmware(running_total(), tmp_path, separate_state=True).load()
+
+
+def test_initial_states_count_as_flash_beside_separate_weights(tmp_path):
+    with pytest.raises(requant.Error, match="bytes of flash"):
+        Firmware(running_total(), tmp_path, separate_weights=True, max_flash=1000)

@@ -12,7 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from onnx import helper
 
 from support.nnapi_mock import UnderCommand, find_mock
-from support.onnx_models import make_model, run_in_onnx_runtime
+from support.onnx_models import make_model, parsed, run_in_onnx_runtime
 from support.qdq_generator import RandomGraph
 from support.qdq_layers import steps_from_oracle
 from support.suite import slow
@@ -229,3 +229,20 @@ def test_a_network_is_within_one_step_of_cpu_at_each_layer(nnapi, run_model, cor
         np.testing.assert_array_equal(checked, whole)
         assert steps_between([whole], layers[-1:]) <= len(layers), level
         assert steps_between(run_model(apart, inputs + layers, *nnapi.flags), layers) <= 1, level
+
+
+def test_a_driver_that_failed_once_is_asked_again(nnapi, requant_cli, digits, tmp_path):
+    arguments = ("run", digits / "digits.tflite", "-i", digits / "seven.png", *nnapi.checked)
+    arguments += ("--option", f"cache={tmp_path}")
+    nnapi.reset("fail=Compilation_finish")
+    assert "fails at" in requant_cli(*arguments).stderr
+    nnapi.reset("")
+    assert "fails at" not in requant_cli(*arguments).stderr
+
+
+def test_layers_that_share_weights_share_an_operand(nnapi, run_model, monkeypatch):
+    inputs = {"x0": np.ones((1, 512), np.float32)}
+    nodes = " ".join(f"x{i + 1} = MatMul(x{i}, w)" for i in range(50))
+    model = parsed(nodes, inputs, {"w": np.eye(512, dtype=np.float32)}, outputs=["x50"])
+    monkeypatch.setenv("REQUANT_LIMITS", "memory=16MiB")
+    assert (run_model(model, inputs, *nnapi.flags, "--no-fallback")[0] == 1).all()

@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 from support.echo import echo_model, refusal
+from support.onnx_models import parsed
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
 
@@ -198,3 +199,27 @@ def test_colour_and_progress_show_only_on_a_terminal(requant_cli, requant_bin, d
 def test_a_name_cannot_control_the_terminal(requant_cli, echo):
     shown = requant_cli("inspect", echo.file("model", echo_model(**{"\x1b[2J": ("f4", [1])}))).stdout
     assert "\\x1b[2J" in shown and "\x1b" not in shown
+
+
+@pytest.mark.parametrize(
+    ("nodes", "inputs"),
+    [
+        ("y = Reshape(x, shape)", {"x": np.ones((2, 3), np.float32), "shape": np.int64([3, 2])}),
+        ("y = Reshape(batch, six)", {"batch": onnx.helper.make_tensor_value_info("batch", 1, ["n", 3])}),
+    ],
+)
+def test_inspect_describes_a_model_that_refuses_made_up_inputs(requant_cli, tmp_path, nodes, inputs):
+    onnx.save(parsed(nodes, inputs, {"six": np.int64([-1, 6])}), tmp_path / "model.onnx")
+    done = requant_cli("inspect", tmp_path / "model.onnx", "--json")
+    assert [each["name"] for each in json.loads(done.stdout)["inputs"]] == list(inputs)
+
+
+def test_any_byte_but_zero_is_true(run_model):
+    flags = np.uint8([0, 1, 255]).view(bool)
+    model = parsed("a = Cast<to = 1>(x) b = Cast<to = 1>(c)", {"x": flags}, {"c": flags}, outputs="ab")
+    assert [each.tolist() for each in run_model(model, [flags])] == [[0, 1, 1]] * 2
+
+
+def test_a_stray_argument_reaches_the_terminal_as_text(requant_cli, digits):
+    done = requant_cli("inspect", digits / "digits.tflite", "b\x1b[2J.onnx")
+    assert done.returncode == 2 and "\x1b" not in done.stderr

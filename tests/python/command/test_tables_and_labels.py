@@ -114,3 +114,18 @@ def test_labels_name_the_classes(echo, text, names):
 )
 def test_labels_that_could_be_shifted_are_refused(echo, text, cause):
     assert cause in echo.refusal(*label_arguments(echo, text))
+
+
+def test_numbers_that_alone_tell_labels_apart_stay(echo):
+    names = ["1 star", *(f"{count} stars" for count in range(2, 6))]
+    scores = echo.file("scores.npy", np.float32([[5, 4, 3, 2, 1]]))
+    echo.outputs(
+        echo_model(x=("f4", [1, 5])), "-i", scores, "--labels", echo.file("labels.txt", "\n".join(names))
+    )
+    assert [line.split("  ")[1] for line in echo.printed.splitlines()] == names
+
+
+def test_two_numbered_columns_are_data_only_among_whole_numbers(echo):
+    model = echo_model(x=("f4", [None, 2]))
+    assert "header or data" in echo.refusal_of(model, "x.csv", "0,1\n0.5,2")
+    assert_same(echo.read(model, "x.csv", "0,1\n1,0"), np.float32([[0, 1], [1, 0]]))

@@ -11,7 +11,7 @@ from onnxruntime.quantization import CalibrationDataReader, quantize_static
 
 from support.compared_models import Quantizer, node, quantized
 from support.comparing import FLOAT, RANGES, Compare, int8
-from support.onnx_models import make_model
+from support.onnx_models import make_model, parsed
 
 LOWEST = np.finfo(np.float32).min
 RANDOM = np.random.default_rng(0)
@@ -195,3 +195,9 @@ def test_rounding_needs_no_remedy_only_while_the_outputs_are_good(
     worst = compare(model, tmp_path / "b.tflite", "--values", "stored", data=x)["layers"][0]
     assert worst["cause"] == "rounding-rule"
     assert ("none is needed" not in worst["remedy"]) == is_needed
+
+
+def test_an_output_that_is_low_throughout_is_no_mask(compare):
+    inputs = {"x": np.ones((1, 1), np.float32)}
+    models = [parsed("y = Add(x, b)", inputs, {"b": np.float32(bias)}) for bias in (-2000, -900_000)]
+    assert compare(*models, data=np.ones((4, 1, 1), np.float32))["outputs"][0]["snr_db"] < -50

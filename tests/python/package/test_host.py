@@ -12,7 +12,7 @@ import pytest
 from onnx import helper
 
 import requant
-from support.onnx_models import make_model
+from support.onnx_models import make_model, parsed
 from support.suite import assert_same_bytes
 
 
@@ -77,3 +77,18 @@ def test_the_rounding_mode_changes_no_result_and_is_kept(digits):
     finally:
         libm.fesetround(0)
     assert_same_bytes(found, expected)
+
+
+def test_a_signal_handler_that_uses_the_running_model_gets_an_error():
+    nodes = "r = RandomUniform<shape = [512, 512]>() x1 = Add(r, x0) "
+    nodes += " ".join(f"x{i + 1} = MatMul(x{i}, r)" for i in range(1, 1000))
+    inputs = {"x0": np.zeros(1, np.float32)}
+    model = requant.load(parsed(nodes, inputs, outputs=["x1000"]).SerializeToString())
+    before = signal.signal(signal.SIGALRM, lambda *_: model.reset())
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+        with pytest.raises(requant.Error, match="running on this thread"):
+            model.run(inputs)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)

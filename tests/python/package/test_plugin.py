@@ -1,6 +1,7 @@
 """The execution provider, inside the real ONNX Runtime."""
 
 import json
+import os
 import subprocess
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -166,3 +167,23 @@ def test_each_node_test_that_onnx_runtime_passes_still_passes(session_of):
         except Exception as error:
             failed[case.name] = str(error)[:300]
     assert tried > 1000 and not failed
+
+
+def test_stale_shapes_and_shared_names_do_not_stop_a_run(session_of):
+    model = onnx.parser.parse_model(f"""{HEADER}
+    g (float[N, 4] x, float[N, 4] z) => (float[?, 4] y) <float[1, 4] b> {{
+      a = Concat<axis = 0>(x, z)  b = ai.onnx.ml.Binarizer(a)  y = Neg(b)
+    }}""")
+    feed = {"x": np.ones((3, 4), np.float32), "z": np.zeros((2, 4), np.float32)}
+    assert_same_bytes(session_of(model).run(None, feed), plain_session(model).run(None, feed))
+
+
+def test_partitions_share_their_threads(session_of):
+    layers = " ".join(f"a{i} = MatMul(x{i}, x0) x{i + 1} = ai.onnx.ml.Binarizer(a{i})" for i in range(12))
+    model = onnx.parser.parse_model(
+        f"{HEADER} g (float[256, 256] x0) => (float[256, 256] x12) {{ {layers} }}"
+    )
+    session = session_of(model, threads="2")
+    before = len(os.listdir("/proc/self/task"))
+    session.run(None, {"x0": np.ones((256, 256), np.float32)})
+    assert len(os.listdir("/proc/self/task")) <= before + 1

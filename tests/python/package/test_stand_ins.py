@@ -325,3 +325,21 @@ assert issubclass(InvalidArgument, requant.Error)
     )
     assert early.returncode == 0, early.stderr
     assert "ai_edge_litert was imported before install()" in late.stderr
+
+
+def test_inputs_may_differ_on_a_dimension_that_they_share_by_name(ort):
+    text = "g (float[N, 3] x, float[N, 3] z) => (float[?, 3] y) { y = Concat<axis = 0>(x, z) }"
+    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]>' + text)
+    session = ort.InferenceSession(model.SerializeToString())
+    for rows in (4, 2, 4):
+        np.testing.assert_array_equal(session.run(None, {"x": X, "z": Y[:rows]})[0], np.vstack([X, Y[:rows]]))
+
+
+def test_details_can_be_asked_for_any_number_of_times():
+    model = ModelBuilder()
+    x = model.input(Spec("float32", [1]))
+    for _ in range(4000):
+        x = apply(model, "ABS", x)
+    model.graph.outputs = [x]
+    interpreter = requant.litert.Interpreter(model_content=model.build())
+    assert [len(interpreter.get_tensor_details()) for _ in range(3)] == [4001] * 3

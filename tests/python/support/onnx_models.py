@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 MICROSOFT = "com.microsoft"
 
@@ -30,6 +30,16 @@ def one_node(op, operands, fed=(0,), outputs=1, opset=21, **attributes):
     results = [f"y{index}" for index in range(outputs)]
     node = helper.make_node(op, names, results, **attributes)
     return make_model([node], inputs, constants, results, opset), inputs
+
+
+def parsed(nodes, inputs, constants=None, dynamic=(), outputs=("y",), opset=21):
+    """`nodes` are in ONNX's textual syntax. The extents of the inputs named in `dynamic` are left open."""
+    text = f'<ir_version: 10, opset_import: ["": {opset}]> g () => () {{ {nodes} }}'
+    model = make_model(parser.parse_model(text).graph.node, inputs, constants, outputs, opset)
+    for port in model.graph.input:
+        for axis, dim in enumerate(port.type.tensor_type.shape.dim if port.name in dynamic else ()):
+            dim.dim_param = f"{port.name}{axis}"
+    return model
 
 
 def plain_session(model):

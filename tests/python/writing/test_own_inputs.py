@@ -104,3 +104,37 @@ def test_the_outputs_of_a_run_replace_its_inputs_only_on_request(requant_cli, re
     refused(*arguments, reason="sample file")
     assert requant_cli(*arguments, "--replace-input").returncode == 0
     assert np.load(folder / "output_0.npy").tolist() == [-1, -2]
+
+
+def test_separate_weights_do_not_replace_the_model(refused, folder):
+    model = (folder / "digits.tflite").rename(folder / "model.bin")
+    refused("compile", model, "-o", folder, "--separate-weights", reason="would be lost")
+
+
+def test_a_report_does_not_replace_the_model_that_was_just_written(requant_cli, folder):
+    onnx.save(
+        one_node("MatMul", [np.ones((1, 8), np.float32), np.eye(8, dtype=np.float32)])[0], folder / "in.onnx"
+    )
+    np.save(folder / "data.npy", np.linspace(-1, 1, 80, dtype=np.float32).reshape(10, 1, 8))
+    output = folder / "out.onnx"
+    done = requant_cli(
+        "quantize", folder / "in.onnx", "-o", output, "--html", output, "--data", folder / "data.npy"
+    )
+    assert "another kind of file" in done.stderr
+    onnx.load(output)
+
+
+def test_samples_are_guarded_in_a_folder_that_links_to_itself(refused, folder):
+    data = folder / "data"
+    data.mkdir()
+    np.save(data / "output_0.npy", np.load(folder / "samples.npy")[:1])
+    for index in range(4):
+        (data / f"link{index}").symlink_to(".")
+    refused("run", folder / "digits.tflite", "--data", data, "-o", data, reason="the sample file")
+
+
+def test_a_link_to_a_file_that_is_not_there_yet_is_followed(requant_cli, folder):
+    link = folder / "link.onnx"
+    link.symlink_to("target.onnx")
+    assert requant_cli("convert", folder / "digits.tflite", "-o", link).returncode == 0
+    assert link.is_symlink() and (folder / "target.onnx").is_file()

@@ -14,7 +14,7 @@ import requant
 from support import compared_models
 from support.compared_models import network, network_in_tflite, network_weights, quantized
 from support.float_models import FloatNet, detector, encoder, noise, random_network, sentences, uneven_network
-from support.onnx_models import run_in_onnx_runtime
+from support.onnx_models import parsed, run_in_onnx_runtime
 from support.suite import SLOW, model_file
 from support.tflite_cases.rare import floats, sparse_constant
 from support.tflite_models import RandomModel
@@ -359,3 +359,38 @@ def test_the_command_reports_and_keeps_its_inputs(requant_cli, tmp_path):
     before = model.read_bytes()
     assert "--replace-input" in requant_cli(*line, model).stderr
     assert model.read_bytes() == before
+
+
+ROWS = np.random.default_rng(0).normal(size=(48, 1, 8)).astype(np.float32)
+MATRIX = ROWS[:8, 0].copy()
+
+
+def test_layers_before_a_branch_are_quantized_and_measured(quantize):
+    nodes = """h = MatMul(x, w) s = ReduceSum<keepdims = 0>(x) c = Greater(s, zero)
+        y = If(c) <then_branch = t () => (float[1, 8] a) { a = Relu(h) },
+                   else_branch = e () => (float[1, 8] b) { b = Neg(h) }>"""
+    constants, bounded = {"w": MATRIX, "zero": np.float32(0)}, ROWS.clip(-1, 1)
+    with pytest.warns(requant.ModelWarning, match="stay in float"):
+        _, report = quantize(parsed(nodes, {"x": ROWS[0]}, constants), ".onnx", bounded)
+    assert report["snr_db"] > 25
+
+
+def test_shared_weights_with_a_dead_channel_leave_room_for_the_biases(quantize):
+    constants = {
+        "w": MATRIX * np.float32([1e-9] + [1] * 7),
+        "a": np.full(8, 3, "f"),
+        "b": np.full(8, 20, "f"),
+    }
+    _, report = quantize(
+        parsed("h = Gemm(x, w, a) y = Gemm(h, w, b)", {"x": ROWS[0]}, constants), ".onnx", ROWS
+    )
+    assert report["snr_db"] > 25
+
+
+def test_a_constant_output_keeps_its_values_beside_integer_ones(quantize):
+    anchors = np.float32([0.1, 2, -0.3])
+    model = parsed(
+        "y = MatMul(x, w) z = Identity(c)", {"x": ROWS[0]}, {"w": MATRIX, "c": anchors}, outputs="yz"
+    )
+    path, _ = quantize(model, ".onnx", ROWS, integer_io=True)
+    np.testing.assert_array_equal(requant.load(path).run([ROWS[0]])[1], anchors, strict=True)

@@ -16,7 +16,7 @@ using EmitterTable = OpTable<bool(EmitContext&)>;
 
 bool has_emitter(const Op& op);
 /// Whether the node is a rare form of an operator that has an emitter, which only its expansion covers.
-bool is_left_to_expansion(const Graph& graph, const Node& node);
+bool is_unrolled_recurrence(const Graph& graph, const Node& node);
 /// Throws `Unsupported` if no emitter takes the node.
 void emit(EmitContext& context);
 

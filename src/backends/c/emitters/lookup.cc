@@ -1,4 +1,4 @@
-// LUTs. A 16-bit LUT would take 128 KiB, so it is replaced by a formula that is checked against every entry.
+// LUTs. One of 16 bits takes 128 KiB, so a formula replaces it if one gives every entry exactly.
 #include "ops/quant/lookup.h"
 
 #include <bit>
@@ -107,7 +107,7 @@ bool emit_lookup(EmitContext& context) {
   const DType from = context.dtype(0);
   const DType to = context.result_element();
   const Tensor* lut = context.constant(1);
-  if (lut != nullptr && bits_of(from) == 16 && is_integer(to) && bits_of(to) <= 16) {
+  if (lut != nullptr && bits_of(from) == 16 && is_narrow_integer(to)) {
     const std::vector<int64_t> entries = lut->view().integers();
     if (emit_as_sigmoid(context, entries) || emit_interpolated(context, entries)) return true;
   }

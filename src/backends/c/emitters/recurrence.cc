@@ -11,7 +11,7 @@ namespace {
 bool emit_recurrence(EmitContext& context, const ops::Recurrence& op) {
   using enum ops::Recurrence::Operand;
   using enum ops::Recurrence::Result;
-  if (is_left_to_expansion(context.graph(), context.node())) return false;
+  if (is_unrolled_recurrence(context.graph(), context.node())) return false;
   const Extents sizes = context.result_type(sequence).extents();
   const int64_t batch = sizes[1];
   const int64_t units = sizes[2];
@@ -48,7 +48,7 @@ bool emit_recurrence(EmitContext& context, const ops::Recurrence& op) {
 
 }  // namespace
 
-bool is_left_to_expansion(const Graph& graph, const Node& node) {
+bool is_unrolled_recurrence(const Graph& graph, const Node& node) {
   const auto* op = node.op.as<ops::Recurrence>();
   return op != nullptr &&
          (graph.type(node.operands[ops::Recurrence::weights]).dtype != DType::f32 ||

@@ -92,8 +92,7 @@ bool emit_linear_resize(EmitContext& context, const ops::Resize& op) {
   if (op.mode == ops::ResizeMode::nearest || context.type(0).shape.rank() == 0) return false;
   const DType dtype = context.result_element();
   const bool is_fixed = op.mode == ops::ResizeMode::linear_fixed;
-  if (is_fixed ? !fits_int32(dtype) : dtype != DType::f32 && !(is_integer(dtype) && bits_of(dtype) <= 16))
-    return false;
+  if (is_fixed ? !fits_int32(dtype) : dtype != DType::f32 && !is_narrow_integer(dtype)) return false;
 
   const Extents in = context.extents(0);
   const Extents out = context.result_type().extents();

@@ -179,9 +179,9 @@ OpKernel batch_kernel(const char* name, const KernelContext& context, const Matr
                     context.rows_per_packing(rows));
   auto run = [=, depth = context.extents(0).back(), element_bytes = bytes_of(context.dtype(0)),
               out_row_bytes = result.back() * bytes_of(context.result().dtype),
-              a_offsets = matrix_offsets(context.extents(0), batch),
-              b_offsets = matrix_offsets(context.extents(1), batch)](const KernelCall& call, int64_t begin,
-                                                                     int64_t end, uint8_t* scratch) {
+              a_offsets = MatrixOffsets(context.extents(0), batch),
+              b_offsets = MatrixOffsets(context.extents(1), batch)](const KernelCall& call, int64_t begin,
+                                                                    int64_t end, uint8_t* scratch) {
     for_each_line(begin, end, rows, [&](int64_t item, int64_t first, int64_t last) {
       matrices.multiply({call.in(0) + (a_offsets[item] + first * depth) * element_bytes,
                          call.in(1) + b_offsets[item] * element_bytes, last - first,
@@ -214,7 +214,8 @@ std::optional<PackedEpilogue> batch_epilogue(const KernelContext& context) {
 std::optional<OpKernel> batch_matmul_kernel(const KernelContext& context) {
   if (context.node().operands.size() > 2 || context.extents(0).size() < 2 || context.extents(1).size() < 2)
     return std::nullopt;
-  if (context.extents(0).back() > longest_table || !has_short_tables(context.result())) return std::nullopt;
+  if (context.extents(0).back() > longest_table || context.result().extents().back() > longest_table)
+    return std::nullopt;
   if (context.dtype(0) == DType::f32) return batch_kernel("float gemm", context, FloatMatrices(context));
   std::optional<PackedEpilogue> blocks = batch_epilogue(context);
   if (!blocks) return std::nullopt;

@@ -13,10 +13,6 @@
 namespace rq::cpu {
 namespace {
 
-bool combines_bytes(const KernelContext& context) {
-  return context.maps(DType::u8, DType::u8) && context.dtype(1) == DType::u8;
-}
-
 using ByteTable = std::array<uint8_t, 256>;
 
 /// Returns the node's LUT, reordered so that the raw stored byte is the index.

@@ -205,7 +205,7 @@ std::optional<OpKernel> dense_kernel(const KernelContext& context, const ops::Ma
 
 std::optional<OpKernel> dynamic_matmul_kernel(const KernelContext& context) {
   using enum ops::DynamicMatMul::Operand;
-  if (!context.has(a_zero_point)) return std::nullopt;
+  if (!context.has(a_zero_point) || context.type(a_scale).element_count() != 1) return std::nullopt;
   const GemmLayer layer{.context = context,
                         .weights = b,
                         .bias = SIZE_MAX,
@@ -242,10 +242,9 @@ OpKernel float_depthwise_kernel(const GemmLayer& layer, const WindowedImage& ima
   OpKernel kernel = banded_kernel(
       "float depthwise", layer.context, image, /*fill=*/std::nullopt, float_depthwise_cycles_per_tap,
       [kernels = &layer.context.kernels(), filters, image, clamp = layer.clamp](
-          const KernelCall& call, const kernels::ImageBand& band, int64_t top) {
-        kernels->float_depthwise({band, top, -image.x.before, image.y.input, image.x.input,
-                                  filters.panels(call), static_cast<float>(clamp.min),
-                                  static_cast<float>(clamp.max)});
+          const KernelCall& call, const kernels::ImageBand& band) {
+        kernels->float_depthwise({band, -image.x.before, image.y.input, image.x.input, filters.panels(call),
+                                  static_cast<float>(clamp.min), static_cast<float>(clamp.max)});
       });
   kernel.run = [filters, bands = std::move(kernel.run)](const KernelCall& call) {
     filters.prepare(call);
@@ -264,8 +263,7 @@ std::optional<OpKernel> depthwise_kernel(const KernelContext& context, const ops
     return std::nullopt;
   // A tile is four pixels wide, so a column is laid down as a row, unless it is too long to be one band.
   constexpr int64_t longest_row = 256 << 10;
-  if (image->is_column() &&
-      WindowedImage::span(image->y, image->y.output) * image->pixel_bytes() <= longest_row &&
+  if (image->is_column() && image->y.span(image->y.output) * image->pixel_bytes() <= longest_row &&
       image->y.stride * image->y.dilation <= kernels::band_tile)
     std::swap(image->y, image->x);
   const kernels::Kernels* kernels = &context.kernels();
@@ -292,7 +290,7 @@ std::optional<OpKernel> depthwise_kernel(const KernelContext& context, const ops
   return banded_kernel("depthwise", context, *image, context.type(0).quantization.zero_point(),
                        depthwise_cycles_per_tap,
                        [kernels, joined, filters = std::move(filters), offsets = std::move(offsets)](
-                           const KernelCall&, const kernels::ImageBand& band, int64_t) {
+                           const KernelCall&, const kernels::ImageBand& band) {
                          kernels->depthwise({.band = band,
                                              .joined = joined,
                                              .weights = filters->weights.as<uint8_t>(),
@@ -303,12 +301,6 @@ std::optional<OpKernel> depthwise_kernel(const KernelContext& context, const ops
 }
 
 }  // namespace
-
-std::optional<WindowedImage> conv_image(const KernelContext& context) {
-  const auto& conv = context.op<ops::Conv>();
-  const Extents weights = context.extents(ops::gemm::weights);
-  return WindowedImage::of(context.type(0), conv.layout, conv.window, weights.slice(1, weights.size() - 1));
-}
 
 void register_conv(KernelTable& table) {
   table.add(depthwise_kernel, Priority::special);

@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "backends/cpu/copy_plan.h"
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/kernel_table.h"
-#include "backends/cpu/packing/int64_epilogue.h"
 #include "backends/cpu/tensor_parts.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/gather.h"

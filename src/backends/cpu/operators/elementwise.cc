@@ -8,12 +8,12 @@ namespace {
 /// One operand, as it would be if it were expanded to the result's shape.
 class ExpandedOperand {
  public:
-  ExpandedOperand(const KernelContext& context, size_t operand, bool stays_single)
+  ExpandedOperand(const KernelContext& context, size_t operand, bool is_scalar)
       : kernels_(&context.kernels()), bytes_(bytes_of(context.dtype(operand))) {
     const Extents result = context.result().extents();
     const int64_t count = context.type(operand).element_count();
-    is_in_place_ = stays_single || count == result.product();
-    if (stays_single) bytes_ = 0;
+    is_in_place_ = is_scalar || count == result.product();
+    if (is_scalar) bytes_ = 0;
     if (is_in_place_) return;
     walk_ = ops::StridedCopy{0, result, broadcast_strides(context.extents(operand), result)}.simplified();
     // It has only trailing axes, so the expansion is its elements over and over.
@@ -203,12 +203,12 @@ OpKernel block_kernel(std::string_view name, const KernelContext& context, doubl
 
 OpKernel block_kernel(std::string_view name, const KernelContext& context, double cycles_per_element,
                       std::function<void(const BlockOperands&, uint8_t*, int64_t, uint8_t*)> compute,
-                      int64_t scratch_bytes, uint64_t singles) {
+                      int64_t scratch_bytes, uint64_t scalars) {
   std::vector<ExpandedOperand> operands;
   std::vector<int64_t> rooms;
   for (size_t i = 0; context.has(i); ++i) {
     rooms.push_back(round_up(scratch_bytes, Buffer::alignment));
-    scratch_bytes = rooms.back() + operands.emplace_back(context, i, (singles >> i & 1U) != 0).room_bytes();
+    scratch_bytes = rooms.back() + operands.emplace_back(context, i, (scalars >> i & 1U) != 0).room_bytes();
   }
   auto run = [operands = std::move(operands), rooms = std::move(rooms), compute = std::move(compute),
               out_bytes = bytes_of(context.result().dtype)](const KernelCall& call, int64_t begin,

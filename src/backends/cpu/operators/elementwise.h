@@ -7,6 +7,10 @@
 
 namespace rq::cpu {
 
+inline bool combines_bytes(const KernelContext& context) {
+  return context.maps(DType::u8, DType::u8) && context.dtype(1) == DType::u8;
+}
+
 /// A few blocks of 64-bit values fit in the first-level cache, and on the stack.
 inline constexpr int64_t block_elements = 512;
 template <class T>
@@ -19,11 +23,11 @@ using BlockFunction = std::function<void(const BlockOperands&, uint8_t* out, int
 /// `broadcast_kernel` avoids those copies, but needs a loop that takes two operands as rows.
 OpKernel block_kernel(std::string_view name, const KernelContext& context, double cycles_per_element,
                       BlockFunction compute);
-/// The same, with `scratch_bytes` of its own as a last argument. `singles` has a bit for each operand of
-/// one element that it takes as it is.
+/// The same, with `scratch_bytes` of its own as a last argument. Bit i of `scalars` is set if operand
+/// i has one element, and is passed without broadcasting.
 OpKernel block_kernel(std::string_view name, const KernelContext& context, double cycles_per_element,
                       std::function<void(const BlockOperands&, uint8_t*, int64_t, uint8_t*)> compute,
-                      int64_t scratch_bytes, uint64_t singles);
+                      int64_t scratch_bytes, uint64_t scalars);
 
 /// Passes operands 0 and 1 to `combine` as rows, with axes merged to make the rows as long as possible.
 OpKernel broadcast_kernel(std::string_view name, const KernelContext& context, double cycles_per_element,

@@ -7,10 +7,10 @@
 #include <array>
 #include <cmath>
 
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/elementwise.h"
 #include "backends/cpu/operators/floats.h"
 #include "backends/cpu/operators/kernel_table.h"
-#include "backends/cpu/packing/int64_epilogue.h"
 #include "ops/fused.h"
 #include "ops/math/binary.h"
 #include "ops/math/unary.h"

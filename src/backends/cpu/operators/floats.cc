@@ -132,6 +132,8 @@ std::optional<OpKernel> layer_norm_kernel(const KernelContext& context) {
   using Norm = ops::LayerNorm;
   const int64_t columns = context.extents(Norm::x).back();
   const int64_t count = context.result().element_count();
+  // A dynamic last axis of 1 broadcasts to the length of the scale or the bias.
+  if (context.type(Norm::x).element_count() != count) return std::nullopt;
   // The default bias is -0, because adding it changes nothing, not even the sign of a zero.
   auto run = [kernels = &context.kernels(), columns, epsilon = context.floats(Norm::epsilon, 1, 0)[0],
               scales = context.floats(Norm::scale, columns, 1),

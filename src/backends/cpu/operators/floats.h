@@ -10,7 +10,7 @@
 
 namespace rq::cpu {
 
-/// For a `Unary` or a `Clip`.
+/// For a `Unary`, an `Elementary` or a `Clip`.
 std::optional<kernels::FloatUnary> float_unary_of(const Op& op);
 std::optional<kernels::FloatOperation> float_operation_of(const Op& op);
 

@@ -1,6 +1,6 @@
 #include "backends/cpu/operators/folds.h"
 
-#include "backends/cpu/packing/int64_epilogue.h"
+#include "backends/cpu/integer_types.h"
 #include "numerics/rounding.h"
 
 namespace rq::cpu {

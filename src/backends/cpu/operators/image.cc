@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "ops/nn/conv.h"
+
 namespace rq::cpu {
 namespace {
 
@@ -29,7 +31,7 @@ std::optional<WindowedImage> WindowedImage::of_planes(const Type& image, ops::La
   WindowedImage result{extents[0], extents.back(), bytes_of(image.dtype), axes[1], axes[2], axes[0]};
   // Kernels hold offsets in 32 bits. A window far larger than its image is also left to the reference kernel.
   const auto extent = [](const ops::WindowAxis& axis) {
-    return static_cast<double>(span(axis, axis.output)) +
+    return static_cast<double>(axis.span(axis.output)) +
            kernels::band_tile * static_cast<double>(std::max(axis.stride, axis.dilation));
   };
   const double rows = std::min(extent(result.y), 8 * static_cast<double>(result.y.stride + result.y.reach()));
@@ -40,7 +42,7 @@ std::optional<WindowedImage> WindowedImage::of_planes(const Type& image, ops::La
 }
 
 bool WindowedImage::has_padding() const {
-  return y.before != 0 || x.before != 0 || span(y, y.output) > y.input || span(x, x.output) > x.input;
+  return y.before != 0 || x.before != 0 || y.span(y.output) > y.input || x.span(x.output) > x.input;
 }
 
 int64_t WindowedImage::band_rows() const {
@@ -52,7 +54,7 @@ int64_t WindowedImage::band_rows() const {
 }
 
 int64_t WindowedImage::band_bytes(int64_t rows) const {
-  return span(y, rows) * padded_row_bytes() +
+  return y.span(rows) * padded_row_bytes() +
          kernels::band_tile * (x.stride * x.dilation * pixel_bytes() + kernels::widest_vector);
 }
 
@@ -62,7 +64,7 @@ void WindowedImage::pad_band(const uint8_t* image, int64_t first, int64_t last, 
   const int64_t left = std::min(x.before * pixel_bytes(), padded);
   const int64_t copied = std::min(row_bytes(), padded - left);
   const int64_t top = y.position(first, 0);
-  const int64_t rows = span(y, last - first);
+  const int64_t rows = y.span(last - first);
   uint8_t* unfilled = band;
   const int64_t end = image == nullptr ? 0 : std::min(top + rows, y.input);
   // Rows without padding between them are copied together.
@@ -77,10 +79,15 @@ void WindowedImage::pad_band(const uint8_t* image, int64_t first, int64_t last, 
   fill_elements(unfilled, band + rows * padded - unfilled, fill, element_bytes);
 }
 
-OpKernel banded_kernel(
-    std::string_view name, const KernelContext& context, const WindowedImage& image,
-    std::optional<uint32_t> fill, double cycles_per_tap,
-    std::function<void(const KernelCall&, const kernels::ImageBand&, int64_t top)> compute) {
+std::optional<WindowedImage> conv_image(const KernelContext& context) {
+  const auto& conv = context.op<ops::Conv>();
+  const Extents weights = context.extents(ops::gemm::weights);
+  return WindowedImage::of(context.type(0), conv.layout, conv.window, weights.slice(1, weights.size() - 1));
+}
+
+OpKernel banded_kernel(std::string_view name, const KernelContext& context, const WindowedImage& image,
+                       std::optional<uint32_t> fill, double cycles_per_tap,
+                       std::function<void(const KernelCall&, const kernels::ImageBand&)> compute) {
   const auto taps = static_cast<double>(context.result().element_count()) *
                     static_cast<double>(image.y.kernel * image.x.kernel + 6);
   const WorkSplit rows = context.split(image.batch * image.y.output, taps * cycles_per_tap);
@@ -102,7 +109,8 @@ OpKernel banded_kernel(
         band.out_rows = std::min(band_rows, last - first);
         band.out = call.out() + (item * image.y.output + first) * band.out_width * out_pixel_bytes;
         if (fill) image.pad_band(in, first, first + band.out_rows, *fill, scratch);
-        compute(call, band, image.y.position(first, 0));
+        band.top = image.y.position(first, 0);
+        compute(call, band);
         const int64_t start = (item * image.y.output + first) * band.out_width * image.channels;
         call.finished(start, start + band.out_rows * band.out_width * image.channels, scratch);
       }

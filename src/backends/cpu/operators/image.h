@@ -8,7 +8,7 @@
 
 namespace rq::cpu {
 
-/// Whether the axis has one position and no window, as one does that the image lacks.
+/// One position, a kernel of 1 and no padding before it. An axis that the image lacks is such an axis.
 inline bool is_single_position(const ops::WindowAxis& axis) {
   return axis.input == 1 && axis.output == 1 && axis.kernel == 1 && axis.before == 0;
 }
@@ -33,10 +33,6 @@ struct WindowedImage {
   int64_t row_bytes() const { return x.input * pixel_bytes(); }
   int64_t image_bytes() const { return y.input * row_bytes(); }
   int64_t output_pixels() const { return y.output * x.output; }
-  /// The input positions, padding included, that `outputs` successive windows cover.
-  static int64_t span(const ops::WindowAxis& axis, int64_t outputs) {
-    return (outputs - 1) * axis.stride + axis.reach();
-  }
   bool has_padding() const;
   /// Whether the windows of output rows [first, last) reach above or below the image.
   bool meets_padding(int64_t first, int64_t last) const {
@@ -45,7 +41,7 @@ struct WindowedImage {
   bool is_one_image() const { return batch == 1 && is_single_position(z); }
   bool is_column() const { return is_single_position(x); }
 
-  int64_t padded_row_bytes() const { return span(x, x.output) * pixel_bytes(); }
+  int64_t padded_row_bytes() const { return x.span(x.output) * pixel_bytes(); }
   /// How many output rows to take at a time, so that their input stays in cache but is seldom copied twice.
   int64_t band_rows() const;
   /// The scratch size for the input of `rows` output rows, including what a kernel may read past its end.
@@ -58,11 +54,10 @@ struct WindowedImage {
 /// The input of a `Conv`.
 std::optional<WindowedImage> conv_image(const KernelContext& context);
 
-/// Calls `compute` to produce each band of output rows, with the input row at which its first window starts.
-/// The band reads a copy that is padded with `fill`, or without one the image itself.
-OpKernel banded_kernel(
-    std::string_view name, const KernelContext& context, const WindowedImage& image,
-    std::optional<uint32_t> fill, double cycles_per_tap,
-    std::function<void(const KernelCall&, const kernels::ImageBand&, int64_t top)> compute);
+/// Calls `compute` to produce each band of output rows. The band reads a copy that is padded with `fill`,
+/// or without one the image itself.
+OpKernel banded_kernel(std::string_view name, const KernelContext& context, const WindowedImage& image,
+                       std::optional<uint32_t> fill, double cycles_per_tap,
+                       std::function<void(const KernelCall&, const kernels::ImageBand&)> compute);
 
 }  // namespace rq::cpu

@@ -1,6 +1,7 @@
 // Quantized elementwise operators that the 8-bit kernels do not support, mainly int16. Most work in int64.
 #include <cmath>
 
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/elementwise.h"
 #include "backends/cpu/operators/floats.h"
 #include "backends/cpu/operators/kernel_table.h"

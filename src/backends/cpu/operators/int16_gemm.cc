@@ -1,8 +1,8 @@
 // Integer convolutions and matmuls that the 8-bit kernels do not support: 16-bit operands, accumulators past
-// 32 bits, three spatial axes, computed weights, and depthwise layers with a dynamic zero point. Both
-// operands become int16.
+// 32 bits, computed weights, and depthwise layers with a dynamic zero point. Both operands become int16.
 #include <cmath>
 
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/int16_rows.h"
 #include "backends/cpu/operators/kernel_table.h"
 #include "ops/nn/accumulator.h"
@@ -21,7 +21,7 @@ struct PaddedVolume {
     double size = static_cast<double>(batch) * static_cast<double>(channels);
     double input_size = size;
     for (size_t i = 0; i < axes.size(); ++i) {
-      volume.extents[i] = (axes[i].output - 1) * axes[i].stride + axes[i].reach();
+      volume.extents[i] = axes[i].span(axes[i].output);
       size *= static_cast<double>(volume.extents[i]);
       input_size *= static_cast<double>(axes[i].input);
     }

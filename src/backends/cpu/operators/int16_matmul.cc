@@ -1,4 +1,5 @@
 // Products of two integer activations that the 8-bit kernels do not support. Both become int16.
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/int16_rows.h"
 #include "backends/cpu/operators/kernel_table.h"
 #include "backends/cpu/packing/dynamic_panels.h"
@@ -13,7 +14,7 @@ std::optional<OpKernel> int16_batch_matmul_kernel(const KernelContext& context) 
   const bool dynamic_zero_point = context.has(ops::gemm::weights_zero_point);
   if (!context.op<ops::MatMul>().transposed_b || a.size() < 2 || b.size() < 2 ||
       !Int16Input::takes(context) || context.has(ops::gemm::bias) || !storage_of(context.result().dtype) ||
-      a.back() > longest_table || !has_short_tables(context.result()) ||
+      a.back() > longest_table || context.result().extents().back() > longest_table ||
       (dynamic_zero_point &&
        (!is_8_bit(context.dtype(1)) || context.type(ops::gemm::weights_zero_point).element_count() != 1)))
     return std::nullopt;
@@ -24,9 +25,9 @@ std::optional<OpKernel> int16_batch_matmul_kernel(const KernelContext& context) 
   const WorkSplit split = context.split(batch.product() * rows,
                                         static_cast<double>(batch.product() * rows) * gemm.cycles_per_row(),
                                         context.rows_per_packing(rows));
-  auto run = [=, depth = a.back(), right = context.type(1), a_offsets = matrix_offsets(a, batch),
-              b_offsets = matrix_offsets(b, batch)](const KernelCall& call, int64_t begin, int64_t end,
-                                                    uint8_t* scratch) {
+  auto run = [=, depth = a.back(), right = context.type(1), a_offsets = MatrixOffsets(a, batch),
+              b_offsets = MatrixOffsets(b, batch)](const KernelCall& call, int64_t begin, int64_t end,
+                                                   uint8_t* scratch) {
     const auto zero_point = [&](int64_t column) {
       return dynamic_zero_point
                  ? Int16Input::read_zero_point(call, ops::gemm::weights_zero_point, right.dtype)

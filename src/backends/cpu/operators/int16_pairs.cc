@@ -2,10 +2,10 @@
 // sums and products in floats. Any other form goes through int64.
 #include <cmath>
 
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/elementwise.h"
 #include "backends/cpu/operators/kernel_table.h"
 #include "backends/cpu/packing/add_term.h"
-#include "backends/cpu/packing/int64_epilogue.h"
 #include "ops/quant/binary.h"
 
 namespace rq::cpu {

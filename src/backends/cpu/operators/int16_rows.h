@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/packing/filters.h"
 #include "backends/cpu/packing/int16_weights.h"
 #include "backends/cpu/packing/int64_epilogue.h"

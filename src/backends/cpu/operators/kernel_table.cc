@@ -37,7 +37,7 @@ OpKernel reference_kernel(const KernelContext& context) {
     for (size_t i = 0; i < results.size(); ++i) new (out + i) View(results[i], call.results[i]);
     in_context([&] { return *place; }, [&] { op.evaluate({{in, operands.size()}, {out, results.size()}}); });
   };
-  return {.name = "reference", .run = std::move(run), .shared_bytes = bytes};
+  return {.name = "reference", .run = std::move(run), .shared_bytes = bytes, .has_unknown_cost = true};
 }
 
 }  // namespace
@@ -52,7 +52,8 @@ OpKernel make_kernel(const KernelContext& context) {
 
 void expand_operators_without_kernels(Graph& graph) {
   expand_nodes(graph, [](const Node& node) {
-    // The kernels of these rely on the checks of the passes that form them, which are still to come.
+    // Later passes form these three, and check what their kernels assume. One that exists already has not
+    // been checked, so it is expanded.
     return kernel_table()[node.op].empty() ||
            node.op.is<ops::DynamicConv, ops::ChannelMean, ops::ElementwiseChain>();
   });

@@ -1,7 +1,7 @@
 // Comparisons, selects, casts and arithmetic on unquantized integers, as used for masks and indices.
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/elementwise.h"
 #include "backends/cpu/operators/kernel_table.h"
-#include "backends/cpu/packing/int64_epilogue.h"
 #include "ops/math/binary.h"
 #include "ops/math/bitwise.h"
 #include "ops/math/unary.h"
@@ -101,7 +101,7 @@ std::optional<OpKernel> integer_binary_kernel(const KernelContext& context) {
   const BinaryFunction function = context.op<ops::Binary>().function;
   const std::optional<kernels::IntegerOperation> found = integer_operation(function);
   const DType dtype = context.dtype(0);
-  const bool is_logical = function >= BinaryFunction::logical_and;
+  const bool is_logical = ops::is_logical(function);
   if (!found || !storage_of(dtype) || !(is_logical || fills_whole_bytes(dtype))) return std::nullopt;
   const std::string name = "integer " + to_text(function);
   if (!is_logical || dtype != DType::boolean) return combining_kernel(name, context, *found);
@@ -137,11 +137,13 @@ std::optional<OpKernel> int32_division_kernel(const KernelContext& context, cons
 
 std::optional<OpKernel> bitwise_kernel(const KernelContext& context, const ops::Bitwise& op) {
   using enum kernels::IntegerOperation;
-  if (op.function > ops::BitwiseFunction::bit_xor || !storage_of(context.dtype(0)) ||
-      !fills_whole_bytes(context.dtype(0)))
-    return std::nullopt;
-  return combining_kernel("bitwise", context,
-                          std::array{bit_and, bit_or, bit_xor}[static_cast<size_t>(op.function)]);
+  if (!storage_of(context.dtype(0)) || !fills_whole_bytes(context.dtype(0))) return std::nullopt;
+  switch (op.function) {
+    case ops::BitwiseFunction::bit_and: return combining_kernel("bitwise", context, bit_and);
+    case ops::BitwiseFunction::bit_or: return combining_kernel("bitwise", context, bit_or);
+    case ops::BitwiseFunction::bit_xor: return combining_kernel("bitwise", context, bit_xor);
+    default: return std::nullopt;
+  }
 }
 
 /// -x is 0 - x, and |x| the larger of that and x. A sign is x bounded to -1 and 1.

@@ -1,5 +1,5 @@
-// A GEMM with packed weights, as used by convolutions and fully connected layers. Only floats may be
-// computed.
+// A GEMM with packed weights, as used by convolutions and fully connected layers. Weights of 8 bits must be
+// constant, and float ones may also be computed by the graph.
 #pragma once
 
 #include <optional>

@@ -1,7 +1,8 @@
 // Quantizing and dequantizing tensors that have a scale and a zero point for each position on an axis.
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/elementwise.h"
+#include "backends/cpu/operators/floats.h"
 #include "backends/cpu/operators/kernel_table.h"
-#include "backends/cpu/packing/int64_epilogue.h"
 #include "ops/quant/quantize.h"
 
 namespace rq::cpu {
@@ -66,11 +67,9 @@ std::optional<OpKernel> per_axis_kernel(std::string_view name, const KernelConte
 std::optional<OpKernel> per_axis_quantize_kernel(const KernelContext& context, const ops::Quantize& op) {
   const DType to = context.result().dtype;
   if (context.dtype(0) != DType::f32 || !is_narrow_integer(to)) return std::nullopt;
-  const auto rounding =
-      op.ties == ops::Ties::away ? kernels::ToInteger::ties_away : kernels::ToInteger::ties_even;
   return per_axis_kernel(
       "per-axis quantize", context, context.result(),
-      [kernels = &context.kernels(), rounding, form = integer_form({to}, op.clamp)](
+      [kernels = &context.kernels(), rounding = rounding_of(op), form = integer_form({to}, op.clamp)](
           const KernelCall& call, int64_t first, int64_t count, kernels::ElementPairs pairs) {
         kernels->quantize_each(call.in<float>() + first, pairs, rounding, form,
                                call.out() + first * form.bytes, count);

@@ -61,17 +61,15 @@ std::optional<OpKernel> max_pool_kernel(const KernelContext& context, const ops:
   if (!image) return std::nullopt;
   const kernels::Kernels* kernels = &context.kernels();
   if (context.dtype(0) == DType::f32 && pool.clamp.is_open()) {
-    return banded_kernel("float max pool", context, *image,
-                         std::bit_cast<uint32_t>(-std::numeric_limits<float>::infinity()), 0.1,
-                         [kernels](const KernelCall&, const kernels::ImageBand& band, int64_t) {
-                           kernels->float_max_pool(band);
-                         });
+    return banded_kernel(
+        "float max pool", context, *image, std::bit_cast<uint32_t>(-std::numeric_limits<float>::infinity()),
+        0.1, [kernels](const KernelCall&, const kernels::ImageBand& band) { kernels->float_max_pool(band); });
   }
   if (context.dtype(0) == DType::u8) {
     return banded_kernel(
         "max pool", context, *image, 0, 0.03,
         [kernels, range = byte_range(context.result(), pool.clamp)](
-            const KernelCall&, const kernels::ImageBand& band, int64_t) { kernels->max_pool(band, range); });
+            const KernelCall&, const kernels::ImageBand& band) { kernels->max_pool(band, range); });
   }
   const std::optional<kernels::IntegerExtreme> largest = integer_extreme(context.dtype(0), false, pool.clamp);
   if (!largest) return std::nullopt;

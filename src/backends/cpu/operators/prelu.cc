@@ -47,7 +47,7 @@ std::shared_ptr<const PackedPreluLines> pack_lines(const KernelContext& context,
 }
 
 std::optional<OpKernel> prelu_kernel(const KernelContext& context, const ops::QuantizedPrelu& op) {
-  if (!context.maps(DType::u8, DType::u8) || context.dtype(1) != DType::u8) return std::nullopt;
+  if (!combines_bytes(context)) return std::nullopt;
   const auto exact = context.packed<PackedPrelu>({"prelu"}, [&] { return pack_prelu(context, op); });
   if (!exact) return std::nullopt;
   const kernels::Kernels* kernels = &context.kernels();

@@ -123,7 +123,7 @@ class RecurrenceRun {
   RecurrenceRun(const KernelContext& context, std::shared_ptr<const Matrix> matrix)
       : kernels_(&context.kernels()),
         op_(context.op<Recurrence>()),
-        place_(describe(context.node())),
+        place_(context.place()),
         matrix_(std::move(matrix)),
         batch_(context.extents(Recurrence::projected)[1]),
         sweep_floats_(Recurrence::scratch_floats(context.extents(Recurrence::projected))) {
@@ -148,7 +148,7 @@ class RecurrenceRun {
       using enum kernels::FloatFunction;
       kernels_->float_unary(values, {function == ops::UnaryFunction::tanh ? tanh : sigmoid}, values, count);
     };
-    in_context([&] { return place_; }, [&] { op_.run({operands, results}, {multiply, apply}, scratch); });
+    in_context([&] { return *place_; }, [&] { op_.run({operands, results}, {multiply, apply}, scratch); });
   }
 
  private:
@@ -157,7 +157,7 @@ class RecurrenceRun {
 
   const kernels::Kernels* kernels_;
   Recurrence op_;
-  std::string place_;
+  std::shared_ptr<const std::string> place_;
   std::shared_ptr<const Matrix> matrix_;
   int64_t batch_;
   int64_t sweep_floats_;

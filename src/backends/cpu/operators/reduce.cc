@@ -3,9 +3,9 @@
 
 #include <cstring>
 
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/folds.h"
 #include "backends/cpu/operators/kernel_table.h"
-#include "backends/cpu/packing/int64_epilogue.h"
 #include "ops/tensor/strided.h"
 
 namespace rq::cpu {

@@ -2,9 +2,12 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/kernel_table.h"
 #include "backends/cpu/packing/int64_epilogue.h"
+#include "base/memory.h"
 
 namespace rq::cpu {
 namespace {
@@ -17,6 +20,10 @@ struct ResizedImage {
     const Extents out = context.result().extents();
     if (std::any_of(out.begin(), out.end(), [](int64_t extent) { return extent > longest_table; }))
       return std::nullopt;
+    // The kernels keep each tap in two forms.
+    constexpr int64_t tap_bytes = sizeof(ops::ResizeTap) + sizeof(kernels::BlendTap);
+    auto claim = std::make_shared<const MemoryClaim>(std::reduce(out.begin(), out.end()) * tap_bytes,
+                                                     "the taps of a resize");
     std::vector<std::vector<ops::ResizeTap>> taps(in.size());
     Axes changed;
     for (int axis = 0; axis < in.size(); ++axis) {
@@ -37,7 +44,8 @@ struct ResizedImage {
                         .in_columns = in[x],
                         .pixel_bytes = in.slice(x + 1, in.size()).product() * bytes_of(context.dtype(0)),
                         .rows = has_rows ? std::move(taps[x - 1]) : std::vector<ops::ResizeTap>(1),
-                        .columns = std::move(taps[x])};
+                        .columns = std::move(taps[x]),
+                        .claim = std::move(claim)};
   }
 
   /// The tap of an output row. Its input rows, like `row`, are counted through all the items.
@@ -58,6 +66,7 @@ struct ResizedImage {
   int64_t pixel_bytes;
   std::vector<ops::ResizeTap> rows;
   std::vector<ops::ResizeTap> columns;
+  std::shared_ptr<const MemoryClaim> claim;
 };
 
 std::vector<kernels::BlendTap> column_taps(const ResizedImage& image, int64_t channels) {
@@ -236,9 +245,10 @@ std::optional<OpKernel> nearest_resize_kernel(const KernelContext& context, cons
 }
 
 std::optional<OpKernel> linear_resize_kernel(const KernelContext& context, const ops::Resize& op) {
+  if (op.mode == ops::ResizeMode::nearest) return std::nullopt;
   const bool on_bytes = context.maps(DType::u8, DType::u8);
   std::optional<ResizedImage> image = ResizedImage::of(context);
-  if (op.mode == ops::ResizeMode::nearest || !image) return std::nullopt;
+  if (!image) return std::nullopt;
   kernels::BlendRows blend{.fraction_bits = op.fraction_bits,
                            .range = byte_range(context.result(), op.clamp)};
 

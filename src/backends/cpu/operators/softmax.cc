@@ -1,8 +1,8 @@
 // Softmax in float, by LUT, and in TFLite's fixed point.
 #include "ops/math/softmax.h"
 
+#include "backends/cpu/integer_types.h"
 #include "backends/cpu/operators/kernel_table.h"
-#include "backends/cpu/packing/int64_epilogue.h"
 #include "numerics/float_math.h"
 #include "ops/nn/fixed_point_softmax.h"
 #include "ops/quant/table_softmax.h"
@@ -96,12 +96,12 @@ OpKernel log_softmax_kernel(const KernelContext& context, int64_t length, float 
       const auto apply = [&](const float* from, FloatOperation operation, kernels::RowOperand values) {
         kernels->float_binary({{from, length}, values, out, rows, length}, operation);
       };
-      kernels->float_extremes({in, 1, 0, length, 1, 1, rows, length}, false, each_row);
+      kernels->float_arg_extreme(in, rows, length, false, peaks);
+      for (int64_t r = 0; r < rows; ++r) each_row[r] = in[r * length + peaks[r]];
       apply(in, FloatOperation::sub, {each_row, 1, false});
       if (beta != 1) apply(out, FloatOperation::mul, {&beta, 0, false});
       kernels->float_unary(out, {kernels::FloatFunction::exp}, terms, rows * length);
       // This takes the largest input's term, 1, out of the sum. If any input is NaN, so is every result.
-      kernels->float_arg_extreme(in, rows, length, false, peaks);
       for (int64_t r = 0; r < rows; ++r) terms[r * length + peaks[r]] -= 1;
       kernels->float_sum_rows(terms, rows, length, 1, each_row);
       kernels->float_unary(each_row, {kernels::FloatFunction::log1p}, each_row, rows);

@@ -23,10 +23,9 @@ class WeightOnlyKernel {
     const auto weights = static_cast<double>(depth_ * columns_);
     split_ = context.split(ceil_div(columns_, width_), weights * static_cast<double>(rows_ + 2) / 12);
 
-    const Quantization& quantization = context.type(b).quantization;
-    packed_ = context.packed<PanelsWithScales>({"weight only"}, [&] {
-      return std::make_shared<const PanelsWithScales>(
-          panels_.pack(context.stored_constant(b), context.floats(bias, columns_, -0.0F)), quantization);
+    packed_ = context.packed<Buffer>({"weight only"}, [&] {
+      return std::make_shared<const Buffer>(
+          panels_.pack(context.stored_constant(b), context.floats(bias, columns_, -0.0F)));
     });
   }
 
@@ -43,15 +42,10 @@ class WeightOnlyKernel {
   }
 
  private:
-  struct PanelsWithScales {
-    Buffer panels;
-    Quantization source;
-  };
-
   /// Whether to dequantize into scratch. With few rows, dequantizing in registers for every eight is cheaper.
   bool decodes() const { return rows_ > 24; }
   int64_t decoded_bytes() const { return 4 * (1 + depth_) * width_; }
-  kernels::WeightOnlyPanel panel(int64_t index) const { return panels_.panel(packed_->panels, index); }
+  kernels::WeightOnlyPanel panel(int64_t index) const { return panels_.panel(*packed_, index); }
 
   void multiply_in_place(const KernelCall& call, int64_t index) const {
     kernels_->weight_only_gemm({panel(index), call.in<float>(a), rows_, columns_ - index * width_,
@@ -82,7 +76,7 @@ class WeightOnlyKernel {
   int64_t decoded_panels_;
   std::vector<int32_t> offsets_;
   WorkSplit split_;
-  std::shared_ptr<const PanelsWithScales> packed_;
+  std::shared_ptr<const Buffer> packed_;
 };
 
 std::optional<OpKernel> weight_only_kernel(const KernelContext& context) {

@@ -21,7 +21,7 @@ struct PackedTerm {
   std::optional<PackedEpilogue> blocks{};
 };
 
-/// The accumulator that the sum of two terms is.
+/// The range and multiplier of the sum of two terms.
 inline Accumulator sum_of(const PackedTerm& a, const PackedTerm& b, Multiplier multiplier) {
   return {0, {a.range.min + b.range.min, a.range.max + b.range.max}, multiplier};
 }

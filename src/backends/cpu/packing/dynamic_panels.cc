@@ -41,20 +41,11 @@ void DynamicPanels::multiply_floats(const float* left, int64_t rows, const uint8
                         min, max, out, columns_});
 }
 
-bool has_short_tables(const Type& matrices) {
-  const Extents extents = matrices.extents();
-  return extents.back() <= longest_table && extents.slice(0, extents.size() - 2).product() <= longest_table;
-}
-
-std::vector<int64_t> matrix_offsets(const Extents& operand, const Extents& batch) {
+MatrixOffsets::MatrixOffsets(const Extents& operand, const Extents& batch) {
   const int batch_rank = std::max(operand.size() - 2, 0);
   const Extents strides = broadcast_strides(operand.slice(0, batch_rank), batch);
   const int64_t size = operand.slice(batch_rank, operand.size()).product();
-  std::vector<int64_t> offsets;
-  for_each_position(batch, [&](const Extents& position, int64_t) {
-    offsets.push_back(offset_of(position, strides) * size);
-  });
-  return offsets;
+  for (int axis = 0; axis < batch.size(); ++axis) loops_.append(batch[axis], strides[axis] * size);
 }
 
 }  // namespace rq::cpu

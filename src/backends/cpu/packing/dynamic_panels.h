@@ -4,6 +4,7 @@
 #include "backends/cpu/op_kernel.h"
 #include "ir/type.h"
 #include "kernels/kernels.h"
+#include "ops/tensor/strided.h"
 
 namespace rq::cpu {
 
@@ -44,11 +45,21 @@ class DynamicPanels {
   std::vector<int32_t> offsets_;  ///< Includes the spare entry that `gemm` reads.
 };
 
-/// Whether the batch size and the column count are small enough to keep a table entry for each.
-bool has_short_tables(const Type& matrices);
-
-/// For each position in `batch`, where the operand's matrix starts, in elements. Its last two axes are the
+/// For each position in a batch, where an operand's matrix starts, in elements. Its last two axes are the
 /// matrix.
-std::vector<int64_t> matrix_offsets(const Extents& operand, const Extents& batch);
+class MatrixOffsets {
+ public:
+  MatrixOffsets(const Extents& operand, const Extents& batch);
+
+  int64_t operator[](int64_t item) const {
+    int64_t offset = 0;
+    for (int axis = loops_.extents.size() - 1; axis > 0; item /= loops_.extents[axis--])
+      offset += item % loops_.extents[axis] * loops_.strides[axis];
+    return loops_.extents.empty() ? 0 : offset + item * loops_.strides[0];
+  }
+
+ private:
+  ops::MergedAxes loops_;
+};
 
 }  // namespace rq::cpu

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-#include "backends/cpu/packing/int64_epilogue.h"
+#include "backends/cpu/integer_types.h"
 #include "base/bytes.h"
 #include "base/integers.h"
 

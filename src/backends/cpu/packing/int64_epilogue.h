@@ -1,27 +1,12 @@
 // Requantizes int64 accumulators, for the operators that are built on kernels/integers.h.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "ir/arithmetic.h"
-#include "ir/type.h"
 #include "kernels/kernels.h"
 
 namespace rq::cpu {
-
-/// Empty for floats, u32 and u64.
-std::optional<kernels::IntegerType> storage_of(DType dtype);
-
-/// `element` must be one that `storage_of` accepts.
-inline kernels::Integers integers_at(const void* data, DType dtype) {
-  return {data, storage_of(dtype).value_or(kernels::IntegerType::u8)};
-}
-
-inline bool is_narrow_integer(DType dtype) { return is_integer(dtype) && bits_of(dtype) <= 16; }
-
-/// The zero point and bounds of a result.
-kernels::IntegerForm integer_form(const Type& result, const ops::Clamp& clamp);
 
 /// Supports every rounding rule and multiplier. Where the vector loop could overflow, it uses scalar code.
 class Int64Epilogue {

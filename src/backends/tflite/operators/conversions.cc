@@ -98,9 +98,6 @@ void legalize_dynamic_quantize(const NodeLegalizer& node) {
 void legalize_reinterpret(const NodeLegalizer& node) {
   const Expr x = node.operand();
   if (is_float(x.dtype()) || is_float(node.result().dtype)) return node.define_stored(node.stored_values());
-  // Only in a file that we wrote is a RESHAPE understood to change the scale, so an edited file gets a table.
-  if (node.must_be_exact() && node.is_all_regular(1) && x.type() != node.result())
-    return node.define(looked_up(x, x.constant(every_value_of(node.result()))));
   node.define(recoded(x, node.result()));
 }
 
@@ -110,6 +107,7 @@ void legalize_cast(const NodeLegalizer& node) {
   if (to == DType::bf16) unsupported("rounding to bfloat16");
   // A float16 is held as float32, but the rounding that the graph asks for stays.
   if (to == DType::f16) return node.define_stored(cast(x, to));
+  if (bits_of(to) == 4 && is_integer(x.dtype())) unsupported("a cast that wraps integers to 4 bits");
   node.define_stored(is_float(x.dtype()) && is_integer(to) ? saturated(x, node.result().dtype) : x);
 }
 

@@ -48,7 +48,11 @@ Expr binary_function(BinaryFunction function, const Expr& a, const Expr& b) {
     if (exponent == 2) return a * a;
     if (exponent == 3) return a * a * a;
   }
+  if (function == BinaryFunction::pow && b.is_constant() && !is_float(b.dtype()) &&
+      std::ranges::any_of(b.tensor().view().integers(), [](int64_t each) { return each < 0; }))
+    unsupported("a negative integer exponent");
   if (function != BinaryFunction::mod) return binary(function, a, b);
+  if (a.dtype() == DType::i32) return a - a / b * b;
   // Between magnitudes the two remainders are the same.
   const Expr dividend = unary(UnaryFunction::abs, a);
   return with_sign_of(a, binary(BinaryFunction::floor_mod, dividend, unary(UnaryFunction::abs, b)));

@@ -28,7 +28,8 @@ void legalize_max_pool(const NodeLegalizer& node) {
   const bool needs_scale = !is_float(x.dtype()) && !is_regular(x.type());
   const Expr image =
       needs_scale ? with_quantization(as_image(x), Quantization::per_tensor(1, 0)) : as_image(x);
-  const Expr lowest = image.scalar(std::numeric_limits<float>::lowest());
+  const Expr lowest = image.scalar(is_float(x.dtype()) ? -std::numeric_limits<float>::infinity()
+                                                       : std::numeric_limits<float>::lowest());
   if (plane.is_dilated()) {
     const Expr rows = largest_tap(plane.bordered(image, lowest), 1, plane.y);
     return node.define(viewed(largest_tap(rows, 2, plane.x), node.result()));
@@ -127,8 +128,8 @@ void define_unsigned_average(const NodeLegalizer& node, const Average& average, 
 }
 
 /// Says whether integer kernels can do it.
-bool defined_integer_average(const NodeLegalizer& node, const Average& average, const Expr& image,
-                             const Plane& plane) {
+bool try_integer_average(const NodeLegalizer& node, const Average& average, const Expr& image,
+                         const Plane& plane) {
   const auto& op = node.op<ops::AveragePool>();
   const Type result = node.result().encoding();
   const float ratio = image.scale() / result.quantization.scale();
@@ -169,7 +170,7 @@ void legalize_average_pool(const NodeLegalizer& node) {
   const Average average(op, plane);
   if (node.is_all_regular(1)) {
     if (node.must_be_exact() && !op.rescale) return define_unsigned_average(node, average, x);
-    if (defined_integer_average(node, average, as_image(x), plane)) return;
+    if (try_integer_average(node, average, as_image(x), plane)) return;
     node.note_float_island("AVERAGE_POOL_2D has neither these windows nor this change of scale");
   } else if (!is_float(x.dtype())) {
     node.note_irregular();

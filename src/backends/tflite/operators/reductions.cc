@@ -25,7 +25,7 @@ void legalize_reduce(const NodeLegalizer& node) {
   };
   if (!op.rescale) {
     const bool selects = op.function == ops::Reduction::max || op.function == ops::Reduction::min;
-    if (selects && as_held(x.type()) == x.type()) return node.define(reduced(x));
+    if (selects && storage_type(x.type()) == x.type()) return node.define(reduced(x));
     return node.define_stored(reduced(node.widened_values()));
   }
   // The kernel sums in 32 bits, and shifts the sum left if it is to grow.

@@ -83,7 +83,7 @@ std::optional<int64_t> misses(const ConstView& table, const ConstView& found, In
 }
 
 /// Says whether there is a builtin within one step, and without a bias.
-bool defined_as_builtin(const NodeLegalizer& node, const ops::TableCurve& curve) {
+bool try_builtin(const NodeLegalizer& node, const ops::TableCurve& curve) {
   const Expr x = node.operand();
   const Tensor table = signed_form(node.operand(1)).tensor();
   const Type y = table.type().encoding();
@@ -125,7 +125,7 @@ void legalize_lookup(const NodeLegalizer& node) {
     return node.define_moved(gathered(node.operand(1), 0, position));
   }
   const std::optional<ops::TableCurve> curve = ops::TableCurve::of(node.source_graph(), node.source());
-  if (curve && !node.must_be_exact() && node.is_all_regular(1) && defined_as_builtin(node, *curve)) return;
+  if (curve && !node.must_be_exact() && node.is_all_regular(1) && try_builtin(node, *curve)) return;
   node.define_moved(looked_up(node.operand(), node.operand(1)));
 }
 

@@ -14,7 +14,7 @@ namespace rq::onnx::writer {
 /// A tensor of the draft. `none` is an omitted input.
 enum class TensorRef : int32_t { none = -1 };
 
-/// It brought 4-bit types, and to QuantizeLinear also 16 bits and blocks.
+/// The opset that added 4-bit types, and the 16-bit and blocked forms of QuantizeLinear.
 inline constexpr int more_types_opset = 21;
 
 struct Name {
@@ -107,7 +107,7 @@ struct ModelDraft {
   /// Makes every name valid and unique.
   void settle_names();
 
-  /// The one in whose spelling nodes are written. If they need a later one, the graph is drafted again.
+  /// The opset that nodes are written for. If one needs a later opset, the whole graph is drafted again.
   int opset = 13;
   int needed_opset = 13;
   std::vector<DraftTensor> tensors{};

@@ -43,17 +43,20 @@ Quantization transposed_pairs(const Type& type, const Axes& order) {
 
 }  // namespace
 
-bool can_quantize_linear(const Type& type) { return is_integer(type.dtype) && bits_of(type.dtype) <= 16; }
+bool can_quantize_linear(const Type& type) { return is_narrow_integer(type.dtype); }
 
 bool can_dequantize_linear(const Type& type) {
   return can_quantize_linear(type) ||
          (type.dtype == DType::i32 && type.quantization.zero_point_range() == IntegerRange{});
 }
 
+Type transposed_type(const Type& type, const Axes& order) {
+  return {type.dtype, type.shape.permuted(order), transposed_pairs(type, order)};
+}
+
 Constant transposed(const Constant& constant, const Axes& order) {
   const Type& type = constant.type();
-  const Type result{type.dtype, type.shape.permuted(order), transposed_pairs(type, order)};
-  return Tensor::make(result, [&](const View& out) {
+  return Tensor::make(transposed_type(type, order), [&](const View& out) {
     ops::copy_strided(out, out.extents(), constant.view(), 0, strides_of(type.extents()).permuted(order));
   });
 }
@@ -129,9 +132,8 @@ TensorRef Emitter::clamp(TensorRef x, DType dtype, const ops::Clamp& bounds) {
   if (is_float(dtype)) {
     if (bounds.is_open()) return x;
     if (bounds == ops::Clamp{.min = 0}) return add("Relu", {x});
-    const ops::Clamp open;
-    const TensorRef low = bounds.min == open.min ? TensorRef::none : scalar(dtype, bounds.min);
-    return add("Clip", {x, low, bounds.max == open.max ? TensorRef::none : scalar(dtype, bounds.max)});
+    // A bound that is left out would be the largest finite number.
+    return add("Clip", {x, scalar(dtype, bounds.min), scalar(dtype, bounds.max)});
   }
   const IntegerRange kept = bounds.range(dtype);
   if (kept == range_of(dtype)) return x;
@@ -140,7 +142,9 @@ TensorRef Emitter::clamp(TensorRef x, DType dtype, const ops::Clamp& bounds) {
     return constant(
         Tensor::make({wide, Shape::scalar()}, [&](const View& out) { out.set_integer(0, value); }));
   };
-  return cast(add("Clip", {cast(x, dtype, wide), bound(kept.min), bound(kept.max)}), wide, dtype);
+  // The range of u64 stops short of its largest values.
+  const TensorRef high = kept.max == INT64_MAX ? TensorRef::none : bound(kept.max);
+  return cast(add("Clip", {cast(x, dtype, wide), bound(kept.min), high}), wide, dtype);
 }
 
 ScaleTensors Emitter::parameters(const Type& type) {
@@ -150,7 +154,7 @@ ScaleTensors Emitter::parameters(const Type& type) {
   const auto fill = [&](const View& out) {
     for (int64_t i = 0; i < out.size(); ++i) out.set_integer(i, pairs.zero_point(i));
   };
-  // That of int32 can only be 0.
+  // DequantizeLinear takes no zero point for int32.
   if (type.dtype != DType::i32)
     parameters.zero_point = constant(Tensor::make({type.dtype, shape}, fill), "zero_point");
   if (pairs.size() > 1) parameters.attributes.emplace_back("axis", pairs.axis());

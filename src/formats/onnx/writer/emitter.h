@@ -72,5 +72,6 @@ bool can_dequantize_linear(const Type& type);
 
 /// With a quantization that follows its axis, also one in blocks.
 Constant transposed(const Constant& constant, const Axes& order);
+Type transposed_type(const Type& type, const Axes& order);
 
 }  // namespace rq::onnx::writer

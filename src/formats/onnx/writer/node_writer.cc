@@ -128,16 +128,16 @@ TensorRef NodeWriter::real_form(ValueId value, const Quantization& quantization)
 TensorRef NodeWriter::transposed_constant(ValueId value, const Quantization& quantization,
                                           const Axes& order) {
   const Value& known = graph()[value];
-  const Constant moved =
-      transposed(known.constant.retyped({known.type.dtype, known.type.shape, quantization}), order);
+  const Constant stored = known.constant.retyped({known.type.dtype, known.type.shape, quantization});
+  const Type moved = transposed_type(stored.type(), order);
   Emitter emitter = emitter_for(value);
   auto [entry, is_new] = scope_.forms[value].transposed.try_emplace({order.begin(), order.end()});
-  if (is_new) entry->second = emitter.constant(moved);
+  if (is_new) entry->second = emitter.constant(transposed(stored, order));
   name_after(entry->second, value);
   if (is_float(known.type.dtype)) return entry->second;
-  return can_dequantize_linear(moved.type())
-             ? emitter.apply("DequantizeLinear", entry->second, emitter.parameters(moved.type()))
-             : emitter.dequantize_wide(entry->second, moved.type());
+  return can_dequantize_linear(moved)
+             ? emitter.apply("DequantizeLinear", entry->second, emitter.parameters(moved))
+             : emitter.dequantize_wide(entry->second, moved);
 }
 
 TensorRef NodeWriter::real(size_t operand) {

@@ -29,7 +29,7 @@ struct Scope {
 
 /// The integer types that runtimes implement an operator for.
 enum class Takes : uint8_t {
-  whole_bytes,
+  whole_bytes,     ///< 8 bits and more.
   bytes_or_words,  ///< 8, 32 and 64 bits.
   words,           ///< 32 and 64 bits.
 };

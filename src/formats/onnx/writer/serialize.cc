@@ -103,7 +103,7 @@ class GraphSerializer {
   std::map<std::optional<size_t>, std::vector<const DraftNode*>> nodes_;
 };
 
-/// The version of the file format that was current with the opset.
+/// The oldest version of the file format that has those element types of this opset which we write.
 int ir_version_for(int opset) {
   if (opset >= 21) return 10;
   if (opset >= 19) return 9;

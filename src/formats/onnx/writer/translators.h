@@ -29,6 +29,11 @@ inline TensorRef scalar_attribute_input(NodeWriter& node, std::string_view name,
   return computed != TensorRef::none ? computed : node.constant(Tensor::scalar(fixed), name);
 }
 
+/// The attribute if it is computed or has any entry.
+inline TensorRef optional_list(NodeWriter& node, std::string_view name, std::span<const int64_t> values) {
+  return values.empty() ? node.attribute_input(name) : node.attribute_input_or(name, values);
+}
+
 /// ONNX's Resize with this geometry. `attributes` give the mode.
 TensorRef add_resize(NodeWriter& node, const ops::Resize& given, TensorRef x, AttributeList attributes);
 

@@ -11,7 +11,7 @@
 
 namespace rq::tflite {
 
-/// Breaks each such chain in the first subgraph with a copy. No value changes.
+/// Breaks each such chain in the main subgraph with a copy. No value changes.
 void protect_shared_tensors(Document& document);
 
 }  // namespace rq::tflite

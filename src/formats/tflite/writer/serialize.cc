@@ -25,10 +25,14 @@ class Serializer {
     const BuiltinForm form = builtin_form(graph_, node);
     const std::string stem = node.origins.empty() ? "" : node.origins.front().name + "/";
     Document::Operator op{.code = {form.call.builtin, form.version}, .options = form.call.options};
+    const bool reinterprets =
+        op.code.builtin == schema::Builtin::RESHAPE &&
+        graph_.type(node.operands[0]).quantization != graph_.type(node.result()).quantization;
     for (const auto& input : form.inputs) {
       const ValueId* id = std::get_if<ValueId>(&input);
       if (id == nullptr) {
-        op.inputs.push_back(constant_tensor(std::get<Tensor>(input), {}, stem));
+        op.inputs.push_back(constant_tensor(std::get<Tensor>(input),
+                                            reinterprets ? std::string(reinterpreting_shape) : "", stem));
       } else {
         const Value& value = graph_[*id];
         op.inputs.push_back(value.constant ? constant_tensor(value.constant, value.name, stem)

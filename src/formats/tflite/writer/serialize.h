@@ -6,7 +6,7 @@
 
 namespace rq::tflite {
 
-/// Appends the nodes to the first subgraph. `ports` are the tensors that stand for the graph's inputs and
+/// Appends the nodes to the main subgraph. `ports` are the tensors that stand for the graph's inputs and
 /// then for its outputs. Each output must be a different result of a node.
 void append_graph(Document& document, const Graph& graph, std::span<const int32_t> ports);
 

@@ -40,6 +40,10 @@ void write_cast(NodeWriter& node, const ops::Cast& op) {
   if (is_float_sum || op.to == node.type(0).dtype) {
     node.define(node.any_form(0));
   } else {
+    if (op.is_implicit && is_half(op.to) && !node.graph()[node.node().result()].readers.empty())
+      node.depart(
+          departure::rounding,
+          "These nodes are written in float32, and their results are then rounded to half precision.");
     node.define(node.principal(node.stored_as(0, op.to)));
   }
 }

@@ -259,8 +259,13 @@ void write_matmul(NodeWriter& node, const ops::MatMul& op) {
     define_product(node, op, node.reshape(gemm(node.add("Flatten", {a}, {{"axis", -1}})), *shape));
     return;
   }
-  const TensorRef real =
-      node.add_principal("MatMul", {a, node.real(operand::weights, scaling.weights, order)});
+  // A transposed copy would double a table of embeddings that also gives the logits.
+  const Value& weights = node.graph()[node.node().operands[operand::weights]];
+  const bool is_tied = op.transposed_b && b.rank() == 2 && weights.constant &&
+                       weights.type.dtype == DType::f32 && weights.readers.size() > 1;
+  const TensorRef real = node.add_principal(
+      "MatMul", {a, is_tied ? node.add("Transpose", {node.real(operand::weights)}, {{"perm", order}})
+                            : node.real(operand::weights, scaling.weights, order)});
   define_product(
       node, op,
       node.has(operand::bias) ? node.add("Add", {real, real_bias(node, operand::bias, scaling.bias)}) : real);

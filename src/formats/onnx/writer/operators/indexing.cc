@@ -59,7 +59,10 @@ void write_strided_copy(NodeWriter& node, const ops::StridedCopy& op) {
                       carrier);
 }
 
-void write_range(NodeWriter& node, const ops::Range& /*op*/) {
+void write_range(NodeWriter& node, const ops::Range& op) {
+  if (op.counts_in_float32)
+    node.depart(departure::rounding,
+                "ONNX counts the steps of a range in double precision, so there may be one more.");
   Carrier carrier = Carrier::of_stored(node.type(0), Takes::words);
   if (is_half(carrier.dtype)) carrier.dtype = DType::f32;
   std::vector<TensorRef> scalars(3);

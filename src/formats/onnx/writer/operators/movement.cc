@@ -12,11 +12,6 @@
 namespace rq::onnx::writer {
 namespace {
 
-/// The attribute if it is computed or has any entry.
-TensorRef optional_list(NodeWriter& node, std::string_view name, std::span<const int64_t> values) {
-  return values.empty() ? node.attribute_input(name) : node.attribute_input_or(name, values);
-}
-
 void write_reshape(NodeWriter& node, const ops::Reshape& op) {
   AttributeList attributes;
   if (!op.zero_copies && (op.shape.contains(0) || !node.node().attribute_inputs.empty())) {

@@ -12,7 +12,7 @@
 namespace rq::onnx::writer {
 namespace {
 
-/// From the scale at operand `first` and the zero point after it, for integers of `element`.
+/// From the scale at operand `first` and the zero point after it, for integers of `dtype`.
 ScaleTensors computed_parameters(NodeWriter& node, size_t first, const ops::ParameterAxis& along,
                                  DType dtype) {
   if (!can_dequantize_linear({dtype})) unsupported("computed scales for {}", dtype);

@@ -54,13 +54,15 @@ void write_reduce(NodeWriter& node, const ops::Reduce& op) {
     return;
   }
   const Carrier carrier = Carrier::of(node.type(0), Takes::words);
+  TensorRef y = add_reduction(node, op, node.carried(0, carrier), carrier.dtype);
   // The extreme of no values is an end of the range, which must not be that of a wider type.
-  ops::Clamp clamp = op.clamp;
-  if (!is_float(carrier.dtype) && node.type(0).shape.element_count().is(0)) {
-    const IntegerRange kept = clamp.range(node.type(0).dtype);
-    clamp = {static_cast<double>(kept.min), static_cast<double>(kept.max)};
-  }
-  node.define_carried(add_reduction(node, op, node.carried(0, carrier), carrier.dtype), carrier, clamp);
+  const DType own = node.type(0).dtype;
+  const bool is_extreme = op.function == Reduction::max || op.function == Reduction::min;
+  if (is_extreme && !is_float(carrier.dtype) && carrier.dtype != own &&
+      node.type(0).shape.element_count().may_equal(0))
+    y = node.clamp(y, carrier.dtype,
+                   {static_cast<double>(range_of(own).min), static_cast<double>(range_of(own).max)});
+  node.define_carried(y, carrier, op.clamp);
 }
 
 void write_arg_extreme(NodeWriter& node, const ops::ArgExtreme& op) {
@@ -81,9 +83,7 @@ void write_top_k(NodeWriter& node, const ops::TopK& op) {
 
 void write_cumulative_sum(NodeWriter& node, const ops::CumulativeSum& op) {
   const Carrier carrier = Carrier::of_stored(node.type(0), Takes::words);
-  const TensorRef computed = node.attribute_input("axis");
-  const TensorRef axis =
-      computed != TensorRef::none ? computed : node.constant(Tensor::scalar(op.axis), "axis");
+  const TensorRef axis = scalar_attribute_input(node, "axis", op.axis);
   node.define_carried(node.add_principal("CumSum", {node.carried(0, carrier), axis},
                                          {{"exclusive", op.exclusive}, {"reverse", op.reverse}}),
                       carrier);
@@ -95,8 +95,9 @@ TensorRef add_softmax(NodeWriter& node, std::string_view op, TensorRef x, int64_
   if (!through_last || axis == -1 || (shape.ranked() && axis == shape.rank() - 1))
     return node.add_principal(op, {x}, {{"axis", axis}});
   const TensorRef rows = node.add_principal(op, {node.add("Flatten", {x}, {{"axis", axis}})}, {{"axis", 1}});
-  return shape.is_static() ? node.reshape(rows, shape.extents())
-                           : node.add("Reshape", {rows, node.add("Shape", {node.stored(0)})});
+  if (shape.is_static()) return node.reshape(rows, shape.extents());
+  node.need_opset(14);
+  return node.add("Reshape", {rows, node.add("Shape", {node.stored(0)})}, {{"allowzero", 1}});
 }
 
 void write_softmax(NodeWriter& node, const ops::Softmax& op) {

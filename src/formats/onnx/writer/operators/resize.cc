@@ -131,7 +131,7 @@ TensorRef add_resize(NodeWriter& node, const ops::Resize& given, TensorRef x, At
     node.need_opset(18);
     attributes.emplace_back("axes", op.axes);
   }
-  const TensorRef sizes = op.sizes.empty() ? node.attribute_input("sizes") : node.list(op.sizes, "sizes");
+  const TensorRef sizes = optional_list(node, "sizes", op.sizes);
   TensorRef scales = op.sizes.empty() ? node.attribute_input("scales", DType::f32) : TensorRef::none;
   if (sizes == TensorRef::none && scales == TensorRef::none)
     scales = node.constant(Tensor::list(op.scales), "scales");

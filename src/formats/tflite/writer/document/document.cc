@@ -3,26 +3,10 @@
 #include <map>
 
 #include "base/checked.h"
+#include "formats/tflite/file.h"
 
 namespace rq::tflite {
 namespace {
-
-constexpr auto stored_elements = std::to_array<std::pair<DType, schema::Scalar>>({
-    {DType::boolean, schema::Scalar::boolean},
-    {DType::i4, schema::Scalar::int4},
-    {DType::u4, schema::Scalar::uint4},
-    {DType::i8, schema::Scalar::int8},
-    {DType::u8, schema::Scalar::uint8},
-    {DType::i16, schema::Scalar::int16},
-    {DType::u16, schema::Scalar::uint16},
-    {DType::i32, schema::Scalar::int32},
-    {DType::u32, schema::Scalar::uint32},
-    {DType::i64, schema::Scalar::int64},
-    {DType::u64, schema::Scalar::uint64},
-    {DType::f16, schema::Scalar::float16},
-    {DType::f32, schema::Scalar::float32},
-    {DType::f64, schema::Scalar::float64},
-});
 
 using SignaturePorts = std::vector<Document::Signature::Port>;
 
@@ -120,7 +104,7 @@ void Document::replace_main_subgraph(Document fresh) {
 }
 
 schema::Scalar scalar_of(DType dtype) {
-  for (const auto& [ours, stored] : stored_elements) {
+  for (const auto& [ours, stored] : stored_dtypes) {
     if (ours == dtype) return stored;
   }
   fail("expected a tensor of a known element type");
@@ -140,7 +124,7 @@ Document::Tensor tensor_of(std::string name, const Type& type) {
 
 std::optional<Type> type_of(const Document::Tensor& tensor) {
   Type type;
-  for (const auto& [ours, stored] : stored_elements) {
+  for (const auto& [ours, stored] : stored_dtypes) {
     if (stored == tensor.dtype) type.dtype = ours;
   }
   if (type.dtype == DType::unknown) return std::nullopt;

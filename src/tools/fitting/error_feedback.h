@@ -1,7 +1,7 @@
 // Palettizing a layer's weights so that its outputs change least, rather than the weights themselves.
 #pragma once
 
-#include "tools/compress/fitting/moments.h"
+#include "tools/fitting/moments.h"
 
 namespace rq::compression {
 

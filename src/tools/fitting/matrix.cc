@@ -1,4 +1,4 @@
-#include "tools/compress/fitting/matrix.h"
+#include "tools/fitting/matrix.h"
 
 #include <cmath>
 #include <cstring>

@@ -1,7 +1,7 @@
 // The mean squared error of a layer's outputs, as a quadratic form in the changes to its weights.
 #pragma once
 
-#include "tools/compress/fitting/moments.h"
+#include "tools/fitting/moments.h"
 
 namespace rq::compression {
 

@@ -1,4 +1,4 @@
-#include "tools/compress/fitting/objective.h"
+#include "tools/fitting/objective.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "tools/compress/samples.h"
+#include "tools/fitting/samples.h"
 
 #include <map>
 

@@ -2,7 +2,7 @@
 // model's inputs, the time would grow with the square of the depth. So runs start at cached activations.
 #pragma once
 
-#include "tools/compress/samples.h"
+#include "tools/fitting/samples.h"
 
 namespace rq::compression {
 

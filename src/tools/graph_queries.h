@@ -1,4 +1,4 @@
-// What a comparison reads from the shape of a graph.
+// What the tools read from a graph's structure.
 #pragma once
 
 #include <optional>

@@ -1,7 +1,7 @@
 // The clusters of an optimum are runs of the sorted values, so dynamic programming finds it. The best start
 // of the last run never moves back as its end moves on, which lets each layer be filled by bisection, in O(n
 // log n) steps.
-#include "tools/compress/fitting/clustering.h"
+#include "tools/fitting/clustering.h"
 
 #include <algorithm>
 #include <cmath>

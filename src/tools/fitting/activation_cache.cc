@@ -1,4 +1,4 @@
-#include "tools/compress/activation_cache.h"
+#include "tools/fitting/activation_cache.h"
 
 #include <array>
 
@@ -30,6 +30,7 @@ void ActivationCache::cache(ValueId value) {
   int64_t bytes = 0;
   std::vector<ValueId> fresh;
   for (const ValueId each : needed) {
+    if (!graph_.type(each).is_static()) return;
     bytes += graph_.type(each).byte_count();
     if (std::ranges::count(cached_, each) == 0) fresh.push_back(each);
   }

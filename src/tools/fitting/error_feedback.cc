@@ -11,13 +11,13 @@
 //
 // The first pass rounds the weights one by one with feedback. After that the indices and the tables are
 // improved in turn, and each such step lowers the error.
-#include "tools/compress/fitting/error_feedback.h"
+#include "tools/fitting/error_feedback.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "tools/compress/fitting/clustering.h"
-#include "tools/compress/fitting/objective.h"
+#include "tools/fitting/clustering.h"
+#include "tools/fitting/objective.h"
 
 namespace rq::compression {
 namespace {

@@ -1,14 +1,14 @@
 // With H = C C' and d the covariance of a row's drift with its inputs, the error of the rounded row q is the
 // sum of the squares of C' (q - w) - u, where C u = d. From the last column to the first, each weight makes
 // one of those terms as small as it can. Rows are independent, so many are rounded side by side.
-#include "tools/compress/fitting/rounding.h"
+#include "tools/fitting/rounding.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "base/integers.h"
-#include "tools/compress/fitting/objective.h"
+#include "tools/fitting/objective.h"
 
 namespace rq::compression {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/compare/common_course.h"
+#include "tools/compare/common_trace.h"
 
 #include <algorithm>
 
@@ -6,31 +6,35 @@
 
 namespace rq::comparing {
 
-CommonCourse::CommonCourse(ModelPair& models, const CompareOptions& options) {
+CommonTrace::CommonTrace(ModelPair& models, const CompareOptions& options, std::span<const Sample> samples) {
   if (!has_control_flow(models.baseline.graph()) && !has_control_flow(models.candidate.graph())) return;
   InputOptions quiet = options.reading;
   quiet.note = InputOptions().note;
   std::optional<SharedSample> first;
-  Feed(models).for_each(options.data, quiet, [&](const SharedSample& sample) {
-    if (!first) first = sample;
-  });
+  if (!samples.empty()) {
+    first = Feed(models).from_baseline(samples.front());
+  } else {
+    Feed(models).for_each(options.data, quiet, [&](const SharedSample& sample) {
+      if (!first) first = sample;
+    });
+  }
   if (!first) return;
   for (const auto& [model, inputs] : {std::pair(&models.baseline, &SharedSample::baseline),
                                       {&models.candidate, &SharedSample::candidate}}) {
-    Side& side = sides_.emplace_back(Side{*model, inputs, CourseFinder(model->graph())});
-    side.course = in_context([&] { return escape(side.model.path); }, [&] { return side.course_of(*first); });
-    model->file.graph = side.finder.along(side.course);
+    Side& side = sides_.emplace_back(Side{*model, inputs, Tracer(model->graph())});
+    side.trace = in_context([&] { return escape(side.model.path); }, [&] { return side.trace_of(*first); });
+    model->file.graph = side.tracer.along(side.trace);
   }
 }
 
-bool CommonCourse::is_taken_by(const SharedSample& sample) {
+bool CommonTrace::is_taken_by(const SharedSample& sample) {
   const bool is_taken =
-      std::ranges::all_of(sides_, [&](Side& side) { return side.course_of(sample) == side.course; });
+      std::ranges::all_of(sides_, [&](Side& side) { return side.trace_of(sample) == side.trace; });
   left_out_ += is_taken ? 0 : 1;
   return is_taken;
 }
 
-void CommonCourse::give_notes(FunctionRef<void(const std::string&)> note) const {
+void CommonTrace::give_notes(FunctionRef<void(const std::string&)> note) const {
   if (left_out_ > 0) {
     note(
         rq::format("left out {} whose branches or loops go otherwise than the first sample's; compare such "
@@ -38,7 +42,7 @@ void CommonCourse::give_notes(FunctionRef<void(const std::string&)> note) const 
                    counted(left_out_, "sample")));
   }
   if (std::ranges::any_of(sides_,
-                          [](const Side& side) { return std::ranges::count(side.course, closed_loop) != 0; }))
+                          [](const Side& side) { return std::ranges::count(side.trace, closed_loop) != 0; }))
     note(
         rq::format("a loop of more than {} iterations counts as one layer; a shorter sample shows its layers",
                    most_followed_iterations));

@@ -1,7 +1,7 @@
 // Rounding a layer's weights to evenly spaced values, as quantizing does.
 #pragma once
 
-#include "tools/compress/fitting/moments.h"
+#include "tools/fitting/moments.h"
 
 namespace rq::compression {
 

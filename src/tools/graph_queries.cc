@@ -1,4 +1,4 @@
-#include "tools/compare/structure.h"
+#include "tools/graph_queries.h"
 
 #include <cmath>
 

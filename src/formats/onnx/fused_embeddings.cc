@@ -44,7 +44,7 @@ Outputs read_qembed_layer_normalization(NodeReader& node) {
 
 }  // namespace
 
-void register_transformers(ReaderTable& table) {
+void register_fused_embeddings(ReaderTable& table) {
   table.insert(table.end(), {{"EmbedLayerNormalization", read_embed_layer_normalization, "", microsoft},
                              {"QEmbedLayerNormalization", read_qembed_layer_normalization, "", microsoft}});
 }

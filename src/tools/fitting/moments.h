@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/thread_pool.h"
-#include "tools/compress/fitting/linear_layer.h"
-#include "tools/compress/fitting/matrix.h"
+#include "tools/fitting/linear_layer.h"
+#include "tools/fitting/matrix.h"
 #include "tools/probe.h"
 
 namespace rq::compression {

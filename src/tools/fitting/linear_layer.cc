@@ -1,4 +1,4 @@
-#include "tools/compress/fitting/linear_layer.h"
+#include "tools/fitting/linear_layer.h"
 
 #include "ops/math/binary.h"
 #include "ops/nn/conv.h"

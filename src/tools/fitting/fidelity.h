@@ -1,8 +1,26 @@
 // Measuring how far a changed model's outputs are from the original's.
 #pragma once
 
-#include "tools/compress/compress.h"
-#include "tools/compress/samples.h"
+#include <optional>
+#include <vector>
+
+#include "tools/fitting/samples.h"
+
+namespace rq {
+
+/// How close a model's outputs are to the original's.
+struct Fidelity {
+  /// Of the real values, for the output that fares worst. Infinite if nothing differs.
+  double snr_db = 0;
+  /// How often the largest score keeps its place, in the first output that is a list of scores, if one is.
+  std::optional<double> top1_agreement{};
+  /// The length of that list, and the classes that the original chose for no sample. The agreement says
+  /// nothing of those.
+  int64_t classes = 0;
+  std::vector<int64_t> unseen_classes{};
+};
+
+}  // namespace rq
 
 namespace rq::compression {
 
@@ -15,7 +33,7 @@ struct Difference {
 /// The original's outputs on some samples, to compare one changed model after another with.
 class ReferenceOutputs {
  public:
-  /// It borrows both.
+  /// Both must outlive it.
   ReferenceOutputs(Probe& original, std::span<const Sample> samples)
       : original_(original), samples_(samples) {}
 

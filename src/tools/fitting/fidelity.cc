@@ -1,4 +1,4 @@
-#include "tools/compress/fidelity.h"
+#include "tools/fitting/fidelity.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "tools/compress/fitting/moments.h"
+#include "tools/fitting/moments.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "base/integers.h"
 #include "ir/builder.h"
 #include "ops/nn/matmul.h"
-#include "tools/compress/samples.h"
+#include "tools/fitting/samples.h"
 
 namespace rq::compression {
 namespace {

@@ -32,7 +32,8 @@ typedef enum requant_status {
   REQUANT_OUTPUT_TOO_SMALL = 3 /* requant_context_output gives the sizes that are needed. */
 } requant_status;
 
-/* Numbered as in ONNX. A boolean or a 4-bit value takes one byte. Later versions may add types. */
+/* Numbered as in ONNX. A boolean or a 4-bit value takes one byte, and must lie in its range. Later versions
+ * may add types. */
 typedef enum requant_type {
   REQUANT_UNKNOWN = 0,
   REQUANT_FLOAT32 = 1,

@@ -192,9 +192,10 @@ Input checked_input(const requant_input& given, const Type& declared) {
   check_buffer(given.data, given.bytes, input.dtype);
   if (input.dtype == DType::boolean || bits_of(input.dtype) == 4) {
     const IntegerRange range = range_of(input.dtype);
-    for (const int8_t value : std::span(static_cast<const int8_t*>(given.data), given.bytes)) {
+    for (const uint8_t byte : std::span(static_cast<const uint8_t*>(given.data), given.bytes)) {
+      const int value = range.min < 0 ? static_cast<int8_t>(byte) : byte;
       if (!range.contains(value))
-        fail("expected {} values from {} to {}, found {}", input.dtype, range.min, range.max, int{value});
+        fail("expected {} values from {} to {}, found {}", input.dtype, range.min, range.max, value);
     }
   }
   return input;

@@ -39,8 +39,8 @@ class FileSet {
   std::vector<std::unique_ptr<Draft>> drafts_;
 };
 
-/// Writes the file whole or not at all: a failure leaves an existing one as it was. A device or a pipe is
-/// written in place, and a symbolic link is followed.
+/// Writes the file whole or not at all: a failure leaves an existing one as it was. A device, a pipe or a
+/// file without a name is written in place, and a symbolic link is followed.
 inline void write_file(const std::string& path, std::string_view content) {
   FileSet files;
   files.add(path, content);

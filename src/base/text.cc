@@ -37,25 +37,29 @@ size_t printable_length(std::string_view text) {
   return is_control || moves_text ? 0 : length;
 }
 
-}  // namespace
-
-std::string detail::format_erased(std::string_view pattern, fmt::format_args arguments) {
-  return fmt::vformat(pattern, arguments);
-}
-
-std::string escape(std::string_view text) {
+std::string escaped(std::string_view text, std::string_view backslash) {
   std::string safe;
   while (!text.empty()) {
     const size_t length = printable_length(text);
     if (length == 0) {
       safe += rq::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
     } else {
-      safe += text[0] == '\\' ? "\\\\" : text.substr(0, length);
+      safe += text[0] == '\\' ? backslash : text.substr(0, length);
     }
     text.remove_prefix(length == 0 ? 1 : length);
   }
   return safe;
 }
+
+}  // namespace
+
+std::string detail::format_erased(std::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
+std::string escape(std::string_view text) { return escaped(text, "\\\\"); }
+
+std::string printable(std::string_view text) { return escaped(text, "\\"); }
 
 std::string as_utf8(std::string_view text) {
   for (std::string_view rest = text; !rest.empty();) {

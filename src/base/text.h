@@ -74,6 +74,8 @@ std::string join(const Range& items, std::string_view separator = ", ") {
 /// `text` with backslashes doubled, and with control characters, direction overrides and invalid UTF-8
 /// written as \xNN. Every name from a file goes through this, or `quote`, before a person sees it.
 std::string escape(std::string_view text);
+/// The same with backslashes left alone, for a text of which some parts are escaped already.
+std::string printable(std::string_view text);
 
 /// `text` itself if it is valid UTF-8, and otherwise its `escape`. For formats that hold nothing else.
 std::string as_utf8(std::string_view text);

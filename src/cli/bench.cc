@@ -31,6 +31,8 @@ void add_bench_command(CLI::App& root) {
   add_backend_options(app, args->options);
   add_decoder_options(app, args->options);
   app.callback([args] {
+    // Made-up values would give no sensible shape.
+    args->options.follows_given_shapes = !args->inputs.empty();
     const LoadedModel model(args->path, args->options);
     const std::vector<Tensor> inputs = model.inputs_from(args->inputs, args->reading, made_up_input);
     Context context(model.get());

@@ -62,6 +62,17 @@ void add_model(CLI::App& app, std::string& path, std::string& signature) {
   add_text(app, "--signature", "NAME", "One of a TFLite model's entry points", signature);
 }
 
+void add_output(CLI::App& app, const std::vector<std::string>& endings, std::string& path,
+                bool& replace_input) {
+  const std::string choice = join(endings, " or ");
+  const auto check = [=](const std::string& name) {
+    require(std::ranges::any_of(endings, [&](const std::string& each) { return name.ends_with(each); }),
+            "expected a name that ends in {}, found {}", choice, quote(name));
+  };
+  add_text(app, "-o,--output", "FILE", "Ends in " + choice, path)->required()->check(checked_by(check));
+  app.add_flag("--replace-input", replace_input, "Lets the output replace a file that is read");
+}
+
 CLI::Option* add_json(CLI::App& app, bool& json) { return app.add_flag("--json", json, "Prints JSON"); }
 
 CLI::Option* add_html(CLI::App& app, std::string& path) {

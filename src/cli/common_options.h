@@ -11,6 +11,9 @@ namespace rq::cli {
 
 /// MODEL and --signature.
 void add_model(CLI::App& app, std::string& path, std::string& signature);
+/// -o, whose name must have one of these endings, and --replace-input.
+void add_output(CLI::App& app, const std::vector<std::string>& endings, std::string& path,
+                bool& replace_input);
 CLI::Option* add_json(CLI::App& app, bool& json);
 CLI::Option* add_html(CLI::App& app, std::string& path);
 CLI::Option* add_inputs(CLI::App& app, std::vector<std::string>& files);

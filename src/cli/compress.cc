@@ -5,13 +5,6 @@
 #include "cli/terminal.h"
 
 namespace rq::cli {
-namespace {
-
-void check_compress_output(const std::string& path) {
-  require(path.ends_with(".tflite"), "expected a name that ends in .tflite, found {}", quote(path));
-}
-
-}  // namespace
 
 void add_compress_command(CLI::App& root) {
   struct CompressArguments {
@@ -27,10 +20,7 @@ void add_compress_command(CLI::App& root) {
                    "requant compress model.tflite -o small.tflite --bits 4 --data samples/",
                    "requant compress model.onnx -o small.tflite --max-size 64k --data samples.npy"});
   add_model(app, args->path, args->options.signature);
-  add_text(app, "-o,--output", "FILE", "Ends in .tflite", args->output)
-      ->required()
-      ->check(checked_by(check_compress_output));
-  app.add_flag("--replace-input", args->options.replace_input, "Lets the output replace a file that is read");
+  add_output(app, {".tflite"}, args->output, args->options.replace_input);
   CLI::Option* const bits = app.add_option("--bits", args->options.bits,
                                            "Palettizes the weights to indices of this width, from 1 to 7")
                                 ->type_name("N")

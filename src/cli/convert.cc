@@ -5,14 +5,6 @@
 #include "cli/terminal.h"
 
 namespace rq::cli {
-namespace {
-
-void check_convert_output(const std::string& path) {
-  require(output_format_of(path).has_value(), "expected a name that ends in .onnx or .tflite, found {}",
-          quote(path));
-}
-
-}  // namespace
 
 void add_convert_command(CLI::App& root) {
   struct ConvertArguments {
@@ -26,10 +18,7 @@ void add_convert_command(CLI::App& root) {
                               {"requant convert model.tflite -o model.onnx --data pictures",
                                "requant convert model.onnx -o model.tflite --shape image=1,3,224,224"});
   add_model(app, args->path, args->options.signature);
-  add_text(app, "-o,--output", "FILE", "Ends in .onnx or .tflite", args->output)
-      ->required()
-      ->check(checked_by(check_convert_output));
-  app.add_flag("--replace-input", args->options.replace_input, "Lets the output replace a file that is read");
+  add_output(app, {".onnx", ".tflite"}, args->output, args->options.replace_input);
   add_target(app, "First repairs what this target of explain refuses", args->options.target);
   add_shapes(app, args->options.shapes);
   app.add_flag("--signed-weights", args->options.signed_weights,

@@ -40,12 +40,12 @@ std::string complaint(CLI::App& app, const CLI::ParseError& error) {
     const CLI::Option* inputs = named.front()->get_option_no_throw("--input");
     const bool took_the_model =
         inputs != nullptr && inputs->count() > 1 && named.front()->count("MODEL") == 0;
-    return rq::format("{}{}; see 'requant {} --help'", escape(error.what()),
+    return rq::format("{}{}; see 'requant {} --help'", printable(error.what()),
                       took_the_model ? " before -i, which takes every file after it" : "",
                       named.front()->get_name());
   }
   const std::vector<std::string> unknown = app.remaining();
-  if (unknown.empty()) return rq::format("{}; see 'requant --help'", escape(error.what()));
+  if (unknown.empty()) return rq::format("{}; see 'requant --help'", printable(error.what()));
   const auto any = [](const CLI::App* /*command*/) { return true; };
   return rq::format(
       "expected a command ({}), found {}; see 'requant --help'",

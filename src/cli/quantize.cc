@@ -7,14 +7,6 @@
 #include "tools/report/report.h"
 
 namespace rq::cli {
-namespace {
-
-void check_quantize_output(const std::string& path) {
-  require(output_format_of(path).has_value(), "expected a name that ends in .onnx or .tflite, found {}",
-          quote(path));
-}
-
-}  // namespace
 
 void add_quantize_command(CLI::App& root) {
   struct QuantizeArguments {
@@ -32,10 +24,7 @@ void add_quantize_command(CLI::App& root) {
                    "requant quantize float.onnx -o int8.tflite --data samples.npy --target c --integer-io",
                    "requant quantize llm.onnx -o int4.onnx --weights 4 --activations float"});
   add_model(app, args->path, options.signature);
-  add_text(app, "-o,--output", "FILE", "Ends in .onnx or .tflite", args->output)
-      ->required()
-      ->check(checked_by(check_quantize_output));
-  app.add_flag("--replace-input", options.replace_input, "Lets the output replace a file that is read");
+  add_output(app, {".onnx", ".tflite"}, args->output, options.replace_input);
   CLI::Option* const data =
       add_text(app, "--data", "PATH", "Samples, to calibrate on and to measure on", options.data);
   app.add_option("--weights", options.weights, "Their bits; the default is 8")

@@ -42,13 +42,18 @@ std::optional<std::pair<int64_t, std::string>> indexed_label(std::string_view li
   return std::pair(index, bare_label(name));
 }
 
+struct IndexedLine {
+  std::string name;
+  std::string whole;
+};
+
 /// Empty unless every line has an index of its own, apart from a spreadsheet's empty rows.
-std::map<int64_t, std::string> indexed_labels(const std::vector<std::string>& lines) {
-  std::map<int64_t, std::string> labels;
+std::map<int64_t, IndexedLine> indexed_labels(const std::vector<std::string>& lines) {
+  std::map<int64_t, IndexedLine> labels;
   for (const std::string& line : lines) {
     if (line.find_first_not_of(",;") == std::string::npos) continue;
     const auto label = indexed_label(line);
-    if (!label || !labels.insert(*label).second) return {};
+    if (!label || !labels.emplace(label->first, IndexedLine{label->second, line}).second) return {};
   }
   return labels;
 }
@@ -61,18 +66,20 @@ std::vector<std::string> read_labels(const Bytes& bytes, int64_t classes) {
   std::vector<std::string> filled = lines;
   std::erase(filled, "");
 
-  const std::map<int64_t, std::string> indexed = indexed_labels(filled);
+  const std::map<int64_t, IndexedLine> indexed = indexed_labels(filled);
   // Where little but the numbers tells the lines apart, as in "4 stars", they belong to the names.
   std::set<std::string_view> names;
-  for (const auto& [index, name] : indexed) names.insert(name);
-  const bool needs_numbers = std::ssize(filled) == classes && 2 * std::ssize(names) <= classes;
-  if (!indexed.empty() && !needs_numbers) {
+  for (const auto& [index, line] : indexed) names.insert(line.name);
+  const bool needs_numbers =
+      std::ssize(filled) == classes && 2 * std::ssize(names) <= classes + 1 && classes > 1;
+  if (!indexed.empty()) {
     const int64_t first = indexed.begin()->first;
     const int64_t last = indexed.rbegin()->first;
     const int64_t base = first == 1 && last == classes && std::ssize(indexed) == classes ? 1 : 0;
     if (last - base == classes - 1) {
       std::vector<std::string> labels(static_cast<size_t>(classes));
-      for (const auto& [index, name] : indexed) labels[static_cast<size_t>(index - base)] = name;
+      for (const auto& [index, line] : indexed)
+        labels[static_cast<size_t>(index - base)] = needs_numbers ? line.whole : line.name;
       return labels;
     }
     // Otherwise the numbers can only be part of the names, as in "30 km/h".

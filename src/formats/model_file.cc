@@ -86,7 +86,7 @@ ModelFile read_model(const Bytes& bytes, const std::optional<DataFolder>& folder
   if (is_onnx(bytes)) {
     require(entry.signature.empty(), "the model has no signature {}; only TFLite files have signatures",
             quote(entry.signature));
-    ModelFile model = read_onnx(bytes, folder, entry.opens_inputs);
+    ModelFile model = read_onnx(bytes, folder, entry.doubted);
     model.description = onnx::read_description(bytes.text());
     add_random_state(model);
     return model;

@@ -37,6 +37,9 @@ struct SignatureNames {
   std::vector<std::string> outputs{};
 };
 
+/// What an ONNX file says about its inputs that a run may contradict, as it may under ONNX Runtime.
+enum class Doubted : uint8_t { nothing, dimension_names, extents };
+
 /// Which of a file's graphs is read, and how.
 struct EntryPoint {
   /// Of a TFLite file. Empty for the first subgraph.
@@ -46,8 +49,8 @@ struct EntryPoint {
   /// A shape that an input's values decide is followed, as in LiteRT. Otherwise it is the one that the file
   /// declares, as in TFLite Micro.
   bool follows_given_shapes = false;
-  /// Every extent of an ONNX file's inputs is taken to be unknown.
-  bool opens_inputs = false;
+  /// What is left out of the shapes of an ONNX file's inputs.
+  Doubted doubted = Doubted::nothing;
 };
 
 /// A node for which TFLite Micro gives other bytes, because its kernel ignores something that the file says.

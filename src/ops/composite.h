@@ -68,6 +68,7 @@ struct WeightOnlyMatMul : Nested {
   bool transposed_b = false;
 
   void fields(Fields& visit) { visit("transposed_b", transposed_b); }
+  AxisMap axis_map(const Relation& relation) const { return AxisMap(relation).same_but(a, {-1}); }
 };
 
 /// d = x - mean(x);  y = d / sqrt(mean(d * d) + epsilon) * scale + bias

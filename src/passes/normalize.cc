@@ -40,8 +40,12 @@ void normalize_inside(Graph& graph, FloatWeights weights) {
   // An ONNX file stays in half precision, unless QDQ groups have to form. Even then its weights do.
   const bool for_onnx = weights == FloatWeights::kept_quantized;
   const DType written_half = for_onnx ? half_type_of_qdq_groups(graph) : DType::unknown;
+  const bool widens = !for_onnx || is_half(written_half);
   const auto widen = [=](Graph& each) {
-    if (!for_onnx || is_half(written_half)) compute_halves_in_f32(each);
+    if (widens) compute_halves_in_f32(each);
+  };
+  const auto settle = [=](Graph& each) {
+    if (widens) settle_half_roundings(each);
   };
   const auto widen_inlined = [=, had_regions = has_control_flow(graph)](Graph& each) {
     if (!had_regions) return;
@@ -58,7 +62,7 @@ void normalize_inside(Graph& graph, FloatWeights weights) {
       {"fold-around-weights", fold_constants_except_dequantize},
       {"inline-branches", inline_known_branches},
       {"compute-inlined-halves-in-f32", widen_inlined},
-      {"settle-half-roundings", settle_half_roundings},
+      {"settle-half-roundings", settle},
       {"enter-regions", [=](Graph& outer) { enter_regions(outer, normalize_region); }},
       {"resolve-control-flow", resolve_control_flow},
       {"move-parameters-into-types", apply_rule_groups<parameter_rules, carrying_rules, padding_rules>},

@@ -216,8 +216,8 @@ class DimensionNamer {
   Provenance provenance_of(const Node& node, const Contents& contents) const {
     constexpr size_t most_sources = 8;
     if (node.op.kind() == Kind::shape_query) return {};
-    const auto is_computed = [](const Monomial& each) {
-      return !each.is_number() && (each.factor != 1 || each.symbols.size() > 1);
+    const auto is_computed = [&](const Monomial& each) {
+      return !each.is_number() && !first_use_.contains(symbols_.text_of(each));
     };
     Provenance own{.may_wrap = graph_.type(node.result()).dtype == DType::i32 &&
                                std::ranges::any_of(contents, is_computed)};
@@ -287,6 +287,13 @@ class DimensionNamer {
     }
     const std::optional<Contents> b = node.op.is<ops::Binary>() ? contents_of(node.operand(1)) : std::nullopt;
     if (!a || !b) return std::nullopt;
+    // Equal formulas may give different numbers in 32 and in 64 bits.
+    const auto may_have_wrapped = [&](ValueId operand) {
+      const auto known = provenances_.find(operand);
+      return known != provenances_.end() && known->second.may_wrap;
+    };
+    if (type.dtype == DType::boolean && std::ranges::any_of(node.operands, may_have_wrapped))
+      return std::nullopt;
     Contents contents;
     for (int64_t i = 0; i < type.element_count(); ++i)
       contents.push_back(combined(node.op.as<ops::Binary>()->function, (*a)[a->size() == 1 ? 0 : i],

@@ -58,7 +58,8 @@ Conflicts find_conflicts(std::span<const Block> blocks) {
     std::erase_if(live, [&](size_t other) { return blocks[other].last < blocks[block].first; });
     if (live.size() == most_live) {
       const auto smallest = std::ranges::min_element(live, {}, [&](size_t i) { return blocks[i].bytes; });
-      if (blocks[block].bytes <= blocks[*smallest].bytes) {
+      // Among blocks of about one size, the smallest may be about to die, and evictions would then cascade.
+      if (blocks[block].bytes / 2 <= blocks[*smallest].bytes) {
         conflicts.unshared[block] = true;
         continue;
       }

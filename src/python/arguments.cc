@@ -31,6 +31,8 @@ Arguments::Arguments(const std::vector<PortInfo>& ports, const nb::list& arrays,
 void Arguments::add(const PortInfo& port, InputArray dense, Values values) {
   Input& input = inputs_.emplace_back(dense.input);
   arrays_.push_back(std::move(dense.array));
+  // NumPy takes any byte but 0 for true.
+  if (input.dtype == DType::boolean) input = Input::of(converted_.emplace_back(as_flags(tensor_for(input))));
   if (input.dtype == port.type.dtype && (values != Values::real || !port.type.quantization)) return;
   const Converted converted =
       without_gil([&] { return convert_values(tensor_for(input), port.type, values); });

@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "formats/tflite/reader.h"
 #include "python/arguments.h"
 #include "python/arrays.h"
 #include "python/context_pool.h"
@@ -169,7 +170,7 @@ class NativeModel {
   nb::object content() const {
     const Bytes& bytes = file_->content;
     try {
-      without_gil([&] { read_model(bytes, std::nullopt, {model().options().signature, true}); });
+      if (!is_tflite(bytes)) without_gil([&] { read_model(bytes, std::nullopt); });
     } catch (const Error&) {
       return nb::none();
     }

@@ -23,6 +23,10 @@ std::unique_ptr<Backend> make_host(const Options& options) {
 
 }  // namespace
 
+bool is_backend(std::string_view name) {
+  return name == "cpu" || name == "reference" || name == "openvino" || name == "nnapi";
+}
+
 std::unique_ptr<Backend> make_backend(const Options& options, Warnings& warnings) {
   const std::string& name = options.backend;
   if (name == "cpu" || name == "reference") {

@@ -9,6 +9,8 @@
 
 namespace rq {
 
+bool is_backend(std::string_view name);
+
 /// `options.threads` must already be resolved, not 0. `warnings` must outlive the back end.
 std::unique_ptr<Backend> make_backend(const Options& options, Warnings& warnings);
 

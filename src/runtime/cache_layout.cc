@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ops/tensor/update_cache.h"
+
 namespace rq {
 namespace {
 
@@ -52,8 +54,7 @@ std::vector<CachedTensor> given_pairs(const CacheOptions& options, Ports inputs,
   return tensors;
 }
 
-/// The axis of one of the caller's inputs that has the same name. A batch without one follows the first
-/// input.
+/// The axis of one of the caller's inputs that has the same name.
 std::optional<CachedTensor::Borrowed> lender_of(const Dim& dim, int axis, Ports inputs,
                                                 std::span<const size_t> others) {
   for (const size_t input : others) {
@@ -62,9 +63,15 @@ std::optional<CachedTensor::Borrowed> lender_of(const Dim& dim, int axis, Ports 
     if (const auto found = std::ranges::find(dims, dim); found != dims.end())
       return {{axis, input, static_cast<int>(found - dims.begin())}};
   }
-  if (axis == 0 && !others.empty() && others[0] < inputs.size() && inputs[others[0]].type.shape.rank() > 0)
-    return {{0, others[0], 0}};
   return std::nullopt;
+}
+
+/// Whether an open axis that no input names is the batch, which leads the caller's first input. A recurrent
+/// state may have its layers in front of it.
+bool is_batch(const Dim& dim, int axis, Ports inputs, std::span<const size_t> others) {
+  if (others.empty() || others[0] >= inputs.size()) return false;
+  const Shape& first = inputs[others[0]].type.shape;
+  return first.rank() > 0 && (axis == 0 || (dim.name().empty() && !first[0].known()));
 }
 
 void describe_empty_cache(CachedTensor& tensor, const Graph& graph, Ports inputs, const CacheLayout& layout) {
@@ -74,8 +81,9 @@ void describe_empty_cache(CachedTensor& tensor, const Graph& graph, Ports inputs
   require(present.dtype == DType::unknown || present.encoding() == past.encoding(),
           "expected an output that is encoded like {}, found {}", past, present);
   tensor.dtype = past.dtype;
-  tensor.is_for_encoder = !tensor.is_in_place && tensor.name.find("encoder") != std::string::npos;
-  if (tensor.appended) tensor.token_axis = tensor.appended->axis;
+  tensor.is_for_encoder =
+      !tensor.is_in_place && !tensor.token_axis && tensor.name.find("encoder") != std::string::npos;
+  std::vector<std::pair<int, Dim>> unnamed;
   for (int axis = 0; axis < past.shape.rank(); ++axis) {
     const bool grows = tensor.token_axis == axis;
     const bool follows_present = !grows && !past.shape[axis].known() &&
@@ -85,7 +93,17 @@ void describe_empty_cache(CachedTensor& tensor, const Graph& graph, Ports inputs
     if (dim.known() || grows) continue;
     if (const auto lender = lender_of(dim, axis, inputs, layout.other_inputs)) {
       tensor.borrowed.push_back(*lender);
-    } else if (tensor.is_in_place && !tensor.appended) {
+    } else {
+      unnamed.emplace_back(axis, dim);
+    }
+  }
+  const Node* producer = graph.producer(graph.outputs()[tensor.output].value);
+  const bool is_overwritten =
+      !tensor.token_axis && producer != nullptr && producer->op.is<ops::UpdateCache>();
+  for (const auto& [axis, dim] : unnamed) {
+    if (tensor.borrowed.empty() && is_batch(dim, axis, inputs, layout.other_inputs)) {
+      tensor.borrowed.push_back({axis, layout.other_inputs[0], 0});
+    } else if (is_overwritten) {
       tensor.empty[axis] = layout.capacity;
     } else if (!tensor.is_for_encoder) {
       require(!tensor.token_axis, "expected one axis that grows, found {}; fix the others by their names",
@@ -116,6 +134,13 @@ void keep_only(std::vector<PortInfo>& ports, std::span<const size_t> indices) {
 
 }  // namespace
 
+bool is_cache_output(std::string_view name, const CacheOptions& options) {
+  const auto is_usual = [&](const auto& prefixes) { return name.starts_with(prefixes.second); };
+  const auto is_given = [&](const auto& pair) { return name == pair.second; };
+  return options.pairs.empty() ? std::ranges::any_of(usual_prefixes, is_usual)
+                               : std::ranges::any_of(options.pairs, is_given);
+}
+
 CacheLayout lay_out_cache(Graph& graph, const CacheOptions& options, std::vector<PortInfo>& inputs,
                           std::vector<PortInfo>& outputs) {
   require(options.capacity > 0 && options.capacity <= limits::extent,
@@ -128,6 +153,7 @@ CacheLayout lay_out_cache(Graph& graph, const CacheOptions& options, std::vector
   for (CachedTensor& tensor : layout.tensors) {
     in_context([&] { return "the cache of " + quote(tensor.name); },
                [&] {
+                 tensor.token_axis = growing_axis(graph, tensor.input, tensor.output);
                  tensor.appended = append_in_place(graph, tensor.input, tensor.output, options.capacity);
                  tensor.is_in_place =
                      tensor.appended || is_scattered_into(graph, tensor.input, tensor.output);

@@ -49,6 +49,9 @@ struct CacheLayout {
   size_t output_count = 0;
 };
 
+/// Judges by the name alone.
+bool is_cache_output(std::string_view name, const CacheOptions& options);
+
 /// Rewrites the graph so that what can grow in place does. The two lists describe its first ports, and lose
 /// the cache's.
 CacheLayout lay_out_cache(Graph& graph, const CacheOptions& options, std::vector<PortInfo>& inputs,

@@ -19,6 +19,15 @@ void keep_first_rows(std::byte* data, const Input& tensor, int axis, int64_t cou
                  count * row_bytes);
 }
 
+/// Whether the rows of `past` are still the first. All lines behave alike, so one is compared.
+bool starts_with(const Input& present, const Input& past, int axis) {
+  const auto line_bytes = [&](const Input& tensor) {
+    return tensor.extents.slice(axis, tensor.extents.size()).product() * bytes_of(tensor.dtype);
+  };
+  return past.byte_count() == 0 || (present.byte_count() > 0 && line_bytes(present) >= line_bytes(past) &&
+                                    std::memcmp(present.data, past.data, line_bytes(past)) == 0);
+}
+
 }  // namespace
 
 KvCache::KvCache(const CacheLayout& layout, CacheStore& store)
@@ -113,6 +122,8 @@ void KvCache::advance() {
     if (tensor.appended) entry.past.extents[tensor.appended->axis] = lengths_[i];
     if (tensor.is_in_place || (tensor.is_for_encoder && present.shape.is_empty())) continue;
     entry.past = {present.dtype, present.extents(), outputs_[tensor.output]};
+    if (tensor.token_axis && !starts_with(entry.past, inputs_[tensor.input], *tensor.token_axis))
+      entry.has_moved_rows = true;
     std::swap(entry.current, entry.next);
   }
 }
@@ -136,7 +147,8 @@ void KvCache::rewind(int64_t tokens) {
   for (size_t i = 0; i < entries_.size(); ++i) {
     const CachedTensor& tensor = layout_.tensors[i];
     const std::optional<int> axis = tensor.token_axis;
-    require(tensor.is_for_encoder || (axis && entries_[i]->past.extents[*axis] == held),
+    require(tensor.is_for_encoder ||
+                (axis && entries_[i]->past.extents[*axis] == held && !entries_[i]->has_moved_rows),
             "{} does not keep each of the {} tokens apart, so the cache can only be reset",
             quote(tensor.name), held);
   }
@@ -150,7 +162,10 @@ void KvCache::rewind(int64_t tokens) {
 }
 
 void KvCache::reset() {
-  for (CacheEntry* entry : entries_) entry->past = {};
+  for (CacheEntry* entry : entries_) {
+    entry->past = {};
+    entry->has_moved_rows = false;
+  }
 }
 
 }  // namespace rq

@@ -20,14 +20,16 @@ struct CacheEntry {
   /// For any other. `past` lies in the first, and a run writes the second.
   GrowingBuffer current{};
   GrowingBuffer next{};
+  /// A run has dropped or moved rows, as a sliding window does.
+  bool has_moved_rows = false;
 };
 
 /// The caches of all the signatures that run together, by name.
 using CacheStore = std::map<std::string, CacheEntry>;
 
 /// Stands between a caller's ports and a graph's. A run writes only where no cached token lies, so one that
-/// fails changes nothing, unless the model itself scatters into the cache. With an empty layout, it passes
-/// everything through.
+/// fails changes nothing, unless the inputs place new tokens over cached ones. With an empty layout, it
+/// passes everything through.
 class KvCache {
  public:
   /// Both must outlive it.

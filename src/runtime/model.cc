@@ -29,8 +29,10 @@ std::vector<PortInfo> describe_ports(const Graph& graph, std::span<const Port> p
   return infos;
 }
 
-EntryPoint running(const std::string& signature) {
-  return {.signature = signature, .shares_state = true, .follows_given_shapes = true};
+EntryPoint running(const Options& options) {
+  return {.signature = options.signature,
+          .shares_state = true,
+          .follows_given_shapes = options.follows_given_shapes};
 }
 
 bool needs_open_reading(const Graph& graph, std::span<const Input> inputs, Doubted doubted) {
@@ -68,11 +70,16 @@ struct Model::OtherSignatures {
 
 struct Model::OpenReading {
   /// The first call reads the file.
-  const Model& model_with(Options options) {
+  const Model& model_like(const Model& first) {
     const std::lock_guard held(lock);
-    options.shapes.clear();
-    if (!model)
-      model = std::make_unique<Model>(read_model(file, folder, {.opens_inputs = true}), std::move(options));
+    if (!model) {
+      Options options = first.options_;
+      options.shapes.clear();
+      model = std::make_unique<Model>(read_model(file, folder, {.doubted = options.doubted}), options);
+    }
+    // A name can decide a branch, and so whether a random operator is read.
+    require(model->states_.size() == first.states_.size(),
+            "the inputs differ on a dimension that they share by name");
     return *model;
   }
 
@@ -90,7 +97,7 @@ std::shared_ptr<const Model> Model::load(const std::string& path, const Options&
 
 std::shared_ptr<const Model> Model::load(const Bytes& bytes, const Options& options,
                                          const std::optional<DataFolder>& folder) {
-  ModelFile file = read_model(bytes, folder, running(options.signature));
+  ModelFile file = read_model(bytes, folder, running(options));
   const bool has_others = file.signatures.size() > (file.signature ? 1 : 0);
   Options own = options;
   own.shared_weights = has_others ? cpu::make_shared_weights() : nullptr;
@@ -125,7 +132,7 @@ std::shared_ptr<const Model> Model::signature_of(const std::shared_ptr<const Mod
   model = in_context([&] { return "signature " + quote(name); },
                      [&] {
                        return std::make_shared<const Model>(
-                           read_model(others.file, std::nullopt, running(name)), options);
+                           read_model(others.file, std::nullopt, running(options)), options);
                      });
   return model;
 }
@@ -179,8 +186,7 @@ bool Model::is_resized_by(std::span<const Input> inputs) const {
 }
 
 std::shared_ptr<const StagedGraph> Model::staged_for(std::span<const Input> inputs) const {
-  if (open_ && needs_open_reading(graph(), inputs, options_.doubted))
-    return open_->model_with(options_).staged_;
+  if (open_ && needs_open_reading(graph(), inputs, options_.doubted)) return open_->model_like(*this).staged_;
   if (!is_resized_by(inputs)) return staged_;
   for (size_t i = 0; const PortInfo& port : inputs_) {
     const Input& input = inputs[i++];

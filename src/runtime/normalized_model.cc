@@ -6,6 +6,7 @@
 #include "ir/type_inference.h"
 #include "passes/decoder/int8_activations.h"
 #include "passes/decoder/last_position.h"
+#include "runtime/cache_layout.h"
 
 namespace rq {
 namespace {
@@ -58,11 +59,23 @@ void fix_shapes(ModelFile& file, NamedShapes shapes) {
   }
 }
 
-/// The output of that name or else the first, which is [batch, tokens, vocabulary].
-void keep_last_logits(ModelFile& file) {
+/// The output of that name, or else the first that is not the cache's. A signature that only fills the cache
+/// has none.
+std::optional<size_t> logits_of(const ModelFile& file, const CacheOptions& cache) {
+  std::optional<size_t> first;
+  for (size_t i = 0; i < file.graph.outputs().size() - file.states.size(); ++i) {
+    const std::string& name = file.graph.outputs()[i].name;
+    const std::string& alias =
+        file.signature && i < file.signature->outputs.size() ? file.signature->outputs[i] : name;
+    if (name == "logits" || alias == "logits") return i;
+    if (!first && !is_cache_output(name, cache) && !is_cache_output(alias, cache)) first = i;
+  }
+  return first;
+}
+
+/// The logits are [batch, tokens, vocabulary].
+void keep_last_logits(ModelFile& file, size_t index) {
   const std::vector<Port>& outputs = file.graph.outputs();
-  const auto named = std::ranges::find(outputs, "logits", &Port::name);
-  const size_t index = named == outputs.end() ? 0 : named - outputs.begin();
   const Shape shape = file.described_output_shape(index);
   require(shape.rank() == 3, "expected logits of three axes, but output {} is {}", quote(outputs[index].name),
           shape);
@@ -87,7 +100,9 @@ void normalize_model(ModelFile& file, const NamedShapes& shapes, FloatWeights we
 void normalize_for_running(ModelFile& file, const Options& options) {
   normalize_model(file, options.shapes, FloatWeights::kept_in_matmuls);
   if (options.int8_activations) use_int8_activations(file.graph);
-  if (options.last_logits) keep_last_logits(file);
+  if (!options.last_logits) return;
+  if (const auto logits = logits_of(file, options.kv_cache.value_or(CacheOptions{})))
+    keep_last_logits(file, *logits);
 }
 
 ModelFile read_normalized(const std::string& path, const NamedShapes& shapes, const std::string& signature) {

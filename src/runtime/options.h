@@ -9,6 +9,7 @@
 
 #include "backends/settings.h"
 #include "base/files.h"
+#include "formats/model_file.h"
 #include "ir/extents.h"
 
 namespace rq {
@@ -31,10 +32,6 @@ struct CacheOptions {
   std::vector<std::pair<std::string, std::string>> pairs{};
 };
 
-/// What an ONNX file says about its inputs that a run may contradict, as it may under ONNX Runtime. Such a
-/// run uses a second reading of the file, which takes only the inputs' ranks from it.
-enum class Doubted : uint8_t { nothing, dimension_names, extents };
-
 struct Options {
   /// "cpu", "reference", "openvino" or "nnapi". The last two may be followed by ":DEVICE".
   std::string backend = "cpu";
@@ -43,7 +40,10 @@ struct Options {
   /// The instruction set. Empty means the best that this processor has.
   std::string isa{};
   NamedShapes shapes{};
+  /// A run that contradicts this uses a second reading of the file, which leaves it out.
   Doubted doubted = Doubted::nothing;
+  /// As in `EntryPoint`.
+  bool follows_given_shapes = true;
 
   /// This and the next two are for accelerators. A smaller partition stays on `cpu`; empty means the default.
   std::optional<int64_t> min_partition_macs{};

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "ir/type_inference.h"
 #include "passes/fold_constants.h"
+#include "runtime/backends.h"
 #include "runtime/normalized_model.h"
 #include "tools/regions.h"
 #include "tools/targets.h"
@@ -182,9 +183,11 @@ Explanation explain(const std::string& path, const std::string& target, const Op
                     FunctionRef<void(const std::string&)> warn) {
   const std::unique_ptr<Target> rules = make_target(target, options.settings);
   const Bytes bytes = read_file(path);
+  const EntryPoint entry{.signature = options.signature,
+                         .follows_given_shapes = is_backend(rules->backend())};
   return in_context([&] { return escape(path); },
                     [&] {
-                      ModelFile model = read_model(bytes, DataFolder(path), {options.signature});
+                      ModelFile model = read_model(bytes, DataFolder(path), entry);
                       MadeRepair fixed = fixed_shapes_repair(model.graph, options.shapes);
                       normalize_model(model, options.shapes);
                       for (const std::string& warning : model.warnings) warn(warning);

@@ -140,15 +140,18 @@ int64_t resize_factor(int64_t in, int64_t out, int64_t ends) {
 
 void check_resize(const Subject& s, const ops::Resize& op) {
   using enum ops::Coordinates;
-  Extents in = as_image(s.operand());
-  Extents out = as_image(s.result());
-  // Where no convolution has moved the channels to the back, the TFLite writer will.
-  if (in.size() == 4 && in[1] == out[1] && in[3] != out[3]) {
-    in = in.permuted({0, 2, 3, 1});
-    out = out.permuted({0, 2, 3, 1});
+  const Extents before = s.operand().extents();
+  const Extents after = s.result().extents();
+  Axes changed;
+  for (int axis = 0; axis < before.size(); ++axis) {
+    if (before[axis] != after[axis]) changed.push_back(axis);
   }
+  if (changed.empty()) return;
+  const int rows = ops::rows_of_image(before.size(), changed);
+  const Extents in = ops::image_around(before, rows);
+  const Extents out = ops::image_around(after, rows);
   const bool is_bilinear = s.builtin == "RESIZE_BILINEAR";
-  if (in == out || (in[1] == 1 && in[2] == 1) || (s.generation == Generation::u85 && !is_bilinear)) return;
+  if ((in[1] == 1 && in[2] == 1) || (s.generation == Generation::u85 && !is_bilinear)) return;
   const int64_t ends = op.coordinates == align_corners || op.coordinates == tflite_align_corners ? 1 : 0;
   const bool is_centred = ends == 0 && op.coordinates != asymmetric && op.coordinates != tflite_plain;
   const auto factor = [&](int axis) { return resize_factor(in[axis], out[axis], ends); };

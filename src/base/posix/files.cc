@@ -202,7 +202,7 @@ FileSet::~FileSet() = default;
 void FileSet::add(const std::string& path, std::string_view content) {
   // A file without a name is one that /dev/stdout leads to.
   if (struct stat old = {}; stat(path.c_str(), &old) == 0 && (!S_ISREG(old.st_mode) || old.st_nlink == 0)) {
-    const Descriptor device(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    const Descriptor device(open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
     if (device.number() < 0 || !write_all(device, content)) fail_to("write", path);
     return;
   }

@@ -31,7 +31,7 @@ Outputs read_clip(NodeReader& node) {
     if (bound == ValueId::none || !is_integer(node.dtype(bound)) || bits_of(node.dtype(bound)) < 64)
       return false;
     const Tensor* known = node.graph().constant(bound);
-    return known != nullptr && known->view().size() == 1 && std::abs(known->view().number(0)) >= 0x1p53;
+    return known == nullptr || (known->view().size() == 1 && std::abs(known->view().number(0)) >= 0x1p53);
   };
   if (may_round(1) || may_round(2))
     return {node.bounded(node.input(0), node.optional_input(1), node.optional_input(2))};

@@ -4,6 +4,7 @@
 
 #include "formats/onnx/heads.h"
 #include "formats/onnx/translators.h"
+#include "ops/math/unary.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/gather.h"
 #include "ops/tensor/slice.h"
@@ -108,7 +109,7 @@ Outputs read_rotary_embedding(NodeReader& node) {
                         node.optional_input(3))};
 }
 
-/// The positions come before the tables, and a list of one is the first token's. Without `num_heads`, the
+/// The positions come before the tables, and a single one is the first token's. Without `num_heads`, the
 /// tables give the size of a head.
 Outputs read_microsoft_rotary_embedding(NodeReader& node) {
   NodeReader::unsupported_if(node.flag("is_packed_batching"), "is_packed_batching");
@@ -116,7 +117,8 @@ Outputs read_microsoft_rotary_embedding(NodeReader& node) {
   const ValueId x = node.input(0);
   ValueId positions = node.input(1);
   if (node.shape(positions).rank() != 2) {
-    const ValueId is_first = node.minus(node.integer_list({2}), node.shape_of(node.shape_of(positions)));
+    const ValueId missing_axes = node.minus(node.integer_list({2}), node.shape_of(node.shape_of(positions)));
+    const ValueId is_first = node.add(ops::Clip{{.max = 1}}, {missing_axes});
     positions = node.plus(positions, node.times(node.positions_below(node.shape_of(x, -2, -1)), is_first));
   }
   const std::array tables = {node.input(2), node.input(3)};

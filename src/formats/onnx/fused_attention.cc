@@ -202,7 +202,9 @@ void rotate_projections(NodeReader& node, Outputs& qkv, ValueId starts) {
   const ValueId positions = token_positions(node, node.shape_of(qkv[0], 1, 2), starts);
   const ValueId cosines = node.add(ops::Gather{}, {node.input(7), positions});
   const ValueId sines = node.add(ops::Gather{}, {node.input(8), positions});
-  for (size_t i = 0; i < 2; ++i)
+  // A layer that shares another's cache has no keys of its own.
+  const bool has_keys = !node.shape(qkv[1]).ranked() || !node.shape(qkv[1])[1].is(0);
+  for (size_t i = 0; i < (has_keys ? 2 : 1); ++i)
     qkv[i] = rotated(node, op, {qkv[i], HeadOrder::tokens_first}, cosines, sines);
 }
 

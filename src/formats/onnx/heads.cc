@@ -110,6 +110,7 @@ std::vector<ValueId> attention_operands(NodeReader& node, ops::Attention& op, co
 }
 
 ValueId mask_for_all_keys(NodeReader& node, ValueId mask, ValueId keys) {
+  if (node.shape(mask).rank() == 0) return mask;
   const ValueId missing = node.minus(node.shape_of(keys, 2, 3), node.shape_of(mask, -1));
   const ValueId pads =
       node.add(ops::Clip{{.min = 0}}, {node.add(ops::Concat{}, {node.integer_list({0}), missing})});

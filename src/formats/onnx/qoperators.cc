@@ -50,11 +50,18 @@ Outputs read_qlinear_conv(NodeReader& node) {
 
 /// A list of parameters runs along `axis`.
 ValueId dequantized_factor(NodeReader& node, size_t first, int64_t axis) {
-  const ValueId zero_point = node.optional_input(first + 2);
-  if (!broadcasts_with_factor(node, node.input(first + 1))) return dequantized_input(node, first, axis);
+  const auto without_unit_axes = [&](ValueId each) {
+    const bool is_single =
+        each != ValueId::none && node.shape(each).rank() > 1 && !broadcasts_with_factor(node, each);
+    return is_single ? node.reshape(each, Extents()) : each;
+  };
+  const ValueId scale = without_unit_axes(scale_input(node, first + 1));
+  const ValueId zero_point = without_unit_axes(node.optional_input(first + 2));
+  if (!broadcasts_with_factor(node, scale))
+    return node.add(ops::Dequantize{{axis}}, {node.input(first), scale, zero_point});
   ValueId steps = node.cast(node.input(first), DType::f32);
   if (zero_point != ValueId::none) steps = node.minus(steps, node.cast(zero_point, DType::f32));
-  return node.times(steps, scale_input(node, first + 1));
+  return node.times(steps, scale);
 }
 
 Outputs read_qlinear_matmul(NodeReader& node) {

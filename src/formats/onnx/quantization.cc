@@ -5,6 +5,7 @@
 #include "ops/nn/matmul.h"
 #include "ops/quant/dynamic_quantize.h"
 #include "ops/quant/quantize.h"
+#include "ops/tensor/reshape.h"
 
 namespace rq::onnx {
 namespace {
@@ -108,7 +109,12 @@ ValueId scaled_integer_matmul(NodeReader& node, const QuantizedFactor& a, const 
   const Shape& weights = node.shape(b.integers);
   const Dim depth = weights.rank() > 1 ? weights[weights.rank() - 2] : Dim();
   const ValueId sums = integer_matmul(node, a, b, ops::accumulator_dtype(DType::u8, DType::u8, depth));
-  const ValueId scale = node.times(node.widened(a.scale), node.widened(b.scale));
+  ValueId scale = node.times(node.widened(a.scale), node.widened(b.scale));
+  // The product has no axis for a factor that is a vector, so the scales must lose theirs.
+  Axes dropped;
+  if (node.shape(a.integers).rank() == 1 && node.shape(scale).rank() > 1) dropped.push_back(-2);
+  if (node.shape(b.integers).rank() == 1 && node.shape(scale).rank() > 0) dropped.push_back(-1);
+  if (!dropped.empty()) scale = node.add(ops::Squeeze{dropped}, {scale});
   const ValueId product = node.times(node.cast(sums, node.dtype(scale)), scale);
   return node.plus_optional(node.cast(product, node.dtype(a.scale)), bias);
 }

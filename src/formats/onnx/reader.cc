@@ -34,7 +34,7 @@ bool is_onnx(const Bytes& bytes) {
   return !bytes.empty() && first_keys.find(bytes.text()[0]) != std::string_view::npos;
 }
 
-ModelFile read_onnx(const Bytes& bytes, const std::optional<DataFolder>& folder, bool opens_inputs) {
+ModelFile read_onnx(const Bytes& bytes, const std::optional<DataFolder>& folder, Doubted doubted) {
   onnx::ModelMessage model = onnx::parse_model_message(bytes.text());
   if (!model.graph)
     fail("the file holds no ONNX graph; it is truncated, or another kind of protobuf message");
@@ -42,7 +42,8 @@ ModelFile read_onnx(const Bytes& bytes, const std::optional<DataFolder>& folder,
   check_opsets(model.opsets);
   for (const onnx::FunctionMessage& function : model.functions) check_opsets(function.opsets);
   for (onnx::PortMessage& input : model.graph->inputs) {
-    if (opens_inputs && input.shape.ranked()) input.shape = Shape::of_rank(input.shape.rank());
+    if (doubted == Doubted::dimension_names) input.shape = without_names(input.shape);
+    if (doubted == Doubted::extents && input.shape.ranked()) input.shape = Shape::of_rank(input.shape.rank());
   }
   const int64_t opset = model.opsets.standard;
   ModelFile file{read_onnx_graph(model, *model.graph, {bytes, folder}),

@@ -10,6 +10,7 @@ bool is_onnx(const Bytes& bytes);
 
 /// The graph is literal: QuantizeLinear and DequantizeLinear stay nodes, and a QOperator node becomes the
 /// equivalent group of them. Weights stay in `bytes`, or in the external files under `folder`.
-ModelFile read_onnx(const Bytes& bytes, const std::optional<DataFolder>& folder, bool opens_inputs = false);
+ModelFile read_onnx(const Bytes& bytes, const std::optional<DataFolder>& folder,
+                    Doubted doubted = Doubted::nothing);
 
 }  // namespace rq

@@ -24,6 +24,10 @@ ValueId upsampled(NodeReader& node, ValueId x) {
                  .nearest = ops::Nearest::floor};
   const ValueId scales =
       node.has("scales") ? node.constant(Tensor::list(node.reals("scales"))) : node.input(1);
+  if (op.mode != ops::ResizeMode::nearest && node.dtype(x) == DType::f64) {
+    return node.add_dynamic(ops::FilteredResize{.geometry = op, .filter = ops::ResizeFilter::linear}, {x},
+                            {{"scales", scales}}, node.ranked_like(x));
+  }
   const Tensor* known = node.graph().constant(scales);
   const bool may_shrink =
       known == nullptr || std::ranges::any_of(known->view().floats(), [](float each) { return each < 1; });

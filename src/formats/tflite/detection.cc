@@ -107,14 +107,6 @@ void non_max_suppression(Translation& node) {
   node.define(node.reshape(taken[3], {}), Version == 5 ? 2 : 1);
 }
 
-}  // namespace
-
-void register_detection(BuiltinTable& table) {
-  using enum schema::Builtin;
-  table.insert(
-      {{NON_MAX_SUPPRESSION_V4, non_max_suppression<4>}, {NON_MAX_SUPPRESSION_V5, non_max_suppression<5>}});
-}
-
 void detection_post_process(Translation& node) {
   const CustomOptions options(node.custom_options());
   const bool by_class = options.integer("use_regular_nms", 0) != 0;
@@ -139,6 +131,18 @@ void detection_post_process(Translation& node) {
   node.define(node.reshape(cast(node, labels, DType::f32), {1, choice.capacity}), 1);
   node.define(node.reshape(taken[2], {1, choice.capacity}), 2);
   node.define(cast(node, taken[3], DType::f32), 3);
+}
+
+}  // namespace
+
+void register_detection(BuiltinTable& table) {
+  using enum schema::Builtin;
+  table.insert(
+      {{NON_MAX_SUPPRESSION_V4, non_max_suppression<4>}, {NON_MAX_SUPPRESSION_V5, non_max_suppression<5>}});
+}
+
+void register_detection(CustomTable& table) {
+  table.emplace("TFLite_Detection_PostProcess", detection_post_process);
 }
 
 }  // namespace rq::tflite

@@ -21,12 +21,16 @@ std::span<const T> span_of(const flatbuffers::Vector<T>* list) {
   return list == nullptr ? std::span<const T>() : std::span(list->data(), list->size());
 }
 
-/// Fails on an index that names nothing. `noun` is what the list holds.
+/// Fails on an index that names nothing in a list of `count`. `noun` is what the list holds.
+inline void expect_index(int64_t index, std::integral auto count, std::string_view noun) {
+  require(index >= 0 && std::cmp_less(index, count), "there is no {} {}: the file has {}", noun, index,
+          count);
+}
+
 template <class T>
 const T& entry_of(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64_t index,
                   std::string_view noun) {
-  require(index >= 0 && index < length_of(list), "there is no {} {}: the file has {}", noun, index,
-          length_of(list));
+  expect_index(index, length_of(list), noun);
   return *list->Get(static_cast<flatbuffers::uoffset_t>(index));
 }
 

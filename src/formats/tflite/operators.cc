@@ -5,6 +5,7 @@
 namespace rq::tflite {
 
 #include "formats/tflite/BuiltinTable.inc"
+#include "formats/tflite/CustomTable.inc"
 
 namespace {
 
@@ -13,19 +14,22 @@ void skip_decode(Translation& node) {
   for (int i = 0; i < node.input_count(); ++i) node.ignore_input(i);
 }
 
-/// Null for an operator that we lack.
-BuiltinReader translator_for(const schema::OperatorCode& code) {
-  static const BuiltinTable table = [] {
-    BuiltinTable all;
+template <class Table>
+BuiltinReader registered(const typename Table::key_type& key) {
+  static const Table table = [] {
+    Table all;
     register_all(all);
     return all;
   }();
-  if (builtin_of(code) == schema::Builtin::CUSTOM) {
-    const std::string_view name = flatbuffers::GetStringView(code.custom_name());
-    return name == decode_operator_name ? skip_decode : custom_reader(name);
-  }
-  const auto found = table.find(builtin_of(code));
+  const auto found = table.find(key);
   return found == table.end() ? nullptr : found->second;
+}
+
+/// Null for an operator that we lack.
+BuiltinReader translator_for(const schema::OperatorCode& code) {
+  if (builtin_of(code) != schema::Builtin::CUSTOM) return registered<BuiltinTable>(builtin_of(code));
+  const std::string_view name = flatbuffers::GetStringView(code.custom_name());
+  return name == decode_operator_name ? skip_decode : registered<CustomTable>(name);
 }
 
 /// Operators have no names, so each goes by that of its first output.

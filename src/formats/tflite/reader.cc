@@ -115,8 +115,19 @@ ModelFile read_tflite(const Bytes& bytes, const EntryPoint& entry) {
   require(is_tflite(bytes), "not a TFLite file: it lacks the identifier TFL3");
   tflite::File file(bytes);
   file.choose(tflite::subgraph_of_signature(file.model(), entry.signature));
-  if (entry.follows_given_shapes) file.follow_given_shapes();
-  return tflite::read_subgraph(std::move(file), entry);
+  if (!entry.follows_given_shapes) return tflite::read_subgraph(std::move(file), entry);
+  try {
+    tflite::File following = file;
+    following.follow_given_shapes();
+    return tflite::read_subgraph(std::move(following), entry);
+  } catch (const Error&) {
+    // Some operators need a fixed shape. If that was not the cause, this fails too.
+    ModelFile model = tflite::read_subgraph(std::move(file), entry);
+    model.warnings.emplace_back(
+        "a shape that an input's values decide is taken to be the one that the file declares, since a later "
+        "operator needs it fixed");
+    return model;
+  }
 }
 
 }  // namespace rq

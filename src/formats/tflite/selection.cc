@@ -185,7 +185,7 @@ Sizes one_per_axis(Translation& node, int index, std::string_view what) {
 }
 
 /// A size of -1 takes the rest of the axis. Where that or the size is computed, a declared extent stands for
-/// it.
+/// it, unless an input's values decide it.
 Size slice_length(const Translation& node, int axis, const Size& start, const Size& size,
                   const Size& extent) {
   if (size.known() && (!size.is(-1) || start.known())) return size.is(-1) ? extent - start : size;
@@ -202,7 +202,7 @@ void slice(Translation& node) {
   const Sizes extents = sizes_of(node, node.input());
   Subscript subscript(node, node.input());
   Sizes lengths;
-  std::vector<std::pair<int, ValueId>> positions;
+  Axes computed;
   for (int axis = 0; axis < std::ssize(extents); ++axis) {
     const Size& start = starts[axis];
     const Size& length = lengths.emplace_back(slice_length(node, axis, start, sizes[axis], extents[axis]));
@@ -215,12 +215,24 @@ void slice(Translation& node) {
       continue;
     }
     subscript.add_whole_axes(1);
-    const Size first = start + clamp(start, -1, 0) * extents[axis];
-    positions.emplace_back(
-        axis, compute(node, BinaryFunction::add, first.value(node), add_positions(node, length)));
+    computed.push_back(axis);
   }
   ValueId result = subscript.result();
-  for (const auto& [axis, indices] : positions) result = node.add(ops::Gather{axis}, {result, indices});
+  // A whole axis needs no copy. Its start must be 0, and any other moves a later axis out of range.
+  const auto is_whole = [&](int64_t axis) { return lengths[axis] == extents[axis]; };
+  std::stable_partition(computed.begin(), computed.end(), is_whole);
+  Size strays = 0;
+  for (const int64_t axis : computed) {
+    const Size& start = starts[axis];
+    if (is_whole(axis) && axis != computed.back()) {
+      strays = strays + clamp(start, 0, 1) - clamp(start, -1, 0);
+      continue;
+    }
+    const Size first = start + (clamp(start, -1, 0) + strays) * extents[axis];
+    const ValueId indices =
+        compute(node, BinaryFunction::add, first.value(node), add_positions(node, lengths[axis]));
+    result = node.add(ops::Gather{axis}, {result, indices});
+  }
   node.define(with_checked_shape(node, result, lengths));
 }
 

@@ -22,10 +22,11 @@ bool can_hold(const Extents& shape, int64_t count) {
 /// TFLite Micro reads the declared shape, which alone is sound in some old files. It holds all the elements
 /// only if a placeholder in it is right, but two placeholders could be wrong together.
 std::optional<Extents> declared_reshape(const Translation& node) {
-  if (node.is_resized() || !node.input_type().is_static() || node.has_given_sizes(1)) return std::nullopt;
+  const bool has_list = node.has_input(1) && node.input_type(1).shape.rank() == 1;
+  if (node.is_resized() || !node.input_type().is_static() || (has_list && node.has_given_sizes(1)))
+    return std::nullopt;
   const int64_t count = node.input_type().element_count();
-  const bool is_listed =
-      node.has_input(1) && node.input_type(1).shape.rank() == 1 && node.constant(node.input(1)) != nullptr;
+  const bool is_listed = has_list && node.constant(node.input(1)) != nullptr;
   if (is_listed && count > 0 && can_hold(node.list(1, "shape"), count)) return std::nullopt;
   const Extents declared = node.output_type().extents();
   int placeholders = 0;

@@ -239,24 +239,21 @@ void signal_overlap_add(Translation& node) {
 
 }  // namespace
 
-BuiltinReader signal_reader(std::string_view name) {
-  static const std::map<std::string_view, BuiltinReader> readers = {
-      {"SignalDelay", signal_delay},
-      {"SignalEnergy", signal_energy},
-      {"SignalFftAutoScale", signal_auto_scale},
-      {"SignalFilterBank", signal_filter_bank},
-      {"SignalFilterBankLog", signal_log},
-      {"SignalFilterBankSpectralSubtraction", signal_spectral_subtraction},
-      {"SignalFilterBankSquareRoot", signal_square_root},
-      {"SignalFramer", signal_framer},
-      {"SignalIrfft", signal_fft<true>},
-      {"SignalOverlapAdd", signal_overlap_add},
-      {"SignalPCAN", signal_pcan},
-      {"SignalRfft", signal_fft<false>},
-      {"SignalStacker", signal_stacker},
-      {"SignalWindow", signal_window}};
-  const auto found = readers.find(name);
-  return found == readers.end() ? nullptr : found->second;
+void register_signal(CustomTable& table) {
+  table.insert({{"SignalDelay", signal_delay},
+                {"SignalEnergy", signal_energy},
+                {"SignalFftAutoScale", signal_auto_scale},
+                {"SignalFilterBank", signal_filter_bank},
+                {"SignalFilterBankLog", signal_log},
+                {"SignalFilterBankSpectralSubtraction", signal_spectral_subtraction},
+                {"SignalFilterBankSquareRoot", signal_square_root},
+                {"SignalFramer", signal_framer},
+                {"SignalIrfft", signal_fft<true>},
+                {"SignalOverlapAdd", signal_overlap_add},
+                {"SignalPCAN", signal_pcan},
+                {"SignalRfft", signal_fft<false>},
+                {"SignalStacker", signal_stacker},
+                {"SignalWindow", signal_window}});
 }
 
 }  // namespace rq::tflite

@@ -60,8 +60,6 @@ ValueId hadamard_matrix(Translation& node, int64_t size, float magnitude) {
   }));
 }
 
-}  // namespace
-
 // Sylvester's matrix is a Kronecker product of smaller ones, each of which acts on some bits of the position.
 // As in LiteRT, the option `random_binary_vector` takes no part.
 void hadamard_rotation(Translation& node) {
@@ -83,6 +81,8 @@ void hadamard_rotation(Translation& node) {
   node.define(reshaped(node, x, sizes_of(node, node.input())));
 }
 
+}  // namespace
+
 void register_spectra(BuiltinTable& table) {
   using enum schema::Builtin;
   table.insert({{COMPLEX_ABS, complex_abs},
@@ -90,5 +90,7 @@ void register_spectra(BuiltinTable& table) {
                 {REAL, [](Translation& node) { node.define(complex_part(node, Part::real)); }},
                 {RFFT2D, rfft_2d}});
 }
+
+void register_spectra(CustomTable& table) { table.emplace("aeq.hadamard_rotation", hadamard_rotation); }
 
 }  // namespace rq::tflite

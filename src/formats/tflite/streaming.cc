@@ -120,8 +120,6 @@ class Svdf {
   int64_t memory_ = 0;
 };
 
-}  // namespace
-
 // With a longer cycle, TFLite Micro abandons all but the last run of each cycle here, which is control flow.
 void circular_buffer(Translation& node) {
   const std::span<const uint8_t> options = node.custom_options();
@@ -139,11 +137,15 @@ void circular_buffer(Translation& node) {
   node.define(history.value);
 }
 
+}  // namespace
+
 void register_streaming(BuiltinTable& table) {
   using enum schema::Builtin;
   table.insert({{ASSIGN_VARIABLE, assign_variable},
                 {READ_VARIABLE, read_variable},
                 {SVDF, [](Translation& node) { Svdf(node).translate(); }}});
 }
+
+void register_streaming(CustomTable& table) { table.emplace("CIRCULAR_BUFFER", circular_buffer); }
 
 }  // namespace rq::tflite

@@ -104,16 +104,8 @@ bool Translation::declares_extent(int axis) const {
 
 // A converter can know a shape that follows from other shapes, but not one that a caller's values decide.
 bool Translation::has_given_sizes(int index) const {
-  if (!file().follows_given_shapes() || file().depth() > 0 || !has_input(index)) return false;
-  constexpr size_t most_visited = 64;
-  std::vector<ValueId> values = {input(index)};
-  for (size_t i = 0; i < std::min(values.size(), most_visited); ++i) {
-    const Node* node = producer(values[i]);
-    if (node == nullptr && !builder_.graph()[values[i]].constant) return true;
-    if (node != nullptr && node->op.kind() != Kind::shape_query)
-      std::ranges::copy(node->reads(), std::back_inserter(values));
-  }
-  return false;
+  return file().follows_given_shapes() && file().depth() == 0 && has_input(index) &&
+         values_.reading().given.decide(builder_.graph(), input(index));
 }
 
 std::vector<int64_t> Translation::integers(int index, std::string_view what) const {
@@ -235,12 +227,6 @@ void Translation::finish() const {
   for (int i = 0; i < input_count(); ++i) {
     if (has_input(i) && !inputs_read_[static_cast<size_t>(i)]) unsupported("input {}", i);
   }
-}
-
-BuiltinReader custom_reader(std::string_view name) {
-  if (name == "aeq.hadamard_rotation") return hadamard_rotation;
-  if (name == "CIRCULAR_BUFFER") return circular_buffer;
-  return name == "TFLite_Detection_PostProcess" ? detection_post_process : signal_reader(name);
 }
 
 }  // namespace rq::tflite

@@ -146,13 +146,7 @@ void on_each_part(Translation& node) {
 
 /// Filled like an `OpTable`, by each `register_` function that takes one.
 using BuiltinTable = std::map<schema::Builtin, BuiltinReader>;
-
-/// The translator of a custom operator, or null.
-BuiltinReader custom_reader(std::string_view name);
-/// The same, among TFLite Micro's signal operators.
-BuiltinReader signal_reader(std::string_view name);
-void circular_buffer(Translation& node);
-void detection_post_process(Translation& node);
-void hadamard_rotation(Translation& node);
+/// The same for custom operators, by their names.
+using CustomTable = std::map<std::string_view, BuiltinReader>;
 
 }  // namespace rq::tflite

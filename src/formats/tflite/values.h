@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "formats/tflite/given_values.h"
 #include "formats/tflite/variables.h"
 #include "formats/unsupported.h"
 
@@ -20,6 +21,7 @@ struct Reading {
   Graph graph{};
   Variables variables{file, graph};
   UnsupportedNodes unsupported{};
+  GivenValues given{};
   /// The subgraphs that have given the resources their initial values.
   std::set<int32_t> initializers{};
   /// The graph is such a subgraph, and is run at load.

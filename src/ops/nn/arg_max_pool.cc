@@ -23,7 +23,9 @@ std::optional<Extents> largest_in_window(const ConstView& x, int64_t start, cons
   for_each_position(counts, [&](Extents cell, int64_t) {
     for (int i = 0; i < Volume::spatial_rank; ++i) cell[i] = axes[i].position(pixel[i], firsts[i] + cell[i]);
     // As in `MaxPool`, any number beats NaN.
-    if (!best || std::isnan(value_at(*best)) || value_at(cell) > value_at(*best)) best = cell;
+    if (!best || (std::isnan(value_at(*best)) && !std::isnan(value_at(cell))) ||
+        value_at(cell) > value_at(*best))
+      best = cell;
   });
   return best;
 }

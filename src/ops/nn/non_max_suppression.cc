@@ -93,17 +93,25 @@ void NonMaxSuppression::infer_shape(Relation& relation) const {
 void NonMaxSuppression::evaluate(const Call& call) const {
   const std::span<const float> scores = call.operand(1).as<float>();
   const int64_t classes = call.operand(1).extents().back();
-  const MemoryClaim claim(std::ssize(scores) * int64_t{sizeof(Detection)}, "the ranking of boxes");
-  std::vector<Detection> candidates;
-  for (int64_t i = 0; i < std::ssize(scores); ++i) {
+  const auto count =
+      static_cast<size_t>(std::ranges::count_if(scores, [&](float score) { return score >= least_score; }));
+  // The usual detector has few enough that a run allocates nothing.
+  std::array<Detection, 4096> few;
+  const size_t spilled = count > few.size() ? count : 0;
+  const MemoryClaim claim(static_cast<int64_t>(spilled * sizeof(Detection)), "the ranking of boxes");
+  std::vector<Detection> many(spilled);
+  std::span candidates(spilled > 0 ? many.data() : few.data(), count);
+  for (size_t i = 0, filled = 0; i < scores.size(); ++i) {
     if (scores[i] >= least_score)
-      candidates.push_back({scores[i], static_cast<int32_t>(i % classes), static_cast<int32_t>(i / classes)});
+      candidates[filled++] = {scores[i], static_cast<int32_t>(i % classes),
+                              static_cast<int32_t>(i / classes)};
   }
   // A heap, since only the first few are usually needed.
   const auto comes_after = [](const Detection& a, const Detection& b) { return b.comes_before(a); };
   std::ranges::make_heap(candidates, comes_after);
   Detections taken(*this, call);
-  for (; taken.count() < capacity && !candidates.empty(); candidates.pop_back()) {
+  for (; taken.count() < capacity && !candidates.empty();
+       candidates = candidates.first(candidates.size() - 1)) {
     std::ranges::pop_heap(candidates, comes_after);
     if (taken.may_follow(candidates.back())) taken.take(candidates.back());
   }

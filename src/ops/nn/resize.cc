@@ -139,6 +139,17 @@ float source_position(const ResizeAxis& axis, Coordinates coordinates, ResizeMod
   return (j + 0.5F) * step - (mode == ResizeMode::nearest ? 0.0F : 0.5F);
 }
 
+int rows_of_image(int rank, const Axes& changed) {
+  if (changed.empty()) return 0;
+  return rank == 4 && !changed.contains(0) && !changed.contains(3) ? 1 : static_cast<int>(changed[0]);
+}
+
+Extents image_around(const Extents& extents, int rows) {
+  const int rest = std::min(rows + 2, extents.size());
+  return {extents.slice(0, rows).product(), extents[rows], extents.slice(rows + 1, rest).product(),
+          extents.slice(rest, extents.size()).product()};
+}
+
 double nearest_position(double position, Coordinates coordinates, Nearest nearest) {
   if (is_tflite_mapping(coordinates)) {
     return coordinates == Coordinates::tflite_align_corners ? std::round(position) : std::floor(position);

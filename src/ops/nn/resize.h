@@ -51,6 +51,11 @@ struct ResizeAxis {
 float source_position(const ResizeAxis& axis, Coordinates coordinates, ResizeMode mode, int64_t index);
 double nearest_position(double position, Coordinates coordinates, Nearest nearest);
 
+/// The axis that is the rows, if a tensor whose `changed` axes are resized is seen as a channels-last image.
+int rows_of_image(int rank, const Axes& changed);
+/// With the axes in front of `rows` as the batch, and those behind the columns as the channels.
+Extents image_around(const Extents& extents, int rows);
+
 /// The two input positions that one output position blends. For `nearest` they are the same.
 struct ResizeTap {
   int64_t low = 0;

@@ -86,7 +86,17 @@ void Split::infer_shape(Relation& relation) const {
   require(total.may_equal(whole), "expected sizes that add up to {}, found {}", whole, total);
 }
 
-void Split::evaluate(const Call& call) const { copy_strided(*this, call); }
+// cpu runs this where a part is empty, so it does without the lists of `strided_reads`.
+void Split::evaluate(const Call& call) const {
+  const ConstView& x = call.operand(0);
+  const int along = normalize_axis(axis, x.rank());
+  const Extents strides = strides_of(x.extents());
+  int64_t start = 0;
+  for (const View& part : call.results) {
+    copy_strided(part, part.extents(), x, start, strides);
+    start += part.extents()[along] * strides[along];
+  }
+}
 
 std::vector<StridedRead> Split::strided_reads(const Extents& operand,
                                               std::span<const Extents> results) const {

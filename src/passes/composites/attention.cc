@@ -98,7 +98,10 @@ Rule fuse_spelled_attention() {
                 const auto fits = [&](const Pattern& each) {
                   return broadcasts_to(m, each, m.type(scores).shape);
                 };
+                // A mask of open width may widen the scores of a single key.
+                const Shape& values = m.type(value).shape;
                 return fits(divisor) && fits(factor) && fits(mask) && fits(zero) &&
+                       m.type(scores).shape.back().may_equal(values[values.rank() - 2]) &&
                        number_or_one(m, divisor) != 0;
               },
           .to =

@@ -57,11 +57,17 @@ void spell_out_computed_clips(Graph& graph) {
     if (type.quantization || type.dtype == DType::unknown ||
         std::ranges::all_of(node.attribute_inputs, is_fixed))
       continue;
+    const bool may_be_nan = is_float(type.dtype);
     ops::Composer in(graph, node.origins);
     const auto bound = [&](std::string_view name, double fixed) {
       const auto input = std::ranges::find(node.attribute_inputs, name, &AttributeInput::name);
-      if (input != node.attribute_inputs.end()) return input->value;
-      return std::isinf(fixed) ? ValueId::none : in.like(node.operands[0], fixed);
+      if (input == node.attribute_inputs.end())
+        return std::isinf(fixed) ? ValueId::none : in.like(node.operands[0], fixed);
+      const ValueId given = input->value;
+      if (!may_be_nan) return given;
+      // A bound that is NaN is no bound.
+      const ValueId is_number = in.binary(ops::BinaryFunction::equal, given, given);
+      return in.where(is_number, given, in.like(given, name == "min" ? -HUGE_VAL : HUGE_VAL));
     };
     const ValueId low = bound("min", node.op.clamp()->min);
     graph.replace(node.result(), in.bounded(node.operands[0], low, bound("max", node.op.clamp()->max)));
@@ -74,7 +80,7 @@ std::vector<Rule> tied_weight_rules() {
   const Pattern x = any_value();
   const Pattern table = constant_value().where([](const Graph& graph, ValueId value) {
     const Value& held = graph[value];
-    return held.type.dtype == DType::f32 && held.type.shape.rank() == 2 && held.readers.size() > 1;
+    return is_float(held.type.dtype) && held.type.shape.rank() == 2 && held.readers.size() > 1;
   });
   const Pattern transposed = op<ops::Transpose>(table).with<ops::Transpose>(
       [](const ops::Transpose& op) { return op.order.empty() || op.order == Axes{1, 0}; });

@@ -34,14 +34,21 @@ std::optional<int64_t> appending_axis(const Node& node) {
 
 }  // namespace
 
+std::optional<int> growing_axis(const Graph& graph, size_t input, size_t output) {
+  const Node* node = graph.producer(graph.outputs()[output].value);
+  const Shape& past = graph.type(graph.inputs()[input].value).shape;
+  const std::optional<int64_t> stated = node != nullptr ? appending_axis(*node) : std::nullopt;
+  if (!stated || !past.ranked()) return std::nullopt;
+  const int axis = normalize_axis(*stated, past.rank());
+  return past[axis].known() ? std::nullopt : std::optional(axis);
+}
+
 std::optional<AppendedCache> append_in_place(Graph& graph, size_t input, size_t output, int64_t capacity) {
   const Node* node = sole_update(graph, input, output);
-  const ValueId past = graph.inputs()[input].value;
-  const std::optional<int64_t> stated_axis = node != nullptr ? appending_axis(*node) : std::nullopt;
-  if (!stated_axis || !graph.type(past).shape.ranked()) return std::nullopt;
-  const int axis = normalize_axis(*stated_axis, graph.type(past).shape.rank());
-  if (axis == 0 || graph.type(past).shape[axis].known()) return std::nullopt;
+  const int axis = growing_axis(graph, input, output).value_or(0);
+  if (node == nullptr || axis == 0) return std::nullopt;
 
+  const ValueId past = graph.inputs()[input].value;
   const ValueId present = node->result();
   const ValueId added = node->operands[1];
   const bool states_positions = node->op.is<ops::UpdateCache>();

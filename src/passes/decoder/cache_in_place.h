@@ -28,6 +28,9 @@ struct AppendedCache {
 /// graph.
 std::optional<AppendedCache> append_in_place(Graph& graph, size_t input, size_t output, int64_t capacity);
 
+/// The open axis of the input along which the output is put together from parts, whether or not in place.
+std::optional<int> growing_axis(const Graph& graph, size_t input, size_t output);
+
 /// Whether the output is the input with some rows overwritten, and nothing else reads the input's values.
 bool is_scattered_into(const Graph& graph, size_t input, size_t output);
 

@@ -13,19 +13,28 @@ namespace {
 
 constexpr int no_axis = -1;
 
+bool has_scales_along(const Type& type, int axis) {
+  const Quantization& quantization = type.quantization;
+  return quantization.is_blocked() ||
+         (quantization.is_per_axis() && normalize_axis(quantization.axis(), type.shape.rank()) == axis);
+}
+
 /// For each operand, its axis that follows `axis` of the result. Empty if the positions on that axis mix.
 std::vector<int> following_axes(const Graph& graph, const Node& node, int axis) {
   const auto is_ranked = [&](ValueId value) { return graph.type(value).shape.ranked(); };
   if (node.results.size() != 1 || !node.attribute_inputs.empty() || !is_ranked(node.result()) ||
       !std::ranges::all_of(node.reads(), is_ranked))
     return {};
+  if (has_scales_along(graph.type(node.result()), axis)) return {};
   const AxisMap map = node.op.axis_map(NodeTypes(graph, node));
   std::vector<int> axes(node.operands.size(), no_axis);
   for (size_t i = 0; i < axes.size(); ++i) {
     for (int own = 0; own < std::ssize(map[i]); ++own) {
       const AxisUse& use = map[i][own];
       if (use.kind == AxisUse::Kind::window && use.axis == axis) return {};
-      if (use == AxisUse::same(axis)) axes[i] = own;
+      if (use != AxisUse::same(axis)) continue;
+      if (has_scales_along(graph.type(node.operands[i]), own)) return {};
+      axes[i] = own;
     }
   }
   return std::ranges::count(axes, no_axis) == std::ssize(axes) ? std::vector<int>() : axes;

@@ -117,11 +117,15 @@ ValueId form_linear_resize(const QdqGroup& group, Graph& graph) {
 }
 
 // The largest value of a row has the exponential 2^30, so each entry is off by at most 2^-31 of the sum.
+// A row adds up those errors.
 ValueId form_softmax(const QdqGroup& group, Graph& graph) {
   const ops::Softmax& softmax = *group.target().op.as<ops::Softmax>();
   const float step = softmax.beta * group.operand(0).quantization.scale();
   const float multiplier = 1 / group.result().quantization.scale();
-  if (softmax.logarithm || !std::isfinite(step) || step < 0 || std::abs(multiplier) > 0x1p28F) {
+  const Shape& shape = group.operand(0).shape;
+  const Dim row = shape.rank() > 0 ? shape[normalize_axis(softmax.axis, shape.rank())] : Dim();
+  const auto entries = static_cast<float>(std::max<int64_t>(row.known() ? row.extent() : 0, 4));
+  if (softmax.logarithm || !std::isfinite(step) || step < 0 || entries * std::abs(multiplier) > 0x1p30F) {
     return ValueId::none;
   }
   std::vector<int32_t> table(size_t{1} << bits_of(group.operand(0).dtype));

@@ -1,5 +1,5 @@
 // A selection runs on the stored integers, and whatever was done to its operands is done to its results.
-// Every rule here is exact.
+// Every rule here is exact, but for the largest or smallest of no values, which has no stored form.
 
 #include "ir/interpreter.h"
 #include "ir/type_inference.h"
@@ -100,6 +100,7 @@ ValueId sink_dequantize(const Match& match, Builder& builder) {
   const Selection selection = *selection_of(node);
   const auto source = [&](ValueId value) { return quantized_source(graph, value); };
   const ValueId first = source(node.operands[selection.first]);
+  if (selection.compares && graph.type(first).shape.is_empty()) return match.root();
   const bool moves_axis =
       node.op.is<ops::Transpose>() && graph[first].constant && graph.type(first).quantization.is_per_axis();
   if (!moves_axis && !common_encoding(graph, node, selection, source)) return match.root();

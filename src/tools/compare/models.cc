@@ -33,7 +33,7 @@ ComparedModel read_compared_model(const std::string& path, const std::string& ot
   // An ONNX model has no signatures, so --signature applies only to the TFLite model beside it.
   const bool is_copy = !options.run.signature.empty() && !is_tflite(bytes) && !other.empty() &&
                        is_tflite(read_file(other, FileAccess::map));
-  const EntryPoint entry{is_copy ? "" : options.run.signature};
+  const EntryPoint entry{.signature = is_copy ? "" : options.run.signature, .follows_given_shapes = true};
   std::vector<Shape> stored_shapes;
   ModelFile file = in_context([&] { return escape(path); },
                               [&] {

@@ -108,6 +108,7 @@ Benchmark bench(Context& context, std::span<const Tensor> inputs, const BenchOpt
   }
   std::sort(result.seconds.begin(), result.seconds.end());
 
+  result.is_profile = options.profile;
   if (options.profile) {
     result.steps =
         median_steps(context, inputs, std::min<int64_t>(std::ssize(result.seconds), most_profiled_runs),
@@ -144,7 +145,7 @@ Json to_json(const Benchmark& benchmark) {
                             {"backend_description", benchmark.backend.description},
                             {"threads", benchmark.threads},
                             {"arena_bytes", benchmark.arena_bytes}});
-  if (!benchmark.steps.empty()) json["layers"] = json_array(benchmark.steps, layer);
+  if (benchmark.is_profile) json["layers"] = json_array(benchmark.steps, layer);
   return json;
 }
 

@@ -21,6 +21,7 @@ struct Benchmark {
   int64_t arena_bytes = 0;
   /// The seconds that each run took, shortest first.
   std::vector<double> seconds{};
+  bool is_profile = false;
   /// With each step's median time. Only for a profile.
   std::vector<StepTime> steps{};
 

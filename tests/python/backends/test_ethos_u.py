@@ -157,3 +157,16 @@ def test_an_onnx_model_is_judged_as_it_will_be_written(shape, node, tmp_path):
     requant.convert(tmp_path / "model.onnx", tmp_path / "model.tflite")
     for name in ("model.onnx", "model.tflite"):
         assert requant.explain(tmp_path / name, "ethos-u55")["refused"] == []
+
+
+@pytest.mark.parametrize("scales", [(1, 1, 2), (1, 2, 1), (1, 1, 1, 2), (1, 1, 3, 3)])
+def test_a_resize_is_judged_alike_in_both_formats(scales, tmp_path):
+    nodes = """a = DequantizeLinear(x, s, z)
+        b = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(a, , scales)
+        y = QuantizeLinear(b, s, z)"""
+    constants = {"s": np.float32(0.1), "z": np.int8(0), "scales": np.float32(scales)}
+    model = parsed(nodes, {"x": np.zeros((1, 4, 8, 8)[: len(scales)], np.int8)}, constants)
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    requant.convert(tmp_path / "model.onnx", tmp_path / "model.tflite")
+    first, second = (requant.explain(tmp_path / name, "ethos-u55") for name in ("model.onnx", "model.tflite"))
+    assert len(first["refused"]) == len(second["refused"])

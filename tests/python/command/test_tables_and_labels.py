@@ -116,11 +116,16 @@ def test_labels_that_could_be_shifted_are_refused(echo, text, cause):
     assert cause in echo.refusal(*label_arguments(echo, text))
 
 
-def test_numbers_that_alone_tell_labels_apart_stay(echo):
-    names = ["1 star", *(f"{count} stars" for count in range(2, 6))]
-    scores = echo.file("scores.npy", np.float32([[5, 4, 3, 2, 1]]))
+@pytest.mark.parametrize(("count", "step"), [(5, 1), (3, 1), (5, -1)])
+def test_numbers_that_alone_tell_labels_apart_stay(echo, count, step):
+    names = ["1 star", *(f"{stars} stars" for stars in range(2, count + 1))]
+    scores = echo.file("scores.npy", np.float32([range(count, 0, -1)]))
     echo.outputs(
-        echo_model(x=("f4", [1, 5])), "-i", scores, "--labels", echo.file("labels.txt", "\n".join(names))
+        echo_model(x=("f4", [1, count])),
+        "-i",
+        scores,
+        "--labels",
+        echo.file("labels.txt", "\n".join(names[::step])),
     )
     assert [line.split("  ")[1] for line in echo.printed.splitlines()] == names
 

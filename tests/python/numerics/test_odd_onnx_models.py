@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, field
 
+import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 import requant
 from support.onnx_models import parsed, run_in_onnx_runtime
 from support.suite import assert_same_bytes
 
-F16, F32, I64, U64 = np.float16, np.float32, np.int64, np.uint64
+F16, F32, I8, I64, U8, U64 = np.float16, np.float32, np.int8, np.int64, np.uint8, np.uint64
 
 
 def noise(*shape):
@@ -38,6 +40,62 @@ PARTS = ", ".join(f"p{i}" for i in range(1500))
 HUGE = {"x": np.array([[[[1e200, 1 + 1e-10, 1 + 1e-10]]]])}
 
 CASES = {
+    "a computed bound that is NaN": Case(
+        "y = Clip(x, a, b)", {"x": F32([-3, 0, 5]), "a": np.array(np.nan, F32), "b": np.array(1, F32)}
+    ),
+    "a large product cast to 32 bits": Case(
+        "s = Shape(x) p = Mul(s, k) c = Cast<to = 6>(p) y = Cast<to = 7>(c)",
+        {"x": noise(100_000)},
+        {"k": I64([100_000])},
+        dynamic=("x",),
+    ),
+    "a square compared across widths": Case(
+        "s = Shape(x) k = Cast<to = 6>(s) p = Mul(k, k) a = Cast<to = 7>(p) b = Mul(s, s) y = Equal(a, b)",
+        {"x": noise(100_000)},
+        dynamic=("x",),
+    ),
+    "a scale for each of one column": Case(
+        "y = QLinearMatMul(a, s, z, b, k, kz, t, z)",
+        {"a": np.ones((2, 4), U8)},
+        {
+            "s": F32(0.05),
+            "z": U8(0),
+            "b": np.ones((4, 1), U8),
+            "k": F32([[0.1]]),
+            "kz": U8([[0]]),
+            "t": F32(0.01),
+        },
+    ),
+    "a vector times weights with a row of scales": Case(
+        "y = com.microsoft.DynamicQuantizeMatMul(a, b, k)",
+        {"a": noise(4)},
+        {"b": np.ones((4, 3), I8), "k": F32([[1, 2, 3]])},
+    ),
+    "a vector times a vector with a list of one scale": Case(
+        "y = com.microsoft.DynamicQuantizeMatMul(a, b, k)",
+        {"a": noise(4)},
+        {"b": np.ones(4, I8), "k": F32([2])},
+    ),
+    "a softmax to 16 bits over a vocabulary": Case(
+        "d = DequantizeLinear(x, s) e = Softmax(d) y = QuantizeLinear(e, k, z)",
+        {"x": U8([[215] + [0] * 150_000])},
+        {"s": F32(0.1), "k": F32(1 / 65535), "z": np.uint16(0)},
+    ),
+    "the largest of no dequantized values": Case(
+        "d = DequantizeLinear(x, s, z) y = ReduceMax(d, axes)",
+        {"x": np.zeros((2, 0), U8)},
+        {"s": F32(0.05), "z": U8(120), "axes": I64([1])},
+    ),
+    "a wide bound that is folded later": Case(
+        "b = Add(p, q) y = Clip(x, , b)", {"x": I64([0, 2**62])}, {"p": I64(2**60), "q": I64(1)}
+    ),
+    "an early resize of doubles": Case(
+        'y = Resize<mode = "linear">(x, s)',
+        HUGE,
+        {"s": F32([1, 1, 1, 2])},
+        opset=10,
+        expected=[np.array([[[[1e200, 5e199] + [1 + 1e-10] * 4]]])],
+    ),
     "a layer norm whose scale widens a dynamic axis": Case(
         "y = LayerNormalization(x, s, b)",
         {"x": noise(5000, 1)},
@@ -185,8 +243,31 @@ def test_a_constant_that_takes_the_type_of_an_unsupported_input_is_no_crash():
 
 
 @pytest.mark.parametrize("product", ["y = Gemm<transB = 1>(e, w)", "t = Transpose(w) y = MatMul(e, t)"])
-def test_tied_weights_are_written_once(product, tmp_path):
-    model = parsed(f"e = Gather(w, i) {product}", {"i": I64([1, 2])}, {"w": noise(1000, 64)})
+@pytest.mark.parametrize("dtype", [F32, F16])
+def test_tied_weights_are_written_once(product, dtype, tmp_path):
+    model = parsed(f"e = Gather(w, i) {product}", {"i": I64([1, 2])}, {"w": noise(1000, 64).astype(dtype)})
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     requant.convert(tmp_path / "model.onnx", tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx").stat().st_size < 1.1 * model.ByteSize()
+
+
+def test_convert_lists_a_rounding_to_half_precision(tmp_path):
+    model = parsed("d = ReduceL2(x) y = Div(x, d)", {"x": noise(30, 30).astype(F16)})
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    assert "half precision" in str(
+        requant.convert(tmp_path / "model.onnx", tmp_path / "out.onnx")["departures"]
+    )
+
+
+def test_any_byte_but_zero_is_true():
+    inputs = {"x": np.uint8([0, 2, 255]).view(bool)}
+    model = requant.load(parsed("y = Cast<to = 1>(x)", inputs).SerializeToString())
+    assert model.run(inputs)[0].tolist() == [0, 1, 1]
+
+
+def test_onnx_runtime_runs_the_converted_shape_of_four_bit_values(tmp_path):
+    inputs = {"x": noise(2, 3)}
+    nodes = "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) y = Shape(d)"
+    model = parsed(nodes, inputs, {"s": F32(0.05), "z": np.zeros((), ml_dtypes.int4)}, ("x",), ("y", "d"))
+    requant.convert(model.SerializeToString(), tmp_path / "out.onnx")
+    assert run_in_onnx_runtime(onnx.load(tmp_path / "out.onnx"), inputs)[0].tolist() == [2, 3]

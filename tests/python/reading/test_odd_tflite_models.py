@@ -1,6 +1,7 @@
 """TFLite files that no converter usually writes. They give LiteRT's result, or a clear refusal."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -31,6 +32,53 @@ def test_a_shape_that_the_caller_gives_beats_the_declared_one():
     model.emit("FILL", [count, model.constant(floats(), 7)], floats(1))
     model.emit("RESHAPE", [x, shape], floats(2, 3))
     assert_like_litert(model, np.arange(6, dtype=np.float32), np.int32([3]), np.int32([3, 2]))
+
+
+def test_a_given_shape_is_followed_through_a_query_and_from_afar():
+    model = ModelBuilder()
+    x, shape = model.input(floats(6)), model.input(integers(2))
+    for _ in range(40):
+        shape = apply(model, "ADD", shape, model.integers([0, 0]))
+    first = apply(model, "RESHAPE", x, shape, result=floats(2, 3))
+    asked = apply(model, "SHAPE", first, result=integers(2), table=options("Shape", outType=2))
+    model.emit("RESHAPE", [x, asked], floats(2, 3))
+    assert_like_litert(model, np.arange(6, dtype=np.float32), np.int32([3, 2]))
+
+
+def test_a_given_shape_is_the_declared_one_where_it_must_be_fixed():
+    model = ModelBuilder()
+    given = apply(model, "RESHAPE", model.input(floats(6)), model.input(integers(3)), result=floats(1, 2, 3))
+    model.emit(
+        "ABS", [apply(model, "SQUEEZE", given, result=floats(2, 3), table=options("Squeeze"))], floats(2, 3)
+    )
+    with pytest.warns(requant.ModelWarning, match="needs it fixed"):
+        assert_like_litert(model, np.arange(6, dtype=np.float32), np.int32([1, 2, 3]))
+
+
+def test_a_model_that_needs_its_given_shape_is_pickled_and_explained(tmp_path):
+    model = ModelBuilder()
+    given = apply(model, "RESHAPE", model.input(floats(6)), model.input(integers(2)), result=floats(1, 6))
+    model.emit("ADD", [given, model.input(floats(2, 3))], floats(2, 3))
+    inputs = [np.ones(6, np.float32), np.int32([2, 3]), np.ones((2, 3), np.float32)]
+    assert pickle.loads(pickle.dumps(requant.load(model.build()))).run(inputs)[0].tolist() == [[2] * 3] * 2
+    (tmp_path / "model.tflite").write_bytes(model.build())
+    assert {each["rule"] for each in requant.explain(tmp_path / "model.tflite", "cpu")["refused"]} == {
+        "fixed-shapes"
+    }
+
+
+@pytest.mark.parametrize("start", [[1, 0, 0], [0, 0, -1], [0, 3, 0]])
+def test_a_slice_checks_the_start_of_a_whole_axis(start):
+    model = ModelBuilder()
+    model.emit(
+        "SLICE",
+        [model.input(floats(2, 4, 3)), model.input(integers(3)), model.integers([2, 2, 3])],
+        floats(2, 2, 3),
+    )
+    x = np.arange(24, dtype=np.float32).reshape(2, 4, 3)
+    assert_like_litert(model, x, np.int32([0, 1, 0]))
+    with pytest.raises(requant.Error, match="out of range"):
+        requant.load(model.build()).run([x, np.int32(start)])
 
 
 def test_a_slice_follows_its_given_size_and_checks_its_given_start():

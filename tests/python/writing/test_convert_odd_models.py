@@ -40,6 +40,11 @@ CASES = {
         {"x": I32([-(2**31), -9, 9])},
         {"k": I32(7)},
     ),
+    "a remainder whose quotient overflows": (
+        "y = Mod<fmod = 1>(x, k)",
+        {"x": I32([-(2**31), -9, 9])},
+        {"k": I32([-1, -2, 4])},
+    ),
     "a dilated pool of a mask": (
         "y = MaxPool<kernel_shape = [2, 2], pads = [1, 1, 1, 1], dilations = [2, 2]>(x)",
         {"x": np.full((1, 1, 3, 3), -np.inf, F32)},

@@ -52,7 +52,12 @@ Expr binary_function(BinaryFunction function, const Expr& a, const Expr& b) {
       std::ranges::any_of(b.tensor().view().integers(), [](int64_t each) { return each < 0; }))
     unsupported("a negative integer exponent");
   if (function != BinaryFunction::mod) return binary(function, a, b);
-  if (a.dtype() == DType::i32) return a - a / b * b;
+  if (a.dtype() == DType::i32) {
+    // The remainder by -1 is that by 1, and the quotient by 1 cannot overflow.
+    const bool is_safe = b.is_constant() && std::ranges::count(b.tensor().view().integers(), -1) == 0;
+    const Expr by = is_safe ? b : selected(binary(BinaryFunction::equal, b, b.scalar(-1)), b * b, b);
+    return a - a / by * by;
+  }
   // Between magnitudes the two remainders are the same.
   const Expr dividend = unary(UnaryFunction::abs, a);
   return with_sign_of(a, binary(BinaryFunction::floor_mod, dividend, unary(UnaryFunction::abs, b)));

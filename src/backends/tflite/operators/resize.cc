@@ -33,8 +33,7 @@ class Resampling {
         stays = positions(axis)[static_cast<size_t>(i)] == static_cast<double>(i);
       if (!stays) changed_.push_back(axis);
     }
-    const bool is_image = input_.size() == 4 && !changed_.contains(0) && !changed_.contains(3);
-    if (!changed_.empty()) rows_ = is_image ? 1 : static_cast<int>(changed_[0]);
+    rows_ = ops::rows_of_image(input_.size(), changed_);
   }
 
   /// The mapping of the builtin in `mode` whose positions are off by at most `tolerance`, over both axes.
@@ -96,12 +95,7 @@ class Resampling {
  private:
   const std::vector<double>& positions(int64_t axis) const { return positions_[static_cast<size_t>(axis)]; }
 
-  /// With the axes in front of the rows as the batch, and those behind the columns as channels.
-  Extents as_image(const Extents& extents) const {
-    const int rest = std::min(rows_ + 2, extents.size());
-    return {extents.slice(0, rows_).product(), extents[rows_], extents.slice(rows_ + 1, rest).product(),
-            extents.slice(rest, extents.size()).product()};
-  }
+  Extents as_image(const Extents& extents) const { return ops::image_around(extents, rows_); }
 
   Extents input_;
   Extents output_;

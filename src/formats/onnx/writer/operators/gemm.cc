@@ -261,8 +261,8 @@ void write_matmul(NodeWriter& node, const ops::MatMul& op) {
   }
   // A transposed copy would double a table of embeddings that also gives the logits.
   const Value& weights = node.graph()[node.node().operands[operand::weights]];
-  const bool is_tied = op.transposed_b && b.rank() == 2 && weights.constant &&
-                       weights.type.dtype == DType::f32 && weights.readers.size() > 1;
+  const bool is_tied = op.transposed_b && b.rank() == 2 && weights.constant && is_float(weights.type.dtype) &&
+                       weights.readers.size() > 1;
   const TensorRef real = node.add_principal(
       "MatMul", {a, is_tied ? node.add("Transpose", {node.real(operand::weights)}, {{"perm", order}})
                             : node.real(operand::weights, scaling.weights, order)});

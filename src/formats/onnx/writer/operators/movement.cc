@@ -171,7 +171,10 @@ void write_shape_of(NodeWriter& node, const ops::ShapeOf& op) {
   if (op.start != 0) attributes.emplace_back("start", op.start);
   if (op.end != INT64_MAX) attributes.emplace_back("end", op.end);
   if (!attributes.empty()) node.need_opset(15);
-  node.define(node.add_principal("Shape", {node.any_form(0)}, std::move(attributes)));
+  // ONNX Runtime has no Shape of 4-bit integers.
+  const bool is_narrow = node.type(0).quantization && bits_of(node.type(0).dtype) < 8;
+  node.define(
+      node.add_principal("Shape", {is_narrow ? node.real(0) : node.any_form(0)}, std::move(attributes)));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "formats/tflite/compression/containers.h"
+#include "formats/tflite/file.h"
 #include "formats/tflite/writer/compression/compression.h"
 #include "formats/tflite/writer/document/memory_plan.h"
 
@@ -15,8 +16,7 @@ bool is_decode_operator(const Document::Operator& op) {
 }
 
 Document::Tensor& checked_tensor(Document::Subgraph& subgraph, int32_t index) {
-  require(index >= 0 && index < std::ssize(subgraph.tensors), "there is no tensor {}: the file has {}", index,
-          subgraph.tensors.size());
+  expect_index(index, subgraph.tensors.size(), "tensor");
   return subgraph.tensors[static_cast<size_t>(index)];
 }
 
@@ -82,13 +82,11 @@ class Expander {
     for (const Document::Metadata& entry : document_.metadata) {
       if (!is_listing(entry)) continue;
       for (const ListedTensor& listed : read_compression_metadata(document_.buffers[entry.buffer])) {
-        require(listed.subgraph < document_.subgraphs.size(), "there is no subgraph {}: the file has {}",
-                listed.subgraph, document_.subgraphs.size());
+        expect_index(listed.subgraph, document_.subgraphs.size(), "subgraph");
         Document::Tensor& tensor = checked_tensor(document_.subgraphs[listed.subgraph], listed.tensor);
         make_plain(tensor, [&] {
           require(seen.insert(&tensor).second, "it is listed as compressed twice");
-          require(listed.tables_buffer < buffers, "there is no buffer {}: the file has {}",
-                  listed.tables_buffer, buffers);
+          expect_index(listed.tables_buffer, buffers, "buffer");
           return read_listed_buffers(listed, document_.buffers[tensor.buffer],
                                      document_.buffers[listed.tables_buffer]);
         });

@@ -138,11 +138,6 @@ class DocumentReader {
     each(tables, [&](const schema::Unread&, size_t) { fail("{} cannot be carried over", what); });
   }
 
-  static void expect_index(int64_t index, size_t count, std::string_view noun) {
-    require(index >= 0 && std::cmp_less(index, count), "there is no {} {}: the file has {}", noun, index,
-            count);
-  }
-
   std::vector<int32_t> tensor_indices(const flatbuffers::Vector<int32_t>* stored,
                                       const Document::Subgraph& graph, bool may_be_omitted = false) {
     std::vector<int32_t> indices = list(stored);

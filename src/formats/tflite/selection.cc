@@ -220,7 +220,7 @@ void slice(Translation& node) {
   ValueId result = subscript.result();
   // A whole axis needs no copy. Its start must be 0, and any other moves a later axis out of range.
   const auto is_whole = [&](int64_t axis) { return lengths[axis] == extents[axis]; };
-  std::stable_partition(computed.begin(), computed.end(), is_whole);
+  std::partition(computed.begin(), computed.end(), is_whole);
   Size strays = 0;
   for (const int64_t axis : computed) {
     const Size& start = starts[axis];

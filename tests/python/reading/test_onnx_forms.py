@@ -133,6 +133,10 @@ case(
 )
 case("gemm_int64", "Gemm", [i64(u8(3, 4)), i64(u8(4, 5)), i64(u8(5))], alpha=0.5, beta=2.0, **NEWEST)
 case("det", "Det", [f32(3, 5, 5)])
+ms_case("cdist", "CDist", [f32(5, 7), f32(3, 7)], metric="euclidean")
+ms_case(
+    "cdist_squared_doubles", "CDist", [np.float64(f32(2, 4)), np.float64(f32(6, 4))], metric="sqeuclidean"
+)
 case("det_singular", "Det", [np.float32([[0, 1, 2], [0, 3, 4], [0, 5, 7]])])
 case(
     "conv_transpose_fed",

@@ -107,7 +107,8 @@ TEST(ProductUnits, ClipBecomesAClamp) {
 
 TEST(ProductUnits, ARunTimeBoundIsNotAbsorbed) {
   const Graph result = normalized("input %top: f32[]\n" + with_clip("max=%top", "u8<0.7:128>"), 1);
-  EXPECT_THAT(op_names(result), ElementsAre("conv", "quantize", "binary"));
+  // The first binary and the choice turn a bound that is NaN into none, and the last binary applies it.
+  EXPECT_THAT(op_names(result), ElementsAre("binary", "conv", "quantize", "where", "binary"));
   EXPECT_TRUE(first<ops::Conv>(result).clamp.is_open());
 }
 

@@ -336,7 +336,8 @@ def test_inputs_may_differ_on_a_dimension_that_they_share_by_name(ort):
 
 
 def test_a_branch_that_fixed_extents_rule_out_stays_out_when_names_differ(ort):
-    text = """g (float[N, 3] x, float[N, 3] z) => (float[?, 3] y, float[?, 3] w) <int64 one = {1}, int64 three = {3}> {
+    text = """g (float[N, 3] x, float[N, 3] z) => (float[?, 3] y, float[?, 3] w)
+        <int64 one = {1}, int64 three = {3}> {
         w = Concat<axis = 0>(x, z) s = Shape(x) width = Gather(s, one) c = Equal(width, three)
         y = If(c)<then_branch = a() => (float[?, 3] p) { p = Neg(x) },
                   else_branch = b() => (float[?, 3] q) { q = RandomUniformLike(x) }> }"""

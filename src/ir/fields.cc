@@ -31,6 +31,7 @@ void parse_word(std::string_view word, bool& value) {
 
 void parse_word(std::string_view word, int32_t& value) { parse_number(word, value, "a 32-bit integer"); }
 void parse_word(std::string_view word, int64_t& value) { parse_number(word, value, "a 64-bit integer"); }
+void parse_word(std::string_view word, uint64_t& value) { parse_number(word, value, "an unsigned integer"); }
 void parse_word(std::string_view word, float& value) { parse_number(word, value, "a number"); }
 void parse_word(std::string_view word, double& value) { parse_number(word, value, "a number"); }
 void parse_word(std::string_view word, std::string& value) { value = word; }

@@ -28,6 +28,7 @@ using Attributes = std::vector<Attribute>;
 void parse_word(std::string_view word, bool& value);
 void parse_word(std::string_view word, int32_t& value);
 void parse_word(std::string_view word, int64_t& value);
+void parse_word(std::string_view word, uint64_t& value);
 void parse_word(std::string_view word, float& value);
 void parse_word(std::string_view word, double& value);
 void parse_word(std::string_view word, std::string& value);

@@ -12,9 +12,8 @@ Attribute attribute_from(const Node& node, std::string name, const ConstView& va
     fail("{}: expected a short list for {}, found {}", describe(node), name, values.type());
   Attribute attribute{.name = std::move(name), .is_list = true};
   for (int64_t i = 0; i < values.size(); ++i) {
-    attribute.words.push_back(is_float(values.dtype())       ? rq::format("{}", values.number(i))
-                              : values.dtype() == DType::u64 ? std::to_string(values.as<uint64_t>()[i])
-                                                             : std::to_string(values.integer(i)));
+    attribute.words.push_back(is_float(values.dtype()) ? rq::format("{}", values.number(i))
+                                                       : values.integer_text(i));
   }
   return attribute;
 }

@@ -39,6 +39,10 @@ int64_t ConstView::integer(int64_t index) const {
   return with_integer_storage(dtype(), [&]<class T>(T) -> int64_t { return as<T>()[index]; });
 }
 
+std::string ConstView::integer_text(int64_t index) const {
+  return dtype() == DType::u64 ? std::to_string(as<uint64_t>()[index]) : std::to_string(integer(index));
+}
+
 double ConstView::number(int64_t index) const {
   assert(index >= 0 && index < size_);
   switch (dtype()) {

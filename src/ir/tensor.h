@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/bytes.h"
@@ -37,6 +38,8 @@ class ConstView {
 
   /// The stored value of an integer or boolean element.
   int64_t integer(int64_t index) const;
+  /// The same in decimal, which is right for a u64 past 2^63 too.
+  std::string integer_text(int64_t index) const;
   /// The stored value of an element of any type. Exact, except for integers past 2^53.
   double number(int64_t index) const;
   std::vector<int64_t> integers() const;

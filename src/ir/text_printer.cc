@@ -84,7 +84,7 @@ class Printer {
   static std::string element_text(const ConstView& view, int64_t index) {
     if (view.dtype() == DType::f64) return rq::format("{}", view.number(index));
     if (is_float(view.dtype())) return rq::format("{}", static_cast<float>(view.number(index)));
-    return std::to_string(view.integer(index));
+    return view.integer_text(index);
   }
 
   void declare_if_constant(ValueId id) {

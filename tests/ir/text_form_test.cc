@@ -20,6 +20,8 @@ const %blocks: u4<axis=1 block=2 1:8 2:8>[1,3] = {0, 15, 7}
 output %blocks as "other"
 const %reals: f32[4] = {0.1, -inf, 1e-45, -0}
 output %reals
+const %hashes: u64[2] = {1, 18446744073709551615}
+output %hashes
 )";
 
 TEST(TextForm, PrintsWhatItParsed) { EXPECT_EQ(print_graph(graph(canonical)), canonical); }

@@ -124,11 +124,13 @@ class Parser {
       view.set_number(index, convert<float>(word));
     } else if (is_float(view.dtype())) {
       view.set_number(index, convert<double>(word));
+    } else if (view.dtype() == DType::u64) {
+      view.as<uint64_t>()[index] = convert<uint64_t>(word);
     } else {
       const int64_t value =
           view.dtype() == DType::boolean ? int64_t{convert<bool>(word)} : convert<int64_t>(word);
-      require(view.dtype() == DType::u64 || range_of(view.dtype()).contains(value),
-              "expected a value that {} can hold, found {}", view.dtype(), value);
+      require(range_of(view.dtype()).contains(value), "expected a value that {} can hold, found {}",
+              view.dtype(), value);
       view.set_integer(index, value);
     }
   }

@@ -32,7 +32,7 @@ std::string preview(const Tensor& output) {
   std::vector<std::string> words;
   for (int64_t index = 0; index < std::min(view.size(), most); ++index) {
     words.push_back(is_float(view.dtype()) ? rq::format("{:.6g}", view.number(index))
-                                           : std::to_string(view.integer(index)));
+                                           : view.integer_text(index));
   }
   if (view.size() > most) words.push_back(rq::format("... ({} values)", grouped(view.size())));
   return join(words, " ");

@@ -110,6 +110,12 @@ def test_integers_are_never_wrapped_or_truncated(echo):
         assert "element 1" in echo.refusal_of(model, "x.npy", bad)
 
 
+def test_the_largest_unsigned_integer_is_printed_as_it_is(echo):
+    given = np.uint64([1, 2**64 - 1])
+    assert_same(echo.read(echo_model(x=("u8", [2])), "x.npy", given), given)
+    assert "1 18446744073709551615" in echo.printed
+
+
 def test_floats_are_quantized_and_clipping_is_reported(echo):
     assert_same(echo.read(QUANTIZED, "x.npy", np.array([0.25, 0.75, -2, 1e9])), np.int8([[3, 5, -1, 127]]))
     assert "1 value clipped" in echo.notes

@@ -22,16 +22,6 @@ double zero_of(const LinearLayer& layer, const Quantization& weights) {
   return layer.kernel.empty() && weights.is_per_tensor() ? weights.zero_point() : 0;
 }
 
-Matrix matrix_of(const LinearLayer& layer, const ConstView& values) {
-  const double zero = zero_of(layer, values.quantization());
-  Matrix matrix(layer.rows, layer.depth);
-  for (size_t row = 0; row < layer.rows; ++row) {
-    for (size_t column = 0; column < layer.depth; ++column)
-      matrix[row][column] = values.number(static_cast<int64_t>(layer.weight_at(row, column))) - zero;
-  }
-  return matrix;
-}
-
 /// Symmetric, since optimized kernels count on int8 weights never being -128.
 Grid grid_for(DType dtype, double zero) {
   const double max =
@@ -86,7 +76,7 @@ Palettizer::Palettizer(const WeightTensor& weights, ActivationCache& original, A
   if (!weights.layer) return;
   const LinearLayer& layer = *weights.layer;
   bias_ = original.graph().constant(layer.bias);
-  matrix_ = matrix_of(layer, weights.values.view());
+  matrix_ = matrix_of(layer, weights.values, zero_of(layer, weights.values.type().quantization));
   original.cache(layer.input);
   edited.cache(layer.input);
   Probe in_original = original.probe({layer.input});

@@ -105,6 +105,16 @@ std::optional<LinearLayer> LinearLayer::of(const Graph& graph, const Node& node,
   return layer.groups * layer.depth <= longest_patch ? std::optional(layer) : std::nullopt;
 }
 
+Matrix matrix_of(const LinearLayer& layer, const Tensor& weights, double zero) {
+  const ConstView values = weights.view();
+  Matrix matrix(layer.rows, layer.depth);
+  for (size_t row = 0; row < layer.rows; ++row) {
+    for (size_t column = 0; column < layer.depth; ++column)
+      matrix[row][column] = values.number(static_cast<int64_t>(layer.weight_at(row, column))) - zero;
+  }
+  return matrix;
+}
+
 Patches::Patches(const LinearLayer& layer, const ConstView& x)
     : layer_(layer),
       x_(x),

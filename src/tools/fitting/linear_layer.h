@@ -6,6 +6,7 @@
 
 #include "ir/graph.h"
 #include "ops/nn/window.h"
+#include "tools/fitting/matrix.h"
 
 namespace rq::compression {
 
@@ -46,6 +47,9 @@ struct LinearLayer {
     return row / (rows / groups) * channels + (has_channels_first() ? column / taps() : column % channels);
   }
 };
+
+/// The stored values of a layer's weights, less `zero`.
+Matrix matrix_of(const LinearLayer& layer, const Tensor& weights, double zero = 0);
 
 /// The patches of one input of a layer. There is one for each position of the result, in row-major order.
 class Patches {

@@ -68,16 +68,6 @@ int channel_axis_of(const LinearLayer& layer) {
   return layer.has_channels_first() ? -1 - layer.kernel.size() : -1;
 }
 
-Matrix matrix_of(const LinearLayer& layer, const Tensor& weights) {
-  const std::span<const float> values = weights.view().as<float>();
-  Matrix matrix(layer.rows, layer.depth);
-  for (size_t row = 0; row < layer.rows; ++row) {
-    for (size_t column = 0; column < layer.depth; ++column)
-      matrix[row][column] = values[layer.weight_at(row, column)];
-  }
-  return matrix;
-}
-
 Tensor tensor_of(const LinearLayer& layer, const Matrix& matrix, const Type& type) {
   return Tensor::make(type, [&](const View& view) {
     const std::span<float> values = view.as<float>();

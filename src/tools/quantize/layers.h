@@ -23,7 +23,6 @@ using Layers = std::map<NodeId, Layer>;
 std::optional<LinearLayer> linear_layer_of(const Graph& graph, const Node& node);
 /// The axis of the channels in a layer's input and result, counted from the back.
 int channel_axis_of(const LinearLayer& layer);
-Matrix matrix_of(const LinearLayer& layer, const Tensor& weights);
 Tensor tensor_of(const LinearLayer& layer, const Matrix& matrix, const Type& type);
 
 /// Those for which the scheme has a kernel that gains. Fails if a weight is not finite.

@@ -22,6 +22,7 @@
 //
 // Control flow has `Regions regions`, and in place of `evaluate`:
 //
+//   void check_regions(const Relation&) const;
 //   std::vector<Tensor> execute(std::span<const Tensor> operands) const;
 //
 // The two `infer` members check everything that `evaluate` relies on, except the values in operands.
@@ -107,6 +108,9 @@ class Op {
     return ((self_->signature == &Ts::signature) || ...);
   }
 
+  /// Fails unless the regions fit the operands and results. Passes enter regions before any type is known, so
+  /// this waits for none.
+  void check_regions(const Relation& relation) const { self_->check_regions(relation); }
   void infer_encoding(Relation& relation) const { self_->infer_encoding(relation); }
   void infer_shape(Relation& relation) const { self_->infer_shape(relation); }
   void evaluate(const Call& call) const { self_->evaluate(call); }
@@ -193,6 +197,7 @@ class Op {
     virtual ~Erased() = default;
     virtual std::shared_ptr<Erased> clone(bool with_defaults) const = 0;
     virtual void fields(Fields& visit) = 0;
+    virtual void check_regions(const Relation& /*relation*/) const {}
     virtual void infer_encoding(Relation& relation) const;
     virtual void infer_shape(Relation& relation) const;
     virtual void evaluate(const Call& call) const = 0;
@@ -228,6 +233,9 @@ class Op {
     }
     void fields(Fields& visit) override {
       if constexpr (requires { &T::fields; }) op.fields(visit);
+    }
+    void check_regions(const Relation& relation) const override {
+      if constexpr (T::signature.kind == Kind::control) op.check_regions(relation);
     }
     void infer_encoding(Relation& relation) const override {
       if constexpr (requires { &T::infer_encoding; }) return op.infer_encoding(relation);

@@ -56,6 +56,7 @@ std::vector<Type> run_relation(const Graph& graph, const Node& node, std::span<c
                       check_arity(node);
                       Slots slots(graph, node, types);
                       Relation relation(slots.operands, slots.results);
+                      node.op.check_regions(relation);
                       if (slots.dtypes_known) node.op.infer_encoding(relation);
                       if (slots.shapes_decidable) node.op.infer_shape(relation);
                       return std::move(slots.results);

@@ -13,6 +13,8 @@ const Type& output_type(const Graph& region, size_t index) {
   return region.type(region.outputs()[index].value);
 }
 
+bool can_run(const Graph& branch) { return !branch.outputs().empty(); }
+
 void require_plain(std::string_view role, const Type& type, DType dtype) {
   const bool may_have_one = type.shape.element_count().may_equal(1);
   require((type.dtype == dtype || type.dtype == DType::unknown) && may_have_one,
@@ -62,25 +64,29 @@ void count_iteration(int64_t& iterations) {
 
 size_t If::taken(bool condition) const {
   const size_t index = condition ? 0 : 1;
-  require(!regions[index]->outputs().empty(), "{}", escape(failure));
+  require(can_run(*regions[index]), "{}", escape(failure));
   return index;
 }
 
-void If::infer_encoding(Relation& relation) const {
+void If::check_regions(const Relation& relation) const {
   require(regions.size() == 2, "expected 2 regions, found {}", regions.size());
   require_plain("condition", relation.operand(0), DType::boolean);
-  std::vector<const Graph*> live;
   for (const auto& region : regions) {
     check_arguments(*region, 0, relation, 1);
-    if (region->outputs().empty()) continue;
-    require(region->outputs().size() == relation.result_count(), "expected {} from each branch, found {}",
-            counted(relation.result_count(), "output"), region->outputs().size());
-    live.push_back(region.get());
+    require(!can_run(*region) || region->outputs().size() == relation.result_count(),
+            "expected {} from each branch, found {}", counted(relation.result_count(), "output"),
+            region->outputs().size());
   }
-  require(!live.empty(), "neither branch can run: {}", escape(failure));
+  require(can_run(*regions[0]) || can_run(*regions[1]), "neither branch can run: {}", escape(failure));
+}
+
+void If::infer_encoding(Relation& relation) const {
+  // A branch that cannot run leaves the types to the other.
+  const Graph& first = *regions[can_run(*regions[0]) ? 0 : 1];
+  const Graph& second = *regions[can_run(*regions[1]) ? 1 : 0];
   for (size_t i = 0; i < relation.result_count(); ++i) {
-    const Type& a = output_type(*live.front(), i);
-    const Type& b = output_type(*live.back(), i);
+    const Type& a = output_type(first, i);
+    const Type& b = output_type(second, i);
     require(a.encoding() == b.encoding(),
             "expected one element type for output {} of both branches, found {} and {}", i, a, b);
     relation.assign(a.with_shape(in_common(a.shape, b.shape)), i);
@@ -114,7 +120,7 @@ void Loop::join_piece(size_t index, const Extents& piece, bool is_first, Extents
   joined[0] = checked_add(before, piece[0]);
 }
 
-void Loop::infer_encoding(Relation& relation) const {
+void Loop::check_regions(const Relation& relation) const {
   require(regions.size() == 1, "expected 1 region, found {}", regions.size());
   require_plain("count", relation.operand(count), DType::i64);
   require_plain("condition", relation.operand(condition), DType::boolean);
@@ -126,6 +132,9 @@ void Loop::infer_encoding(Relation& relation) const {
           counted(relation.result_count(), "result"), carried);
   unify(region().type(region().inputs()[0].value), {DType::i64, Shape::scalar()});
   require_plain("body's condition", output_type(region(), 0), DType::boolean);
+}
+
+void Loop::infer_encoding(Relation& relation) const {
   for (size_t i = 0; i < relation.result_count(); ++i) {
     Type type = output_type(region(), 1 + i);
     if (i < carried_count()) {

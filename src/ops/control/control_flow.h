@@ -24,6 +24,7 @@ struct If {
   size_t taken(bool condition) const;
 
   void fields(Fields& visit) { visit("failure", failure); }
+  void check_regions(const Relation& relation) const;
   void infer_encoding(Relation& relation) const;
   void infer_shape(Relation& /*relation*/) const {}
   std::vector<Tensor> execute(std::span<const Tensor> operands) const;
@@ -62,6 +63,7 @@ struct Loop {
   static void join_piece(size_t index, const Extents& piece, bool is_first, Extents& joined);
 
   void fields(Fields& visit) { visit("carried", carried); }
+  void check_regions(const Relation& relation) const;
   void infer_encoding(Relation& relation) const;
   void infer_shape(Relation& /*relation*/) const {}
   std::vector<Tensor> execute(std::span<const Tensor> operands) const;

@@ -13,7 +13,8 @@ fi
 # Generated C needs no C library, so neither compiler gets one.
 firmware_packages=(gcc-arm-none-eabi qemu-system-arm)
 rv32_packages=(gcc-riscv64-unknown-elf qemu-user)
-sanitizer_packages=(clang-19 libclang-rt-19-dev)
+# LLVM has the symbolizer, without which a finding shows only addresses.
+sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 lint_packages=(clang-19 clang-format-19 clang-tidy-22)
 
 show() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/sign.h"
 #include "numerics/rounding.h"
 
 namespace rq::tflite {
@@ -31,10 +32,22 @@ bool is_biased(const ConstView& wanted, const ConstView& found, IntegerRange bou
     if (error == 0 && (value == least || value == most)) continue;
     count += 1;
     rise += error;
-    growth += value < wanted.quantization().zero_point() ? -error : error;
+    growth += error * std::clamp<int64_t>(value - wanted.quantization().zero_point(), -1, 1);
   }
   return static_cast<double>(std::max(std::abs(rise), std::abs(growth))) >
          most_steps * static_cast<double>(count);
+}
+
+Tensor rescaled_in_xnnpack(const Tensor& x, const Type& encoding, double negative_slope) {
+  const ConstView in = x.view();
+  const double ratio = double{in.quantization().scale()} / encoding.quantization.scale();
+  return Tensor::make(encoding.with_shape(x.type().shape), [&](const View& out) {
+    for (int64_t i = 0; i < out.size(); ++i) {
+      const double value = in.number(i) - in.quantization().zero_point();
+      const double multiplier = std::round(256 * ratio * (value < 0 ? negative_slope : 1)) / 256;
+      out.set_number(i, std::floor(value * multiplier + 0.5) + encoding.quantization.zero_point());
+    }
+  });
 }
 
 Expr converted_without_bias(const Expr& x, const Type& encoding) {
@@ -60,7 +73,8 @@ Expr converted_without_bias(const Expr& x, const Type& encoding) {
   const auto by_sum = [&](const Expr& in) {
     return quantized_binary(BinaryFunction::add, in, in.scalar(in.zero_point()), result);
   };
-  if (is_fair(by_quantize)) return by_quantize(x);
+  const Tensor in_xnnpack = rescaled_in_xnnpack(every_value_of(x.type()), result);
+  if (is_fair(by_quantize) && !is_biased(exact.view(), in_xnnpack.view(), range)) return by_quantize(x);
   return x.rank() <= 6 && is_fair(by_sum) ? by_sum(x) : looked_up(x, x.constant(exact));
 }
 

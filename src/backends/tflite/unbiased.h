@@ -20,6 +20,10 @@ Expr finer_form(const Expr& x);
 /// Entries at either extreme of both do not count, since saturation would dilute the average.
 bool is_biased(const ConstView& wanted, const ConstView& found, IntegerRange bounds);
 
+/// The 8-bit values `x` in another encoding, as a QUANTIZE gives them in XNNPACK, LiteRT's default. With a
+/// slope, as a LEAKY_RELU does. Both round their multipliers to 256ths, which can cost a quarter of a step.
+Tensor rescaled_in_xnnpack(const Tensor& x, const Type& encoding, double negative_slope = 1);
+
 /// As `converted`, but from one 8-bit scale to another it is an ADD of zero or a table if QUANTIZE is biased.
 Expr converted_without_bias(const Expr& x, const Type& encoding);
 

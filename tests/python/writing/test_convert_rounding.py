@@ -1,5 +1,7 @@
 """What `convert` writes as TFLite rounds neither up, down, outward nor inward on average."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -58,8 +60,13 @@ def errors_of(requant_cli, tmp_path, s, value, scale, zero_point):
         yield (found[0].astype(int) - expected)[inside], np.sign(expected.astype(int) - zero_point)[inside]
 
 
-@pytest.mark.parametrize("seed", range(20 if SLOW else 2))
-@pytest.mark.parametrize("name", FORMS)
+# These draw scales whose ratios XNNPACK rounds badly.
+HARD_DRAWS = [("rescale", 9), ("concat", 12), ("sigmoid", 8), ("leaky-relu", 6)]
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"), sorted({*itertools.product(FORMS, range(20 if SLOW else 2)), *HARD_DRAWS})
+)
 def test_a_form_has_no_bias(requant_cli, tmp_path, name, seed):
     form, shape, span = FORMS[name]
     scale = np.exp(np.random.default_rng(seed).uniform(*np.log(span)))

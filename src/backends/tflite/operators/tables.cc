@@ -6,6 +6,7 @@
 
 #include "backends/tflite/node_legalizer.h"
 #include "backends/tflite/unbiased.h"
+#include "ir/sign.h"
 #include "ops/quant/table_function.h"
 
 namespace rq::tflite {
@@ -16,6 +17,8 @@ struct Candidate {
   std::function<Expr(const Expr&)> build;
   /// The encoding of its result, if TFLite fixes that.
   Type fixed{};
+  /// Only a LEAKY_RELU has one.
+  float negative_slope = 0;
 };
 
 Expr real_constant(const Expr& like, double real) {
@@ -64,8 +67,10 @@ std::vector<Candidate> candidates_for(const ops::TableCurve& curve, const Type& 
     add({Builtin::ABS});
     if (is_narrow) add({Builtin::HARD_SWISH});
     if (is_narrow) add({Builtin::ELU});
-    if (const float alpha = curve.negative_slope(); alpha > 0 && alpha < 64)
+    if (const float alpha = curve.negative_slope(); alpha > 0 && alpha < 64) {
       add({Builtin::LEAKY_RELU, BuiltinOptions::of(schema::Options::LeakyReluOptions, alpha)});
+      candidates.back().negative_slope = alpha;
+    }
   }
   add_lines(candidates, curve.fitted_line(curve.extremes()), x, y);
   return candidates;
@@ -80,6 +85,16 @@ std::optional<int64_t> misses(const ConstView& table, const ConstView& found, In
     count += distance;
   }
   return is_8_bit(table.dtype()) && is_biased(table, found, bounds) ? std::nullopt : std::optional(count);
+}
+
+/// The candidate's entries in XNNPACK, if that rescales them more coarsely than the reference kernels do.
+std::optional<Tensor> responses_in_xnnpack(const Candidate& candidate, const Type& x, const Type& y) {
+  if (!is_8_bit(x.dtype) || !is_8_bit(y.dtype)) return std::nullopt;
+  if (candidate.negative_slope > 0)
+    return rescaled_in_xnnpack(every_value_of(x), y, candidate.negative_slope);
+  const std::optional<Tensor> fixed =
+      candidate.fixed.quantization ? responses(x, candidate.build) : std::nullopt;
+  return fixed ? std::optional(rescaled_in_xnnpack(*fixed, y)) : std::nullopt;
 }
 
 /// Says whether there is a builtin within one step, and without a bias.
@@ -101,6 +116,9 @@ bool try_builtin(const NodeLegalizer& node, const ops::TableCurve& curve) {
     const std::optional<int64_t> count =
         unclamped ? unclamped : misses(table.view(), found->view(), extremes);
     if (!count || *count >= fewest) continue;
+    const std::optional<Tensor> in_xnnpack = responses_in_xnnpack(candidate, signed_form(x.type()), y);
+    if (in_xnnpack && is_biased(table.view(), in_xnnpack->view(), unclamped ? range_of(y.dtype) : extremes))
+      continue;
     best = candidate;
     fewest = *count;
     needs_clamp = !unclamped;

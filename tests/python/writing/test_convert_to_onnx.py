@@ -25,12 +25,14 @@ from support.tflite_networks import RandomNetwork
 
 @pytest.fixture
 def convert(requant_cli, tmp_path):
-    def run(model, inputs=(), check=True):
+    def run(model, inputs=(), flags=(), check=True):
         feeds = []
         for index, values in enumerate(inputs):
             np.save(tmp_path / f"input_{index}.npy", values)
             feeds += ["-i", tmp_path / f"input_{index}.npy"]
-        return convert_to_onnx(requant_cli, tmp_path, model, *feeds, "--values", "stored", check=check)
+        return convert_to_onnx(
+            requant_cli, tmp_path, model, *feeds, "--values", "stored", *flags, check=check
+        )
 
     return run
 
@@ -75,7 +77,9 @@ def test_a_random_tflite_network_keeps_its_layers_and_has_no_transposes_inside(
 ):
     network = RandomNetwork(seed)
     model = network.build()
-    converted = convert(model, network.feeds)
+    # Random scores often tie, and one step then changes more of an ARG_MAX than `convert` allows.
+    flags = ["--accept-difference"] if network.ends_in_arg_max else []
+    converted = convert(model, network.feeds, flags)
     layers = tflite_layers(run_model, model, network.feeds)
     assert_layers_within_one_step(converted.model, layers, network.feeds)
     converted.run_optimized(network.feeds)
@@ -149,6 +153,26 @@ def test_a_fused_or_old_operator_becomes_standard_ones(name, convert, run_model)
     assert_near(converted.run(inputs.values()), run_model(model, inputs, "--threads", 1), "ONNX Runtime")
 
 
+def assert_within_one_rounding(converted, model, expected):
+    """For the one departure that the manual allows, from a model in half precision."""
+    assert len(converted.report["departures"]) == 1
+    half = model.graph.output[0].type.tensor_type.elem_type
+    last_place = {onnx.TensorProto.FLOAT16: 2**-10, onnx.TensorProto.BFLOAT16: 2**-7}[half]
+    for output, want in zip(converted.report["check"]["outputs"], expected, strict=True):
+        assert output["max_difference"] <= last_place * np.abs(want).max()
+
+
+@pytest.mark.parametrize(
+    ("opset", "body"), [(24, "k = Constant<value_ints = [2]>() v, y = TopK(h, k)"), (28, "v, y = Unique(h)")]
+)
+def test_bfloat16_gets_an_opset_that_allows_it(opset, body, convert):
+    text = f"""<ir_version: 12, opset_import: ["": {opset}]> g (float[4] x) => (int64[n] y)
+        {{ h = Cast<to = 16>(x) {body} }}"""
+    converted = convert(onnx.parser.parse_model(text), [np.float32([3, 1, 4, 1])])
+    assert converted.opset == opset
+    assert_same_bytes_in_requant(converted)
+
+
 @slow
 @pytest.mark.parametrize("part", range(8))
 def test_each_node_test_of_onnx_gives_the_same_bytes(part, convert):
@@ -157,9 +181,11 @@ def test_each_node_test_of_onnx_gives_the_same_bytes(part, convert):
     failures = {}
     for case in CLAIMED[part::8]:
         try:
-            assert_same_bytes_in_requant(
-                convert(with_byte_ports(case.model), map(as_array, case.data_sets[0][0]))
-            )
+            converted = convert(with_byte_ports(case.model), map(as_array, case.data_sets[0][0]))
+            if "rounded to half precision" in str(converted.report["departures"]):
+                assert_within_one_rounding(converted, case.model, map(as_array, case.data_sets[0][1]))
+            else:
+                assert_same_bytes_in_requant(converted)
         except Exception as error:
             failures[case.name] = str(error)[:200]
     assert not failures, "\n".join(f"{name}: {error}" for name, error in failures.items())
@@ -189,7 +215,9 @@ def test_public_tflite_models_keep_each_layer(tag, corpus, convert, run_model, i
         )
         graph = converted.model.graph
         assert converted.operators.count("Transpose") <= len(graph.input) + len(graph.output), path
-        assert integer_share(converted.path) == pytest.approx(integer_share(path), abs=1e-3), path
+        # A layer whose shape an input's values decide has no figure, but its copy keeps the declared shape.
+        share = integer_share(path)
+        assert integer_share(converted.path) == pytest.approx(1 if share is None else share, abs=1e-3), path
 
 
 @slow

@@ -62,7 +62,8 @@ def test_each_layer_of_a_network_is_within_one_step(corpus, convert, name):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_runs_and_reads_back_with_the_same_bytes(corpus, convert, run_model, name):
     model, inputs = network(corpus, name)
-    converted = convert(model, inputs)
+    # This detector magnifies single steps until a pixel of its map flips, which `convert` refuses by default.
+    converted = convert(model, inputs, ["--accept-difference"] if "ppocr_det" in name else [])
     found = converted.run(inputs)
     assert ("TFLite Micro" in found) == all(
         part not in name for part in ("u8u8", "edgetpu", "u16", "vittrack")

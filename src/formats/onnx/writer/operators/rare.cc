@@ -33,6 +33,7 @@ void write_wide_matmul(NodeWriter& node, const ops::WideMatMul& op) {
 }
 
 void write_unique(NodeWriter& node, const ops::Unique& op) {
+  if (node.type(0).dtype == DType::bf16) node.need_opset(28);
   const std::vector<TensorRef> outputs =
       node.add_multi("Unique", {node.stored(0)}, {{"axis", op.axis}, {"sorted", op.sorted}}, 4);
   node.principal(outputs[0]);

@@ -73,6 +73,7 @@ void write_arg_extreme(NodeWriter& node, const ops::ArgExtreme& op) {
 }
 
 void write_top_k(NodeWriter& node, const ops::TopK& op) {
+  if (node.type(0).dtype == DType::bf16) node.need_opset(24);
   const Carrier carrier = Carrier::of(node.type(0), Takes::words);
   const std::vector<TensorRef> results =
       node.add_multi("TopK", {node.carried(0, carrier), node.attribute_input_or("k", Extents{op.k})},

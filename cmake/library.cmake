@@ -11,7 +11,7 @@ target_compile_definitions(requant_api PRIVATE REQUANT_VERSION="${PROJECT_VERSIO
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 add_library(requant_shared SHARED $<TARGET_OBJECTS:requant_api>)
 target_link_libraries(requant_shared PRIVATE requant_core)
-target_link_options(requant_shared PRIVATE $<$<PLATFORM_ID:Linux,Android>:LINKER:--version-script=${exports}>)
+target_link_options(requant_shared PRIVATE $<$<PLATFORM_ID:Linux,Android>:LINKER:--version-script,${exports}>)
 set_target_properties(requant_shared PROPERTIES
   EXPORT_NAME requant VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 

@@ -8,7 +8,7 @@ target_include_directories(requant_onnxruntime SYSTEM PRIVATE ${REQUANT_ONNXRUNT
 target_link_libraries(requant_onnxruntime PRIVATE requant_core)
 target_compile_definitions(requant_onnxruntime PRIVATE REQUANT_VERSION="${PROJECT_VERSION}")
 target_link_options(requant_onnxruntime PRIVATE
-  $<$<PLATFORM_ID:Linux,Android>:LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/plugin_exports.map>)
+  $<$<PLATFORM_ID:Linux,Android>:LINKER:--version-script,${CMAKE_CURRENT_LIST_DIR}/plugin_exports.map>)
 set_target_properties(requant_onnxruntime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 if(REQUANT_PYTHON)

@@ -50,7 +50,7 @@ Runs runs_between(Composer& node, const Runs& runs, ValueId start, ValueId end) 
 
 /// `list`, as long as all of `differences` are 0. Otherwise the run fails, on an index that is out of range.
 ValueId if_all_zero(Composer& node, ValueId differences, ValueId list) {
-  const ValueId total = sum_of_list(node, as_list(node, node.unary(UnaryFunction::abs, differences)));
+  const ValueId total = sum_of_list(node, as_list(node, node.unary(ops::UnaryFunction::abs, differences)));
   return node.plus(list, picked(node, node.integer_list({0}), total));
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ops/nn/conv.h"
+#include "ops/nn/gemm.h"
 
 namespace rq::cpu {
 namespace {

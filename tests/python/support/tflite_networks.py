@@ -18,7 +18,6 @@ class RandomNetwork(RandomModel):
         layers += [self.pad, self.crop, self.resize, self.function, self.halve]
         for _ in range(self.between(2, 8)):
             self.images.append(self.pick(*layers)(self.images[-1]))
-        self.ends_in_arg_max = False
         for _ in range(self.between(1, 2)):
             head = self.pick(self.classify, self.classify, self.detect, self.segment, self.sample, self.conv)
             self.graph.outputs.append(head(self.images[-1]))
@@ -151,7 +150,6 @@ class RandomNetwork(RandomModel):
         )
 
     def segment(self, x):
-        self.ends_in_arg_max = True
         table = options("ArgMax", outputType=2)
         return self.add("ARG_MAX", [x, self.integers(3)], Spec("int32", self.specs[x].shape[:3]), table)
 
